@@ -1,0 +1,63 @@
+"""Palate: a recommender that learns while it serves."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from palate.errors import (
+    DataError,
+    ExpiredSlateError,
+    PalateError,
+    PalateWarning,
+    SettingError,
+    StoreError,
+    UnknownSlateError,
+)
+
+if TYPE_CHECKING:
+    from palate import policies
+    from palate.data.read import read
+    from palate.engine.engine import Engine, Slate
+    from palate.reports.page import report
+    from palate.simulation.result import Simulation
+    from palate.simulation.simulate import simulate
+
+# Imported on first use, so that `palate --help` loads neither numba nor polars.
+_HOMES = {
+    "Engine": "engine.engine",
+    "Simulation": "simulation.result",
+    "Slate": "engine.engine",
+    "read": "data.read",
+    "report": "reports.page",
+    "simulate": "simulation.simulate",
+}
+
+__all__ = [
+    "DataError",
+    "Engine",
+    "ExpiredSlateError",
+    "PalateError",
+    "PalateWarning",
+    "SettingError",
+    "Simulation",
+    "Slate",
+    "StoreError",
+    "UnknownSlateError",
+    "policies",
+    "read",
+    "report",
+    "simulate",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"palate.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"palate.{name}")
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("palate")
+    raise AttributeError(f"module 'palate' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

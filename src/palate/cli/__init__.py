@@ -1,0 +1,47 @@
+"""The command line. A command imports numba and polars only once it runs."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import palate
+from palate.cli import demo, export, import_, inspect, recommend, simulate
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app.command("demo")(demo.run)
+app.command("inspect")(inspect.run)
+app.command("import")(import_.run)
+app.command("recommend")(recommend.run)
+app.command("export")(export.run)
+app.command("simulate")(simulate.run)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"palate {palate.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A recommender that learns while it serves. Start with `palate demo`."""
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    warnings.showwarning = _show_warning
+    try:
+        app(prog_name="palate")
+    except palate.PalateError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

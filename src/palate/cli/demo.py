@@ -1,0 +1,67 @@
+"""`palate demo`."""
+
+import itertools
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import palate
+from palate.cli.output import AsJson, check_output, print_json, print_table
+from palate.cli.simulate import print_result
+from palate.progress import progress_bar
+
+if TYPE_CHECKING:
+    from palate.data.synthetic import Cinema
+
+POLICIES = ("bayes-mf", "seals:alpha=500,period=250", "ucb1", "random")
+ADA = {"sci-fi": 5, "crime": 3}  # and 1 for any other genre
+
+
+def run(
+    report: Annotated[Path, typer.Option(metavar="FILE.html", help="Where the charts go.")] = Path(
+        "palate-demo.html"
+    ),
+    as_json: AsJson = False,
+) -> None:
+    """Compare a few policies on made-up film ratings, then watch one viewer's list learn."""
+    from palate.data.synthetic import cinema
+
+    check_output(report)
+    world = cinema()
+    if not as_json:
+        print("1. Four policies start from nothing, and learn from each rating that they earn.\n", flush=True)
+    result = palate.simulate(world.ratings, POLICIES, protocol="no-replay", steps=40_000)
+    palate.report(result, report, "Four policies on made-up film ratings")
+    if as_json:
+        print_json(result.table.to_dicts())
+        return
+    print_result(result)
+    print(
+        f"\nRegret is the rating lost against the best possible choice. Charts: {report.resolve().as_uri()}"
+    )
+    print(
+        "\n2. The same bayes-mf, live. Ada is new. She loves sci-fi, and rates what she is shown.\n",
+        flush=True,
+    )
+    with progress_bar("Importing the other viewers", None):
+        rows = _visits(world)
+    print_table(["List", "Film", "Genre", "Score", "Ada rates it"], rows, text_columns=3)
+    print("\n3. Now try your own file of users, items and ratings:\n")
+    print("   palate inspect ratings.csv")
+    print("   palate simulate ratings.csv --protocol no-replay --report report.html")
+    print("   palate import shop ratings.csv && palate recommend shop --user ID")
+
+
+def _visits(world: "Cinema") -> list[list[str]]:
+    rows = []
+    with palate.Engine() as engine:
+        engine.import_events(world.ratings)
+        for visit in "first", "second", "third":
+            slate = engine.recommend("ada", k=5)
+            ratings = {film: ADA.get(world.genres[film], 1) for film in slate.items}
+            engine.feedback(slate.id, ratings=ratings)
+            for label, film, score in itertools.zip_longest([visit], slate.items, slate.scores):
+                rows.append([label or "", film, world.genres[film], f"{score:.2f}", str(ratings[film])])
+            rows.append([])
+    return rows[:-1]

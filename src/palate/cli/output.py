@@ -1,0 +1,42 @@
+"""Printing results. Ids and other people's text are printed as text, never as markup."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from palate.errors import DataError
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
+    """The first `text_columns` are aligned left, and the figures after them right."""
+    columns = [
+        Column(heading, justify="left" if n < text_columns else "right", overflow="fold")
+        for n, heading in enumerate(headings)
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 1000  # a file has no margin to fold at
+    console.print(table)
+
+
+def check_output(path: Path, *inputs: Path | None) -> None:
+    """Refuse before the work, not after it, a file that could not be written or that is being read."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise DataError(f"Cannot write {path}: name a file in a folder that exists.")
+    if any(source and source.resolve() == path.resolve() for source in inputs):
+        raise DataError(f"Cannot write {path}: it is the file being read. Choose another name.")

@@ -1,0 +1,66 @@
+"""`palate simulate`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import palate
+from palate.cli.output import AsJson, check_output, print_json, print_table
+from palate.cli.reading import Reading, reads_events
+
+
+@reads_events
+def run(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Ratings; without it, the demo's.")
+    ] = None,
+    *,
+    protocol: Annotated[str, typer.Option(metavar="NAME", help="replay or no-replay.")] = "replay",
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SPEC",
+            help="Such as `bayes-mf` or `seals:alpha=8000,period=1000`. Repeat the flag to compare.",
+        ),
+    ] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="By default one a rating; half that in no-replay.")
+    ] = None,
+    runs: Annotated[int, typer.Option(help="Runs of each policy; two or more give intervals.")] = 5,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    noise: Annotated[
+        float, typer.Option(metavar="SD", help="Gaussian noise on each rating shown to a policy.")
+    ] = 0.0,
+    threads: Annotated[int | None, typer.Option(help="Runs at a time; by default one a core.")] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")
+    ] = None,
+    as_json: AsJson = False,
+    reading: Reading,
+) -> None:
+    """Compare policies that start from nothing and learn as they recommend."""
+    from palate.data.synthetic import cinema
+
+    if report:
+        check_output(report, file)
+    data = cinema().ratings if file is None else palate.read(file, **reading)
+    policies = policy or ["bayes-mf", "seals", "ucb1", "random", *["repeat-best"] * (protocol == "replay")]
+    result = palate.simulate(
+        data, policies, protocol=protocol, steps=steps, runs=runs, seed=seed, noise=noise, threads=threads
+    )
+    if as_json:
+        print_json(result.table.to_dicts())
+    else:
+        print_result(result)
+    if report:
+        palate.report(result, report, f"Simulation on {file.name if file else 'made-up film ratings'}")
+        print(f"Wrote {report}.", file=sys.stderr)
+
+
+def print_result(result: "palate.Simulation") -> None:
+    from palate.reports.tables import describe, text_table
+
+    print(describe(result.setup), end="\n\n")
+    print_table(*text_table(result.table))

@@ -1,0 +1,1 @@
+"""Reading events, numbering ids, and making synthetic data."""

@@ -1,0 +1,80 @@
+"""Ids are text. Rows are the numbers that kernels use for them, and never show."""
+
+import numbers
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from palate.data.limits import MAX_ID_LENGTH
+from palate.errors import DataError, brief
+from palate.kernels.arrays import Ints
+
+_UNFIT = re.compile("[\x00-\x1f\ud800-\udfff]")
+
+
+def as_id(what: str, value: Any) -> str:
+    """A caller's id as text: an integer is its decimal spelling, and spaces around it do not count."""
+    if isinstance(value, str):
+        text = str(value).strip()
+    elif (
+        isinstance(value, numbers.Integral)
+        and not isinstance(value, bool)
+        and abs(int(value)) < 10**MAX_ID_LENGTH
+    ):
+        text = str(int(value))
+    else:
+        raise DataError(f"The {what} must be text or an integer, not a {type(value).__name__}.")
+    if not 0 < len(text) <= MAX_ID_LENGTH or _UNFIT.search(text):
+        raise DataError(
+            f"The {what} {brief(value)} must have 1 to {MAX_ID_LENGTH} characters, and no control characters."
+        )
+    return text
+
+
+def as_ids(what: str, values: Any, limit: int) -> list[str]:
+    """A caller's list of item ids, each once."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise DataError(f"{what} must be a list of item ids, such as [{brief(values)}].")
+    ids = {}
+    for n, value in enumerate(values):
+        if n == limit:
+            raise DataError(f"{what} has more than {limit:,} items, which is the limit.")
+        ids[as_id(f"item in {what}", value)] = None
+    return list(ids)
+
+
+def rows_of(ids: pl.Series, known: pl.Series) -> Ints:
+    """The position of each id in `known`, or `len(known)` for one that is not there."""
+    rows = ids.cast(pl.Enum(known), strict=False).to_physical().cast(pl.UInt32)
+    return rows.fill_null(len(known)).to_numpy(writable=True)
+
+
+class Index:
+    """Ids numbered in order of arrival. An unknown id has the next row, which nothing has written to."""
+
+    def __init__(self, ids: Iterable[str] = ()) -> None:
+        self.ids = list(ids)
+        self._rows = {id: row for row, id in enumerate(self.ids)}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def row(self, id: str | None) -> int:
+        return self._rows.get(id, len(self.ids))  # type: ignore[arg-type]
+
+    def rows(self, ids: list[str]) -> Ints:
+        find, spare = self._rows.get, len(self.ids)
+        return np.array([find(id, spare) for id in ids], np.uint32)
+
+    def add(self, id: str) -> int:
+        row = self._rows.setdefault(id, len(self.ids))
+        if row == len(self.ids):
+            self.ids.append(id)
+        return row
+
+    def add_all(self, ids: pl.Series) -> Ints:
+        distinct = ids.unique(maintain_order=True)
+        return np.array([self.add(id) for id in distinct], np.int64)[rows_of(ids, distinct)]

@@ -1,0 +1,8 @@
+"""What Palate refuses, in files and in calls alike. Each limit is set well above real use."""
+
+MAX_BYTES = 2 * 2**30  # of a file, and of its content once decompressed
+MAX_ROWS = 200_000_000
+MAX_COLUMNS = 1_000
+MAX_ID_LENGTH = 256
+MAX_RATING = 1e8  # in size; epoch times lie above it, so a misplaced time column is caught
+MAX_COUNT = 1e12

@@ -1,0 +1,203 @@
+"""`palate.read`: from a file or a table, as people keep them, to checked events."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from palate.data.layout import Choices, assign_roles, chosen_names, clock_column, option, take_header
+from palate.data.limits import MAX_COUNT, MAX_ID_LENGTH, MAX_RATING
+from palate.data.sources import basket_table, file_table, frame_table
+from palate.data.table import FAULT, LINE, Table, warn
+from palate.data.times import TIME_FORMATS, parse_times
+from palate.data.values import parse_ids, parse_numbers, trimmed
+from palate.errors import DataError, brief, unknown
+
+Column = str | int | None
+_SHOWN = 5  # bad rows that a message spells out
+
+
+def read(
+    source: Any,
+    *,
+    user: Column = None,
+    item: Column = None,
+    rating: Column = None,
+    time: Column = None,
+    kind: Column = None,
+    count: Column = None,
+    id: Column = None,
+    header: bool | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    time_format: str | None = None,
+    sheet: str | None = None,
+    baskets: bool = False,
+    skip_bad_rows: bool = False,
+) -> pl.DataFrame:
+    """Read events from a path, or from a polars, pandas or Arrow table.
+
+    The result has the columns `user` and `item` (text), and those of `rating`, `time` (UTC), `kind`, `count`
+    and `id` that the source has. Each is found by its name, or without a header by its place: user, item,
+    rating, time. The keyword of the same name chooses another, by name or by number from 1, or `"none"`.
+
+    A source that is ambiguous or has bad rows raises a `DataError` that names the cause and the keyword that
+    settles it. With `skip_bad_rows`, bad rows are left out, and a `PalateWarning` names them.
+    """
+    if time_format and time_format not in TIME_FORMATS and "%" not in time_format:
+        raise unknown("time format", time_format, [*TIME_FORMATS, "a pattern such as %d/%m/%Y"])
+    if decimal not in (None, ".", ","):
+        raise unknown("decimal mark", decimal, ["'.'", "','"])
+    given = {
+        "user": user,
+        "item": item,
+        "rating": rating,
+        "time": time,
+        "kind": kind,
+        "count": count,
+        "id": id,
+    }
+    choices: Choices = {role: column for role, column in given.items() if column is not None}
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    label = str(path or "the table")
+    try:
+        if path is None:
+            table = frame_table(source)
+        else:
+            table = (
+                basket_table(path, separator)
+                if baskets
+                else file_table(path, separator, sheet, chosen_names(choices))
+            )
+        table = take_header(table, header, choices)
+        if table.cells.is_empty():
+            raise DataError("it has no rows of events.")
+        events = _without_bad_rows(table, _parse(table, choices, decimal, time_format), skip_bad_rows)
+    except DataError as error:
+        raise DataError(f"Cannot read {label}: {error}") from error.__cause__
+    for note in table.notes:
+        warn(f"{label}: {note}")
+    return events
+
+
+def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str | None) -> pl.DataFrame:
+    """Each role's values, beside the raw ones (`raw user`, ...), LINE and FAULT."""
+    roles = assign_roles(table, choices)
+    cells = (
+        table.cells
+        if FAULT in table.cells
+        else table.cells.with_columns(pl.lit(None, pl.String).alias(FAULT))
+    )
+    if isinstance(cells[roles["item"]].dtype, pl.List):  # such as the items clicked in one visit
+        cells = cells.filter(pl.col(roles["item"]).list.len().ne_missing(0)).explode(roles["item"])
+    columns = [cells[LINE], cells[FAULT]]
+    for role, column in roles.items():
+        raw = trimmed(cells[column])
+        if not (
+            raw.dtype.is_numeric()
+            or raw.dtype in (pl.String, pl.Boolean)
+            or (role == "time" and raw.dtype in (pl.Date, pl.Datetime))
+        ):
+            raise DataError(
+                f"the {role} column holds {raw.dtype}. Convert it, or name another with {option(role)}."
+            )
+        if role == "time":
+            if clock := clock_column(table, roles):
+                raw = trimmed(raw.cast(pl.String) + " " + trimmed(cells[clock].cast(pl.String)).fill_null(""))
+            values = parse_times(raw, time_format)
+        elif role in ("rating", "count"):
+            values = parse_numbers(raw, decimal)
+        else:
+            values = parse_ids(raw).str.to_lowercase() if role == "kind" else parse_ids(raw)
+        # A column that only shares a name, such as a `Time` of weekdays, is not the caller's mistake.
+        guessed = table.names is not None and role not in choices and role in ("time", "count")
+        if (
+            guessed
+            and values.null_count() == len(raw) > raw.null_count()
+            and not raw.cast(pl.String).str.contains(r"\d").any()
+        ):
+            table.notes.append(
+                f"left out the {role} column, whose values, such as {brief(raw.drop_nulls()[0])}, are not {role}s."
+            )
+        elif raw.null_count() < len(raw) or role in ("user", "item"):
+            columns += [values.alias(role), raw.alias(f"raw {role}")]
+    frame = pl.DataFrame(columns)
+    if "rating" in frame and "kind" in frame and frame["raw rating"].dtype.is_float():
+        # pandas spells the missing rating of a click or a purchase NaN.
+        absent = pl.col("rating").is_nan() & pl.col("kind").ne_missing("rating")
+        frame = frame.with_columns(
+            pl.when(~absent).then(pl.col(name)).alias(name) for name in ("rating", "raw rating")
+        )
+    return frame
+
+
+def _faults(frame: pl.DataFrame) -> list[tuple[str, pl.Expr, str]]:
+    """Each way in which a row can be bad: the role, the test, and what to say of the raw value."""
+    faults = []
+    for role in (role for role in ("user", "item", "kind", "id", "rating", "count", "time") if role in frame):
+        value, raw = pl.col(role), pl.col(f"raw {role}")
+        unread = value.is_null() & raw.is_not_null()
+        if role in ("user", "item"):
+            blank = raw.fill_nan(None) if frame[f"raw {role}"].dtype.is_float() else raw
+            faults.append((role, blank.is_null(), "is empty"))
+            faults.append((role, unread, "{} is a fraction or an inexact number; give ids as text"))
+        if role in ("rating", "count"):
+            limit = MAX_RATING if role == "rating" else MAX_COUNT
+            faults.append((role, unread | value.is_nan(), "{} is not a number"))
+            faults.append((role, value.abs() > limit, f"{{}} is beyond the limit of ±{limit:,.0f}"))
+        elif role == "time":
+            faults.append((role, unread, "{} is not a time that Palate knows; --time-format takes a pattern"))
+        else:
+            faults.append(
+                (role, value.str.len_chars() > MAX_ID_LENGTH, f"{{}} is over {MAX_ID_LENGTH} characters long")
+            )
+            faults.append(
+                (role, value.str.contains(r"[\x00-\x1f]"), "{} holds a line break or a control character")
+            )
+    if "kind" in frame:
+        unrated = pl.col("rating").is_null() if "rating" in frame else pl.lit(True)
+        faults.append(("kind", (pl.col("kind") == "rating") & unrated, "is {}, but there is no rating"))
+    return faults
+
+
+def _without_bad_rows(table: Table, frame: pl.DataFrame, skip: bool) -> pl.DataFrame:
+    faults = _faults(frame)
+    first = pl.coalesce(pl.when(test).then(n) for n, (_, test, _) in enumerate(faults))
+    frame = frame.with_columns(fault=first)
+    is_bad = pl.col("fault").is_not_null() | pl.col(FAULT).is_not_null()
+    bad, good = frame.filter(is_bad), frame.filter(~is_bad)
+    if len(bad):
+        lines = []
+        for row in bad.head(_SHOWN).iter_rows(named=True):
+            role, _, text = faults[row["fault"] or 0]
+            reason = row[FAULT] or f"the {role} {text.format(brief(row[f'raw {role}']))}"
+            lines.append(f"\n  {table.unit} {row[LINE]}: {reason}")
+        listed = "".join(lines) + (f"\n  and {len(bad) - _SHOWN:,} more" if len(bad) > _SHOWN else "")
+        summary = f"{len(bad):,} bad row{'s' * (len(bad) > 1)} of {len(frame):,}"
+        if 2 * len(bad) > len(frame) and not (skip and len(good)):
+            role = faults[bad["fault"][0] or 0][0]
+            raise DataError(
+                f"{summary}.{listed}\nIf that is the wrong column, name the right one, or none, with {option(role)}. "
+                "For one basket a line, give --baskets; to leave bad rows out, --skip-bad-rows."
+            )
+        if not skip:
+            raise DataError(
+                f"{summary}.{listed}\nMend them, or leave them out with --skip-bad-rows (skip_bad_rows=True)."
+            )
+        table.notes.append(f"left out {summary}.{listed}")
+    if good.is_empty():
+        raise DataError("it has no rows of events.")
+    events = good.drop(LINE, FAULT, "fault", "^raw .*$")
+    if "rating" in events and "kind" not in events and (unrated := events["rating"].null_count()):
+        line = good.filter(pl.col("rating").is_null())[LINE][0]
+        table.notes.append(
+            f"{unrated:,} of the rows, the first at {table.unit} {line}, have no rating and count as clicks."
+        )
+        events = events.with_columns(kind=default_kind())
+    return events
+
+
+def default_kind() -> pl.Expr:
+    """The kind of an event that names none."""
+    return pl.when(pl.col("rating").is_null()).then(pl.lit("click")).otherwise(pl.lit("rating"))

@@ -1,0 +1,54 @@
+"""Made-up ratings with the structure of real ones: tastes, quality, and long tails on both sides."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+GENRES = {
+    "comedy": "Wedding Picnic Neighbour Holiday Uncle Mix-up Reunion Roommate",
+    "crime": "Alibi Heist Witness Verdict Informant Precinct Ransom Getaway",
+    "horror": "Cellar Seance Crypt Curse Attic Scarecrow Asylum Howling",
+    "romance": "Letter Waltz Promise Serenade Courtship Rendezvous Vow Kiss",
+    "sci-fi": "Orbit Android Nebula Signal Colony Wormhole Reactor Galaxy",
+    "western": "Canyon Marshal Stagecoach Outlaw Prairie Saloon Ranch Frontier",
+}
+_ADJECTIVES = "Last Silent Golden Broken Midnight Distant Crimson Secret Endless Second Hidden Winter"
+
+
+class Cinema(NamedTuple):
+    ratings: pl.DataFrame  # user, item, rating from 1 to 5
+    genres: dict[str, str]  # of each film
+
+
+def cinema(users: int = 1500, seed: int = 0) -> Cinema:
+    """Viewers of 576 invented films. Each rates a few dozen or a few hundred, mostly well-known ones."""
+    rng = np.random.default_rng(seed)
+    genres = {
+        f"The {adjective} {noun}": genre
+        for genre, nouns in GENRES.items()
+        for noun in nouns.split()
+        for adjective in _ADJECTIVES.split()
+    }
+    titles, films = np.array(list(genres)), len(genres)
+    fame = -0.9 * np.log(rng.permutation(films) + 8.0)
+    quality = 0.25 * (fame - fame.mean()) + rng.normal(0, 0.3, films)
+    traits = np.repeat(np.eye(len(GENRES)), films // len(GENRES), axis=0) + rng.normal(
+        0, 0.12, (films, len(GENRES))
+    )
+    liking = rng.normal(0, 0.85, (users, len(GENRES))) @ traits.T
+
+    # The top few of a score plus Gumbel noise are a weighted draw without replacement.
+    order = np.argsort(-(fame + 0.3 * liking + rng.gumbel(size=liking.shape)), axis=1)
+    watched = np.clip(rng.lognormal(4.3, 0.6, users), 20, films)
+    user, place = np.nonzero(np.arange(films) < watched[:, None])
+    film = order[user, place]
+    stars = (
+        2.9
+        + rng.normal(0, 0.3, users)[user]
+        + quality[film]
+        + liking[user, film]
+        + rng.normal(0, 0.45, len(user))
+    )
+    ratings = pl.DataFrame({"user": user + 1, "item": titles[film], "rating": stars.round().clip(1, 5)})
+    return Cinema(ratings.with_columns(user=pl.format("viewer-{}", "user")), genres)

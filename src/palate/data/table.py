@@ -1,0 +1,35 @@
+"""A file's or a frame's cells, before any column has a meaning."""
+
+import warnings
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from palate.errors import PalateWarning
+
+LINE = "\0line"
+FAULT = "\0fault"
+
+
+@dataclass
+class Table:
+    """`cells` has the columns "0", "1", ..., then LINE, each row's place in the source, and maybe FAULT,
+    why a row could not be taken apart."""
+
+    cells: pl.DataFrame
+    names: list[str] | None  # None while the header, if there is one, is still among the rows
+    unit: str = "line"  # what LINE counts
+    notes: list[str] = field(default_factory=list)  # what was left out or assumed
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.cells.columns if name not in (LINE, FAULT)]
+
+
+def numbered(frame: pl.DataFrame, first: int = 1) -> pl.DataFrame:
+    """A frame in the form of `Table.cells`."""
+    return pl.DataFrame([column.alias(str(n)) for n, column in enumerate(frame)]).with_row_index(LINE, first)
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, PalateWarning, stacklevel=3)

@@ -1,0 +1,144 @@
+"""Times as people write them, turned into UTC. A time with no offset is taken to be UTC."""
+
+import calendar
+
+import polars as pl
+
+from palate.errors import DataError, brief
+
+UTC_TIME = pl.Datetime("us", "UTC")
+_MICROSECONDS = {"seconds": 1e6, "milliseconds": 1e3, "excel": 86_400e6}
+TIME_FORMATS = ("day-first", "month-first", *_MICROSECONDS)
+_EXCEL_EPOCH = 25_569  # 1970-01-01, in days since the day that Excel calls 0
+_EARLIEST, _LATEST = -62_135_596_800e6, 253_402_300_799e6  # the years 1 and 9999
+
+_MONTHS = {
+    name.lower(): number
+    for names in (calendar.month_name, calendar.month_abbr)
+    for number, name in enumerate(names)
+    if name
+} | {"sept": 9}
+_STAMP = (
+    r"^(?P<date>.+?)(?:(?:T|,? +(?:at +)?)(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])"
+    r"(?::(?P<second>[0-5][0-9])(?:[.,](?P<fraction>[0-9]+))?)? *(?P<half>[AaPp][Mm])?"
+    r" *(?:Z|UTC|GMT)? *(?:(?P<sign>[+-])(?P<hours>[01][0-9]):?(?P<minutes>[0-5][0-9])?)?)?$"
+)
+_DATE = (
+    r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+    r"(?P<a>[0-9]{1,4}|[a-z]+)(?:st|nd|rd|th)?[-/. ]+(?P<b>[0-9]{1,2}|[a-z]+)(?:st|nd|rd|th)?[-/., ]+(?P<c>[0-9]{1,4})$"
+)
+
+
+def parse_times(values: pl.Series, time_format: str | None) -> pl.Series:
+    """The times that `values` spell; null where one spells none."""
+    if values.dtype == pl.Date or isinstance(values.dtype, pl.Datetime):
+        return values.cast(UTC_TIME)
+    if time_format and time_format not in TIME_FORMATS:
+        try:
+            return values.cast(pl.String).str.to_datetime(
+                time_format, strict=False, time_unit="us", time_zone="UTC"
+            )
+        except pl.exceptions.PolarsError as error:
+            raise DataError(
+                f"--time-format {brief(time_format)} is not a pattern that gives a time."
+            ) from error
+    numbers = values.cast(pl.Float64, strict=False)
+    micros = _from_numbers(numbers, time_format)
+    if numbers.null_count() > values.null_count():
+        micros = micros.zip_with(
+            numbers.is_not_null(), _from_text(values.set(numbers.is_not_null(), None), time_format)
+        )
+    return micros.cast(UTC_TIME)
+
+
+def _from_numbers(numbers: pl.Series, time_format: str | None) -> pl.Series:
+    value, given = pl.col("value"), numbers.drop_nulls()
+    frame = numbers.to_frame("value")
+    if time_format in _MICROSECONDS:
+        micros = (value - _EXCEL_EPOCH * (time_format == "excel")) * _MICROSECONDS[time_format]
+    else:
+        if len(given) and given.is_between(20_000, 80_000).all():
+            raise DataError(
+                f"times like {given[0]:g} could be a spreadsheet's days or epoch seconds. "
+                "Say which with --time-format excel or --time-format seconds."
+            )
+        for digits, pattern in (8, "%Y%m%d"), (14, "%Y%m%d%H%M%S"):
+            if len(given) and given.is_between(19 * 10 ** (digits - 2), 21 * 10 ** (digits - 2)).all():
+                compact = (
+                    numbers.cast(pl.Int64)
+                    .cast(pl.String)
+                    .str.to_datetime(pattern, strict=False, time_unit="us")
+                )
+                if compact.null_count() - numbers.null_count() <= len(given) // 10:
+                    return compact.cast(pl.Int64)
+        # Seconds reach 1e11 in the year 5138, and milliseconds passed it in 1973.
+        size = value.abs()
+        micros = value * pl.when(size < 1e11).then(1e6).when(size < 1e14).then(1e3).when(size < 1e17).then(
+            1.0
+        ).otherwise(1e-3)
+    if time_format == "excel":
+        micros = (micros / 1e3).round() * 1e3  # a fraction of a day is only that exact
+    return frame.select(
+        pl.when(micros.is_between(_EARLIEST, _LATEST)).then(micros.round()).cast(pl.Int64)
+    ).to_series()
+
+
+def _from_text(texts: pl.Series, time_format: str | None) -> pl.Series:
+    def part(name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Int64).fill_null(0)
+
+    distinct = texts.drop_nulls().unique(maintain_order=True)
+    stamps = distinct.str.extract_groups(_STAMP).struct.unnest()
+    dates = stamps["date"].drop_nulls().unique(maintain_order=True)
+    day = pl.col("date").replace_strict(dates, _days(dates, time_format), default=None, return_dtype=pl.Int64)
+    afternoon = pl.col("half").str.to_lowercase() == "pm"
+    hour = pl.when(pl.col("half").is_null()).then(part("hour")).otherwise(part("hour") % 12 + 12 * afternoon)
+    offset = (60 * part("hours") + part("minutes")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
+    micros = (((day * 24 + hour) * 60 + part("minute") - offset) * 60 + part("second")) * 1_000_000 + fraction
+    valid = (part("hour") < 24) & micros.is_between(_EARLIEST, _LATEST)
+    return texts.replace_strict(
+        distinct, stamps.select(pl.when(valid).then(micros)).to_series(), default=None
+    )
+
+
+def _days(dates: pl.Series, time_format: str | None) -> pl.Series:
+    """Days since 1970 for dates of three parts. Day-first or month-first is settled for all of them at once."""
+    parts = dates.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
+    a, b, c = (
+        pl.col(name).replace({k: str(v) for k, v in _MONTHS.items()}).cast(pl.Int32, strict=False)
+        for name in "abc"
+    )
+    year_first, worded = pl.col("a").str.contains("^[0-9]{4}$"), pl.col("a", "b").str.contains("[a-z]")
+    open_order = ~year_first & ~pl.any_horizontal(worded) & c.is_not_null()
+
+    day_first = time_format == "day-first"
+    if time_format not in ("day-first", "month-first"):
+        doubtful = parts.with_columns(date=dates).filter(open_order & (a != b))
+        by_day, by_month = (doubtful.filter((x > 12) & (y <= 12))["date"] for x, y in ((a, b), (b, a)))
+        day_first = len(by_day) > 0
+        if len(by_day) and len(by_month):
+            raise DataError(
+                f"{brief(by_day[0])} is day-first and {brief(by_month[0])} is month-first. "
+                "Say which is right with --time-format day-first or --time-format month-first."
+            )
+        undecided = doubtful.filter((a <= 12) & (b <= 12))["date"]
+        if len(undecided) and not (len(by_day) or len(by_month)):
+            raise DataError(
+                f"every date, such as {brief(undecided[0])}, could be day-first or month-first. "
+                "Say which with --time-format day-first or --time-format month-first."
+            )
+
+    month_first = pl.col("a").str.contains("[a-z]") | (open_order & (not day_first))
+    short_year = pl.col("c").str.len_chars() <= 2
+    year = (
+        pl.when(year_first)
+        .then(a)
+        .when(short_year)
+        .then(c + pl.when(c < 69).then(2000).otherwise(1900))
+        .otherwise(c)
+    )
+    month = pl.when(month_first).then(a).otherwise(b)
+    day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
+    spelled = pl.format("{}-{}-{}", year, month, day)
+    return parts.select(spelled.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64)).to_series()

@@ -1,0 +1,1 @@
+"""Running a policy live: ids, eligibility, the log and recovery."""

@@ -1,0 +1,87 @@
+"""A caller's arguments, checked once on their way into the engine."""
+
+import datetime
+import decimal
+import numbers
+from typing import Any
+
+import polars as pl
+
+from palate.data.limits import MAX_RATING
+from palate.data.times import parse_times
+from palate.engine.history import REPEATS
+from palate.errors import DataError, SettingError, brief, unknown
+from palate.policies.registry import POLICIES, as_policy
+from palate.settings import MAX_SEED, number, whole
+
+MAX_K = 1000
+MAX_FILTER = 1_000_000  # items among `candidates`, and among `exclude`
+
+
+def check_settings(policy: Any, seed: Any, scale: Any, repeats: Any, rest: Any) -> dict[str, Any]:
+    """The store settings that were given, in their logged form."""
+    given: dict[str, Any] = {}
+    if policy is not None:
+        policy = as_policy(policy)
+        if policy.hindsight or type(policy) is not POLICIES.get(policy.name):
+            raise SettingError(
+                f"{policy.name} runs only in simulations. A store can use 'bayes-mf', the default."
+            )
+        given["policy"] = policy.spec
+    if seed is not None:
+        given["seed"] = whole("seed", seed, 0, MAX_SEED)
+    if scale is not None:
+        ends = (
+            [number("scale", end, -MAX_RATING, MAX_RATING) for end in scale]
+            if isinstance(scale, list | tuple)
+            else []
+        )
+        if len(ends) != 2 or ends[0] >= ends[1]:
+            raise SettingError(
+                f"scale must be the lowest and the highest rating, such as (1, 5), not {brief(scale)}."
+            )
+        given["scale"] = ends
+    if repeats is not None:
+        if repeats not in REPEATS:
+            raise unknown("value of repeats", repeats, REPEATS)
+        given["repeats"] = repeats
+    if rest is not None:
+        given["rest"] = whole("rest", rest, 0, 10**6)
+    return given
+
+
+def check_amount(what: str, value: Any, limit: float = MAX_RATING) -> float:
+    """A rating or a count as a float."""
+    if isinstance(value, decimal.Decimal) and value.is_finite():
+        value = float(value)
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, float | int | numbers.Real)
+        or not -limit <= value <= limit
+    ):  # type: ignore[operator]
+        raise DataError(f"A {what} must be a number within ±{limit:,.0f}, not {brief(value)}.")
+    return float(value)
+
+
+def check_scale(scale: list[float] | None, *ratings: Any) -> None:
+    for rating in ratings:
+        if scale and rating is not None and not scale[0] <= rating <= scale[1]:
+            raise DataError(
+                f"The rating {rating:g} is outside this store's scale of {scale[0]:g} to {scale[1]:g}. "
+                "Mend it, or open the store with a wider scale."
+            )
+
+
+def check_time(value: Any) -> int:
+    """A datetime, ISO 8601 text or epoch time, in microseconds."""
+    text = value.isoformat() if isinstance(value, datetime.date) else str(value).strip()
+    try:
+        micros = parse_times(
+            pl.Series([text]),
+            "seconds" if text.replace(".", "", 1).isdigit() and float(text) < 1e11 else None,
+        ).to_physical()[0]
+    except (DataError, UnicodeError):
+        micros = None
+    if micros is None:
+        raise DataError(f"{brief(value)} is not a time. Give a datetime, ISO 8601 text or epoch seconds.")
+    return micros

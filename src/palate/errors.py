@@ -1,0 +1,47 @@
+"""Errors that a user can cause. Each message names the cause and the cure."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PalateError(Exception):
+    """The base of every error that is the caller's to fix."""
+
+
+class DataError(PalateError, ValueError):
+    """A file, table or value cannot be used as it is."""
+
+
+class SettingError(PalateError, ValueError):
+    """A name or setting is unknown or out of range."""
+
+
+class StoreError(PalateError):
+    """A store cannot be opened or written."""
+
+
+class UnknownSlateError(PalateError):
+    """Feedback names a slate that this store never showed."""
+
+
+class ExpiredSlateError(UnknownSlateError):
+    """Feedback names a slate that the store no longer keeps."""
+
+
+class PalateWarning(UserWarning):
+    """Something was left out or assumed, and the work went on."""
+
+
+def unknown(what: str, name: object, valid: Iterable[str]) -> SettingError:
+    """The error for a name that is not among `valid`, with the nearest ones that are."""
+    valid = list(valid)
+    near = difflib.get_close_matches(str(name).lower(), valid)
+    hint = f" Did you mean {' or '.join(near)}?" if near else ""
+    choices = f"Choose from: {', '.join(valid)}." if valid else "There are none."
+    return SettingError(f"Unknown {what} {brief(name)}.{hint} {choices}")
+
+
+def brief(value: object) -> str:
+    """A user's value, quoted and short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,0 +1,195 @@
+"""Compiling, caching, and handing state to compiled code by address.
+
+A state is a NamedTuple of arrays, numbers and further NamedTuples. `Pinned` writes where its arrays are into
+one table of words, and a kernel receives the table's address and reads `state.field` from it. Every state is
+thus one pointer wide: a call from Python converts no arrays, and a loop compiled once can drive any policy.
+"""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+import platformdirs
+from llvmlite import ir
+from numba import types
+from numba.core import imputils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import NativeValue, infer_getattr, intrinsic, models, register_model, unbox
+from numba.np.arrayobj import populate_array
+
+F = TypeVar("F", bound=Callable[..., Any])
+WORD = ir.IntType(64)
+
+
+def _cache_folder() -> str:
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    root = os.environ.get("PALATE_CACHE") or numba.config.CACHE_DIR or platformdirs.user_cache_dir("palate")
+    return os.path.join(root, digest.hexdigest()[:16])
+
+
+CACHE = _cache_folder()
+
+
+def kernel(function: F, inline: bool = False) -> F:
+    """Compile on first use. A kernel holds no GIL, allocates nothing and counts no references."""
+    compiled = numba.njit(
+        function,
+        nogil=True,
+        error_model="numpy",
+        fastmath={"reassoc", "contract"},
+        forceinline=inline,
+        no_cfunc_wrapper=True,
+        _nrt=False,
+    )
+    # numba reads the folder from a global, and without a writable one would fall back on a folder
+    # that is not named after this package's text. Compiling in every process is the safe fallback.
+    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE
+    with contextlib.suppress(OSError, RuntimeError):
+        os.makedirs(CACHE, exist_ok=True)
+        if os.access(CACHE, os.W_OK):
+            compiled.enable_caching()
+    numba.config.CACHE_DIR = before
+    return compiled
+
+
+def inline(function: F) -> F:
+    """A small kernel that is pasted into its callers."""
+    return kernel(function, inline=True)
+
+
+class _Table(types.Type):
+    """numba's type for a pinned state: for each field, its type and its first word in the table."""
+
+    def __init__(self, label: str, fields: tuple[tuple[str, Any, int], ...]) -> None:
+        self.fields = {name: (kind, offset) for name, kind, offset in fields}
+        super().__init__(f"{label}_{hashlib.sha256(str(fields).encode()).hexdigest()[:12]}")
+
+
+def _lay_out(state: Any) -> tuple[_Table, list[int]]:
+    """An array takes its address and shape, a number its bits, and a nested state its own words."""
+    fields, words = [], list[int]()
+    for name, value in zip(state._fields, state, strict=True):
+        if isinstance(value, tuple):
+            kind, own = _lay_out(value)
+        elif isinstance(value, np.ndarray):
+            assert value.flags.c_contiguous, name
+            kind = types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
+            own = [value.ctypes.data, *value.shape]
+        elif isinstance(value, float):
+            kind, own = types.float64, [int(np.float64(value).view(np.int64))]
+        else:
+            kind, own = types.int64, [int(value)]
+        fields.append((name, kind, len(words)))
+        words += own
+    return _Table(type(state).__name__, tuple(fields)), words
+
+
+class Pinned:
+    """A state that kernels reach by address. It keeps the arrays alive, and reads like the state."""
+
+    def __init__(self, state: Any) -> None:
+        self._state = state
+        self._numba_type_, words = _lay_out(state)
+        self._words = np.array(words, np.int64)
+        self.address = self._words.ctypes.data
+        vars(self).update(state._asdict())
+
+
+def pin(state: Any) -> Any:
+    """`state` in the form that is cheapest to pass to a kernel."""
+    return Pinned(state)
+
+
+@register_model(_Table)
+class _TableModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Table) -> None:
+        super().__init__(manager, kind, WORD)
+
+
+@unbox(_Table)
+def _unbox_table(kind: _Table, pinned: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(pinned, "address")
+    value = c.pyapi.long_as_longlong(address)
+    c.pyapi.decref(address)
+    return NativeValue(value)
+
+
+@infer_getattr
+class _TableFields(AttributeTemplate):
+    key = _Table
+
+    def generic_resolve(self, table: _Table, name: str) -> Any:
+        return table.fields[name][0] if name in table.fields else None
+
+
+@imputils.lower_getattr_generic(_Table)
+def _read_field(context: Any, builder: Any, table: _Table, address: Any, name: str) -> Any:
+    kind, offset = table.fields[name]
+    start = builder.add(address, WORD(8 * offset))
+    if isinstance(kind, _Table):
+        return start
+
+    def word(index: int, as_type: Any = WORD) -> Any:
+        value = builder.load(builder.inttoptr(builder.add(start, WORD(8 * index)), as_type.as_pointer()))
+        # A table never changes, so the compiler may hoist these loads out of loops that write to arrays.
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
+    if not isinstance(kind, types.Array):
+        return word(0, context.get_value_type(kind))
+    element = context.get_data_type(kind.dtype)
+    shape = [word(1 + axis) for axis in range(kind.ndim)]
+    strides = [WORD(context.get_abi_sizeof(element))]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    array = context.make_array(kind)(context, builder)
+    populate_array(array, word(0, element.as_pointer()), shape, strides, strides[-1], meminfo=None)
+    return array._getvalue()
+
+
+def compile_for(function: Any, *examples: Any) -> Any:
+    """Compile a kernel, or load it from the cache, for arguments like `examples`."""
+    signature = tuple(numba.typeof(example) for example in examples)
+    function.compile(signature)
+    return function.overloads[signature]
+
+
+def address_of(function: Any, state: Pinned, example: Any) -> int:
+    """Where the machine code of `function(state, example)` starts, for a `caller` to jump to."""
+    compiled = compile_for(function, state, example)
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
+def caller(returns: type | None, example: Any) -> Any:
+    """A function `call(code, state, argument)` for kernels: run what `address_of` gave, on a state's address.
+
+    In plain Python, `code` is any function and `state` any object.
+    """
+    result = types.none if returns is None else numba.typeof(returns())
+    passed = (types.int64, numba.typeof(example))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        convention = context.call_conv
+        code = builder.inttoptr(args[0], convention.get_function_type(result, passed).as_pointer())
+        status, value = convention.call_function(builder, code, result, passed, args[1:])
+        with builder.if_then(status.is_error, likely=False):
+            convention.return_status_propagate(builder, status)
+        return value
+
+    jump = intrinsic(lambda _, code, state, argument: (result(types.int64, *passed), generate))
+
+    def call(code: Any, state: Any, argument: Any) -> Any:
+        return code(state, argument)
+
+    @numba.extending.overload(call, inline="always", strict=False)
+    def _(code: Any, state: Any, argument: Any) -> Any:
+        return lambda code, state, argument: jump(code, state, argument)
+
+    return call

@@ -1,0 +1,16 @@
+"""Policies: each recommends and learns one step at a time, in the simulator and in the engine alike.
+
+A policy is registered by its line here.
+"""
+
+from palate.policies.bayes_mf import BayesMF as BayesMF
+from palate.policies.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
+from palate.policies.greedy import Greedy as Greedy
+from palate.policies.oracle import Oracle as Oracle
+from palate.policies.popular import Popular as Popular
+from palate.policies.pts import PTS as PTS
+from palate.policies.random import Random as Random
+from palate.policies.repeat_best import RepeatBest as RepeatBest
+from palate.policies.seals import SeALS as SeALS
+from palate.policies.thompson import Thompson as Thompson
+from palate.policies.ucb1 import UCB1 as UCB1

@@ -1,0 +1,44 @@
+"""ε-greedy (Guillou 2016, algorithm 5): a random list with probability ε, else the best mean ratings.
+
+ε = min(1, epsilon + alpha / t)
+"""
+
+from typing import NamedTuple
+
+from palate.kernels.arms import Arms, new_arms, pull
+from palate.kernels.contract import Request
+from palate.kernels.jit import kernel
+from palate.policies.base import Policy, Task
+from palate.settings import setting
+
+
+class EpsilonGreedyState(NamedTuple):
+    arms: Arms
+    epsilon: float
+    alpha: float
+
+
+@kernel
+def score(state: EpsilonGreedyState, request: Request) -> float:
+    arms = state.arms
+    for n, item in enumerate(request.candidates):
+        request.scores[n] = arms.total[item] / arms.pulls[item] if arms.pulls[item] else request.scale.high
+    return min(1.0, state.epsilon + state.alpha / (arms.steps[0] + 1))
+
+
+class EpsilonGreedy(Policy):
+    """A bandit over items that ignores who is asking. An untried item is taken to be at the top of the scale.
+
+    `epsilon` is the constant share of random lists, and `alpha` adds one that fades as 1 / t.
+    """
+
+    name = "epsilon-greedy"
+    score = staticmethod(score)
+    learn = staticmethod(pull)
+    personal = False
+
+    epsilon: float = setting(0.1, 0, 1)
+    alpha: float = setting(0.0)
+
+    def start(self, task: Task) -> EpsilonGreedyState:
+        return EpsilonGreedyState(new_arms(task.items), self.epsilon, self.alpha)

@@ -1,0 +1,1 @@
+"""Charts and offline HTML pages."""

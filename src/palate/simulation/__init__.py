@@ -1,0 +1,1 @@
+"""Running policies in a world whose ratings are known but hidden."""

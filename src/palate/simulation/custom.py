@@ -1,0 +1,56 @@
+"""A caller's own policy, in plain Python, behind the handle that the loops call."""
+
+import copy
+from collections.abc import Sequence
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from palate.data.matrix import Matrix
+from palate.errors import DataError, brief
+from palate.kernels.contract import Handle, Observation, Request, Scale
+
+
+@runtime_checkable
+class CustomPolicy(Protocol):
+    """What `palate.simulate` asks of a policy written in plain Python. Each run gets its own deep copy.
+
+    An optional method `start(scale, seed)` is called before a run, with the lowest and highest rating.
+    """
+
+    def recommend(self, user: str, candidates: list[str], k: int) -> Sequence[str]:
+        """`k` of the candidates, best first."""
+
+    def learn(self, user: str, item: str, rating: float) -> None:
+        """Take in one rating."""
+
+
+class Translator:
+    """Turns rows into the caller's ids and back."""
+
+    def __init__(self, policy: CustomPolicy, truth: Matrix, scale: Scale, seed: int) -> None:
+        self.policy = copy.deepcopy(policy)
+        self.users, self.items = truth.users.to_list(), np.array(truth.items.to_list(), object)
+        self.handle = Handle(self, Translator.score, Translator.learn)
+        if hasattr(self.policy, "start"):
+            self.policy.start(tuple(scale), seed)
+
+    def score(self, request: Request) -> float:
+        # The order of a pool is the world's affair, and could tell a policy what was shown.
+        order = np.argsort(request.candidates)
+        candidates = self.items[request.candidates[order]].tolist()
+        answer = self.policy.recommend(self.users[request.user], candidates.copy(), 1)
+        try:
+            (choice,) = () if isinstance(answer, str) else answer
+            at = candidates.index(str(choice))
+        except (TypeError, ValueError):
+            raise DataError(
+                f"{type(self.policy).__name__}.recommend returned {brief(answer)}. "
+                "Return a list of k=1 of the candidates."
+            ) from None
+        request.scores[:] = 0
+        request.scores[order[at]] = 1
+        return 0.0
+
+    def learn(self, seen: Observation) -> None:
+        self.policy.learn(self.users[seen.user], self.items[seen.item], float(seen.rating))

@@ -1,0 +1,164 @@
+"""`palate.simulate`: several policies, several runs each, on the same arrivals."""
+
+import itertools
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from palate.data.limits import MAX_RATING
+from palate.data.matrix import Matrix, rating_matrix
+from palate.data.read import read
+from palate.errors import SettingError, unknown
+from palate.kernels.arrays import Ints
+from palate.kernels.draws import stream
+from palate.policies.base import Policy, Task
+from palate.policies.learner import Learner
+from palate.policies.registry import as_policy
+from palate.progress import progress_bar
+from palate.settings import MAX_SEED, number, whole
+from palate.simulation.custom import CustomPolicy, Translator
+from palate.simulation.result import Simulation, Trace, summarise
+from palate.simulation.single import SingleItemWorld
+
+PROTOCOLS = ("replay", "no-replay")
+MAX_STEPS = 10**9
+MAX_RUNS = 1000
+CHECKPOINTS = 100
+_STRETCH = 20_000  # steps between looks at the progress bar and at an interrupt
+
+Contestant = Policy | CustomPolicy
+
+
+def simulate(
+    data: Any,
+    policies: Sequence[str | Contestant] | str | Contestant = "bayes-mf",
+    *,
+    protocol: str = "replay",
+    steps: int | None = None,
+    runs: int = 5,
+    seed: int = 0,
+    noise: float = 0.0,
+    threads: int | None = None,
+    progress: bool = True,
+) -> Simulation:
+    """Let each policy start from nothing and serve users whose ratings in `data` it cannot see.
+
+    `data` is anything that `palate.read` takes. A policy is a SPEC, an object from `palate.policies`, or your
+    own object with `recommend(user, candidates, k)` and `learn(user, item, rating)`.
+
+    In `replay` a uniformly drawn user may be shown any item that they rated, again and again. In `no-replay`
+    users come in proportion to their ratings, and see each item once. `steps` defaults to the number of ratings
+    in `replay` and to half of it in `no-replay`. `noise` is the deviation of Gaussian noise on each rating.
+    The result depends on `seed`, and not on `threads`.
+    """
+    if protocol not in PROTOCOLS:
+        raise unknown("protocol", protocol, PROTOCOLS)
+    contestants = _labelled(policies)
+    runs, seed = whole("runs", runs, 1, MAX_RUNS), whole("seed", seed, 0, MAX_SEED)
+    noise = number("noise", noise, 0, MAX_RATING)
+    threads = whole("threads", (os.cpu_count() or 1) if threads is None else threads, 1, 1024)
+    truth = rating_matrix(read(data))
+    steps = _steps(steps, protocol, len(truth.values))
+
+    checkpoints = np.unique(np.linspace(0, steps, CHECKPOINTS + 1).round().astype(np.int64))[1:]
+    plan = Plan(truth, protocol, noise, seed, checkpoints)
+    with progress_bar("Compiling (first use only)", len(contestants), progress) as advance:
+        for policy in contestants.values():
+            if isinstance(policy, Policy):
+                plan.prepare(policy, 0)
+            advance(1)
+    with progress_bar("Simulating", len(contestants) * runs * steps, progress) as advance:
+        traces = _run_all(plan, contestants, runs, threads, advance)
+    setup = {"protocol": protocol, "steps": steps, "runs": runs, "seed": seed, "noise": noise}
+    sizes = {"users": len(truth.users), "items": len(truth.items), "ratings": len(truth.values)}
+    return summarise(traces, checkpoints, setup | sizes)
+
+
+@dataclass
+class Plan:
+    """What all the runs of a simulation share."""
+
+    truth: Matrix
+    protocol: str
+    noise: float
+    seed: int
+    checkpoints: Ints
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def prepare(self, policy: Contestant, run: int) -> tuple[SingleItemWorld, Learner | Translator]:
+        truth, seed = self.truth, int(stream(self.seed, run)[0] >> 33)
+        world = SingleItemWorld(truth, self.protocol == "replay", self.noise, seed)
+        if not isinstance(policy, Policy):
+            return world, Translator(policy, truth, world.scale, seed)
+        pairs = min(int(self.checkpoints[-1]), len(truth.values))
+        task = Task(len(truth.users), len(truth.items), pairs, seed, truth if policy.hindsight else None)
+        return world, Learner(policy, task)
+
+    def run(self, policy: Contestant, run: int, advance: Callable[[int], None]) -> Trace:
+        world, learner = self.prepare(policy, run)
+        totals = np.zeros((len(self.checkpoints), 3))
+        for at, (first, last) in enumerate(itertools.pairwise([0, *self.checkpoints.tolist()])):
+            for step in range(first, last, _STRETCH):
+                if self.stop.is_set():
+                    break
+                steps, began = min(_STRETCH, last - step), time.perf_counter()
+                totals[at] += *world.advance(learner.handle, steps), time.perf_counter() - began
+                advance(steps)
+        return Trace(*totals.T)
+
+
+def _run_all(
+    plan: Plan, contestants: dict[str, Contestant], runs: int, threads: int, advance: Callable[[int], None]
+) -> dict[str, list[Trace]]:
+    # Plain Python runs alone: beside other threads it would be timed waiting for the interpreter.
+    traces = {
+        label: [] if isinstance(policy, Policy) else [plan.run(policy, run, advance) for run in range(runs)]
+        for label, policy in contestants.items()
+    }
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            jobs = [
+                (label, pool.submit(plan.run, policy, run, advance))
+                for label, policy in contestants.items()
+                for run in range(runs)
+                if isinstance(policy, Policy)
+            ]
+            for label, job in jobs:
+                traces[label].append(job.result())
+        finally:
+            plan.stop.set()
+            pool.shutdown(cancel_futures=True)
+    return traces
+
+
+def _labelled(policies: Any) -> dict[str, Contestant]:
+    contestants: dict[str, Contestant] = {}
+    for given in policies if isinstance(policies, list | tuple) else [policies]:
+        if isinstance(given, CustomPolicy) and not isinstance(given, type):
+            policy, name = given, str(getattr(given, "name", type(given).__name__))
+        else:
+            policy = as_policy(given)  # type: ignore[assignment]
+            name = given if isinstance(given, str) else as_policy(given).spec
+        labels = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
+        contestants[next(label for label in labels if label not in contestants)] = policy
+    if not contestants:
+        raise SettingError("Give at least one policy.")
+    return contestants
+
+
+def _steps(steps: int | None, protocol: str, ratings: int) -> int:
+    if steps is None:
+        return ratings if protocol == "replay" else (ratings + 1) // 2
+    steps = whole("steps", steps, 1, MAX_STEPS)
+    if protocol == "no-replay" and steps > ratings:
+        raise SettingError(
+            f"no-replay shows each of the {ratings:,} ratings once, so it cannot run {steps:,} steps. "
+            "Ask for fewer steps, or use replay."
+        )
+    return steps
