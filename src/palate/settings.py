@@ -18,21 +18,20 @@ def setting(default: Any, low: float = 0, high: float = 1e9) -> Any:
 
 def whole(name: str, value: Any, low: float, high: float) -> int:
     """`value` as an int, if it is a whole number from `low` to `high`."""
-    if not (_within(value, low, high) and value == int(value)):
-        raise SettingError(
-            f"{name} must be a whole number from {low:,.0f} to {high:,.0f}, not {brief(value)}."
-        )
+    if not (within(value, low, high) and value == int(value)):
+        raise SettingError(f"{name} must be a whole number from {low:,.0f} to {high:,.0f}, not {brief(value)}.")
     return int(value)
 
 
 def number(name: str, value: Any, low: float, high: float) -> float:
     """`value` as a float, if it is a number from `low` to `high`."""
-    if not _within(value, low, high):
+    if not within(value, low, high):
         raise SettingError(f"{name} must be a number from {low:g} to {high:g}, not {brief(value)}.")
     return float(value)
 
 
-def _within(value: Any, low: float, high: float) -> bool:
+def within(value: Any, low: float, high: float) -> bool:
+    """Whether `value` is a number from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, int | float | numbers.Real):
         return False
     return not value < low and value <= high  # written so that NaN fails
@@ -46,9 +45,9 @@ class Settings:
     __dataclass_fields__: ClassVar[dict[str, dataclasses.Field[Any]]]
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(cls, frozen=True, kw_only=True)  # type: ignore[call-overload]
+        dataclasses.dataclass(cls, frozen=True, kw_only=True)
 
-    def __new__(cls, **given: Any) -> Any:
+    def __new__(cls, /, **given: Any) -> Any:
         known = [field.name for field in dataclasses.fields(cls) if field.init]
         for key in given.keys() - known:
             raise unknown(f"{cls.name} setting", key, known)

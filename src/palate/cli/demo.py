@@ -15,13 +15,10 @@ if TYPE_CHECKING:
     from palate.data.synthetic import Cinema
 
 POLICIES = ("bayes-mf", "seals:alpha=500,period=250", "ucb1", "random")
-ADA = {"sci-fi": 5, "crime": 3}  # and 1 for any other genre
 
 
 def run(
-    report: Annotated[Path, typer.Option(metavar="FILE.html", help="Where the charts go.")] = Path(
-        "palate-demo.html"
-    ),
+    report: Annotated[Path, typer.Option(metavar="FILE.html", help="Where the charts go.")] = Path("palate-demo.html"),
     as_json: AsJson = False,
 ) -> None:
     """Compare a few policies on made-up film ratings, then watch one viewer's list learn."""
@@ -37,15 +34,10 @@ def run(
         print_json(result.table.to_dicts())
         return
     print_result(result)
-    print(
-        f"\nRegret is the rating lost against the best possible choice. Charts: {report.resolve().as_uri()}"
-    )
-    print(
-        "\n2. The same bayes-mf, live. Ada is new. She loves sci-fi, and rates what she is shown.\n",
-        flush=True,
-    )
+    print(f"\nRegret is the rating lost against the best possible choice. Charts: {report.resolve().as_uri()}")
     with progress_bar("Importing the other viewers", None):
-        rows = _visits(world)
+        loved, rows = _visits(world)
+    print(f"\n2. The same bayes-mf, live. Ada is new. She gives 5 to {loved} and 2 to the rest.\n")
     print_table(["List", "Film", "Genre", "Score", "Ada rates it"], rows, text_columns=3)
     print("\n3. Now try your own file of users, items and ratings:\n")
     print("   palate inspect ratings.csv")
@@ -53,15 +45,17 @@ def run(
     print("   palate import shop ratings.csv && palate recommend shop --user ID")
 
 
-def _visits(world: "Cinema") -> list[list[str]]:
-    rows = []
+def _visits(world: "Cinema") -> tuple[str, list[list[str]]]:
+    """Three lists for a new viewer, who turns out to love the genre of the last film on the first."""
+    loved, rows = "", []
     with palate.Engine() as engine:
         engine.import_events(world.ratings)
         for visit in "first", "second", "third":
             slate = engine.recommend("ada", k=5)
-            ratings = {film: ADA.get(world.genres[film], 1) for film in slate.items}
+            loved = loved or world.genres[slate.items[-1]]
+            ratings = {film: 5 if world.genres[film] == loved else 2 for film in slate.items}
             engine.feedback(slate.id, ratings=ratings)
             for label, film, score in itertools.zip_longest([visit], slate.items, slate.scores):
                 rows.append([label or "", film, world.genres[film], f"{score:.2f}", str(ratings[film])])
             rows.append([])
-    return rows[:-1]
+    return loved, rows[:-1]

@@ -18,31 +18,19 @@ def run(
     store: Store,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Past events.")] = None,
     *,
-    policy: Annotated[
-        str | None, typer.Option(metavar="SPEC", help="The store's policy; bayes-mf at first.")
-    ] = None,
+    policy: Annotated[str | None, typer.Option(metavar="SPEC", help="The store's policy; bayes-mf at first.")] = None,
     seed: Annotated[int | None, typer.Option(help="The store's seed; 0 at first.")] = None,
-    scale: Annotated[
-        tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The rating scale.")
-    ] = None,
-    repeats: Annotated[
-        str | None, typer.Option(help="When a used item may return: never, rest or always.")
-    ] = None,
+    scale: Annotated[tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The rating scale.")] = None,
+    repeats: Annotated[str | None, typer.Option(help="When a used item may return: never, rest or always.")] = None,
     rest: Annotated[int | None, typer.Option(help="Answered slates that a skipped item sits out.")] = None,
     as_json: AsJson = False,
     reading: Reading,
 ) -> None:
     """Learn from a file of past events, and set a store's settings. The store is made if it is new."""
     with progress_bar("Importing", None):
-        events = (
-            None if file is None else palate.read(file, **reading)
-        )  # first, so that a bad file makes no store
-        with palate.Engine(
-            store, policy=policy, seed=seed, scale=scale, repeats=repeats, rest=rest
-        ) as engine:
-            imported = (
-                0 if events is None else engine.import_events(events, id="id" if "id" in events else None)
-            )
+        events = None if file is None else palate.read(file, **reading)  # first, so that a bad file makes no store
+        with palate.Engine(store, policy=policy, seed=seed, scale=scale, repeats=repeats, rest=rest) as engine:
+            imported = 0 if events is None else engine.import_events(events, id="id" if "id" in events else None)
             stats = engine.stats()
     if as_json:
         print_json({"imported": imported} | stats)
@@ -53,10 +41,6 @@ def run(
         else ""
     )
     print(f"Imported {imported:,} events{known}.")
-    print(
-        "The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(
-            **stats
-        )
-    )
+    print("The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(**stats))
     if events is not None:
         print(f"Next: {shlex.join(['palate', 'recommend', store, '--user', events['user'][0]])}")

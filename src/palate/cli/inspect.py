@@ -42,9 +42,7 @@ def run(
         return
     print("{events:,} events by {users:,} users on {items:,} items".format(**facts))
     if len(ratings):
-        print(
-            f"Ratings from {ratings.min()!s} to {ratings.max()!s}, with a mean of {facts['mean_rating']:.3f}"
-        )
+        print(f"Ratings from {ratings.min()!s} to {ratings.max()!s}, with a mean of {facts['mean_rating']:.3f}")
     if times[0]:
         print("Times from {} to {}".format(*times))
     print()

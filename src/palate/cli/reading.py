@@ -41,17 +41,13 @@ def reads_events(command: Callable[..., None]) -> Callable[..., None]:
         reading = {key: value for key in _FLAGS if (value := given.pop(key)) is not None}
         command(reading=reading, **given)
 
-    own = [
-        parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"
-    ]
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"]
     flags = [
         inspect.Parameter(
             key,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[
-                kind | None, typer.Option(flag, help=text, rich_help_panel="Reading the file")
-            ],
+            annotation=Annotated[kind | None, typer.Option(flag, help=text, rich_help_panel="Reading the file")],
         )
         for key, (kind, flag, text) in _FLAGS.items()
     ]

@@ -27,6 +27,4 @@ def run(
     if not pairs:
         print("The store has no item that this user may be shown.", file=sys.stderr)
     elif not slate.personalised:
-        print(
-            "This list is not personalised: the policy has learned nothing about this user.", file=sys.stderr
-        )
+        print("This list is not personalised: the policy has learned nothing about this user.", file=sys.stderr)

@@ -13,9 +13,7 @@ from palate.cli.reading import Reading, reads_events
 
 @reads_events
 def run(
-    file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="Ratings; without it, the demo's.")
-    ] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Ratings; without it, the demo's.")] = None,
     *,
     protocol: Annotated[str, typer.Option(metavar="NAME", help="replay or no-replay.")] = "replay",
     policy: Annotated[
@@ -25,18 +23,12 @@ def run(
             help="Such as `bayes-mf` or `seals:alpha=8000,period=1000`. Repeat the flag to compare.",
         ),
     ] = None,
-    steps: Annotated[
-        int | None, typer.Option(help="By default one a rating; half that in no-replay.")
-    ] = None,
+    steps: Annotated[int | None, typer.Option(help="By default one a rating; half that in no-replay.")] = None,
     runs: Annotated[int, typer.Option(help="Runs of each policy; two or more give intervals.")] = 5,
     seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
-    noise: Annotated[
-        float, typer.Option(metavar="SD", help="Gaussian noise on each rating shown to a policy.")
-    ] = 0.0,
+    noise: Annotated[float, typer.Option(metavar="SD", help="Gaussian noise on each rating shown to a policy.")] = 0.0,
     threads: Annotated[int | None, typer.Option(help="Runs at a time; by default one a core.")] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")
-    ] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")] = None,
     as_json: AsJson = False,
     reading: Reading,
 ) -> None:

@@ -5,6 +5,7 @@ import io
 import itertools
 import re
 from collections import Counter
+from typing import Any
 
 import polars as pl
 
@@ -30,9 +31,7 @@ def split_text(text: str, separator: str | None, named: set[str]) -> Table:
     rows = split_rows(text, separator, named)
     width = int(rows["cells"].head(_SAMPLE).list.len().max() or 0)  # type: ignore[arg-type]
     if width > MAX_COLUMNS:
-        raise DataError(
-            f"it has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Keep those of the events."
-        )
+        raise DataError(f"it has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Keep those of the events.")
     cells = pl.col("cells")
     beyond = cells.list.slice(width).list.join("").str.strip_chars() != ""
     return Table(
@@ -58,12 +57,10 @@ def split_rows(text: str, separator: str | None, named: set[str]) -> pl.DataFram
     if '"' in text or separator == " ":
         return _split_quoted(text, separator)
     lines = pl.Series("cells", [text]).str.split("\n").explode().to_frame().with_row_index(LINE, 1)
-    return lines.filter(pl.col("cells").str.strip_chars() != "").with_columns(
-        pl.col("cells").str.split(separator)
-    )
+    return lines.filter(pl.col("cells").str.strip_chars() != "").with_columns(pl.col("cells").str.split(separator))
 
 
-def _reader(text: str, separator: str) -> "csv.Reader":
+def _reader(text: str, separator: str) -> Any:
     if len(separator) > 1:
         text, separator = text.replace(separator, _UNIT), _UNIT
     try:
@@ -114,9 +111,7 @@ def _sniff(text: str, named: set[str]) -> str:
     head = text[:100_000].lstrip("\n")
 
     def evidence(separator: str) -> tuple[bool, bool, float, int]:
-        rows = [
-            row for row in itertools.islice(_reader(head, separator), _SAMPLE) if any(map(str.strip, row))
-        ]
+        rows = [row for row in itertools.islice(_reader(head, separator), _SAMPLE) if any(map(str.strip, row))]
         widths = Counter(len(row) for row in rows if len(row) > 1)
         if not widths:
             return False, False, 0, 0

@@ -19,11 +19,7 @@ def as_id(what: str, value: Any) -> str:
     """A caller's id as text: an integer is its decimal spelling, and spaces around it do not count."""
     if isinstance(value, str):
         text = str(value).strip()
-    elif (
-        isinstance(value, numbers.Integral)
-        and not isinstance(value, bool)
-        and abs(int(value)) < 10**MAX_ID_LENGTH
-    ):
+    elif isinstance(value, numbers.Integral) and not isinstance(value, bool) and abs(int(value)) < 10**MAX_ID_LENGTH:
         text = str(int(value))
     else:
         raise DataError(f"The {what} must be text or an integer, not a {type(value).__name__}.")
@@ -38,7 +34,7 @@ def as_ids(what: str, values: Any, limit: int) -> list[str]:
     """A caller's list of item ids, each once."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise DataError(f"{what} must be a list of item ids, such as [{brief(values)}].")
-    ids = {}
+    ids: dict[str, None] = {}
     for n, value in enumerate(values):
         if n == limit:
             raise DataError(f"{what} has more than {limit:,} items, which is the limit.")

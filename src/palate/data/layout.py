@@ -93,9 +93,7 @@ def assign_roles(table: Table, choices: Choices) -> dict[str, str]:
         if not choices and any(
             (table.cells[column].cast(pl.String).str.strip_chars() != "").any() for column in unused
         ):
-            table.notes.append(
-                "has no header, so its columns after user, item, rating and time were left out."
-            )
+            table.notes.append("has no header, so its columns after user, item, rating and time were left out.")
     else:
         for role in TIERS:
             if role not in choices and (found := _by_name(table, role, set(roles.values()))):
@@ -107,11 +105,7 @@ def assign_roles(table: Table, choices: Choices) -> dict[str, str]:
 
 
 def _by_name(table: Table, role: str, taken: set[str]) -> str | None:
-    free = {
-        column: name
-        for column, name in zip(table.columns, table.names or [], strict=True)
-        if column not in taken
-    }
+    free = {column: name for column, name in zip(table.columns, table.names or [], strict=True) if column not in taken}
     for tier in TIERS[role]:
         matches = [column for column, name in free.items() if plain(name) in tier]
         if role == "time" and len(matches) == 2:  # a date beside a time of day: `read` joins them
@@ -127,11 +121,7 @@ def _by_name(table: Table, role: str, taken: set[str]) -> str | None:
 def clock_column(table: Table, roles: dict[str, str]) -> str | None:
     """The column of times of day that goes with a column of dates, if there is one."""
     for column, name in zip(table.columns, table.names or [], strict=False):
-        if (
-            plain(name) == "time"
-            and column not in roles.values()
-            and not table.cells[column].dtype.is_nested()
-        ):
+        if plain(name) == "time" and column not in roles.values() and not table.cells[column].dtype.is_nested():
             clocks = table.cells[column].drop_nulls().head(_TOP).cast(pl.String)
             if clocks.str.contains(r"^\s*\d{1,2}:\d\d").any():
                 return column
@@ -146,9 +136,7 @@ def _chosen(table: Table, role: str, wanted: str | int) -> str:
         matches = [int(text) - 1]
     if len(matches) != 1:
         count = "several columns" if matches else "no column"
-        raise DataError(
-            f"it has {count} {brief(wanted)}. {_listed(table)} Give {option(role)} a name or a number."
-        )
+        raise DataError(f"it has {count} {brief(wanted)}. {_listed(table)} Give {option(role)} a name or a number.")
     return table.columns[matches[0]]
 
 
@@ -156,6 +144,4 @@ def _listed(table: Table) -> str:
     if table.names is None:
         return f"It has no header and {len(table.columns)} column(s); if that is wrong, give --separator or --header."
     names = ", ".join(brief(name) for name in table.names[:20] if name) + ", ..." * (len(table.names) > 20)
-    return f"The columns are {names}" + (
-        "." if table.unit != "line" else " (if those are data, give --no-header)."
-    )
+    return f"The columns are {names}" + ("." if table.unit != "line" else " (if those are data, give --no-header).")

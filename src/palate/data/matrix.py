@@ -24,9 +24,7 @@ class Matrix:
 def rating_matrix(events: pl.DataFrame) -> Matrix:
     """Each pair's mean rating. Events without a rating are left out."""
     if "rating" not in events.columns or events["rating"].null_count() == len(events):
-        raise DataError(
-            "The data has no ratings. If a column holds them, name it with --rating-column (rating=)."
-        )
+        raise DataError("The data has no ratings. If a column holds them, name it with --rating-column (rating=).")
     rated = events.select("user", "item", "rating").drop_nulls()
     users, items = rated["user"].unique().sort(), rated["item"].unique().sort()
     keys = rows_of(rated["user"], users).astype(np.int64) * len(items) + rows_of(rated["item"], items)

@@ -7,9 +7,9 @@ _ITEMS = "item product movie film book song track artist album article video con
 
 
 def _ids(things: str) -> set[str]:
-    return {
-        thing + end for thing in things.split() for end in ("id", "uuid", "key", "no", "number", "code")
-    } | {"id" + thing for thing in things.split()}
+    return {thing + end for thing in things.split() for end in ("id", "uuid", "key", "no", "number", "code")} | {
+        "id" + thing for thing in things.split()
+    }
 
 
 # For each role, names from the surest to the least sure. The first tier that matches any column decides.

@@ -11,7 +11,7 @@ from palate.data.limits import MAX_COUNT, MAX_ID_LENGTH, MAX_RATING
 from palate.data.sources import basket_table, file_table, frame_table
 from palate.data.table import FAULT, LINE, Table, warn
 from palate.data.times import TIME_FORMATS, parse_times
-from palate.data.values import parse_ids, parse_numbers, trimmed
+from palate.data.values import one_spelling, parse_ids, parse_numbers, trimmed
 from palate.errors import DataError, brief, unknown
 
 Column = str | int | None
@@ -66,9 +66,7 @@ def read(
             table = frame_table(source)
         else:
             table = (
-                basket_table(path, separator)
-                if baskets
-                else file_table(path, separator, sheet, chosen_names(choices))
+                basket_table(path, separator) if baskets else file_table(path, separator, sheet, chosen_names(choices))
             )
         table = take_header(table, header, choices)
         if table.cells.is_empty():
@@ -84,11 +82,7 @@ def read(
 def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str | None) -> pl.DataFrame:
     """Each role's values, beside the raw ones (`raw user`, ...), LINE and FAULT."""
     roles = assign_roles(table, choices)
-    cells = (
-        table.cells
-        if FAULT in table.cells
-        else table.cells.with_columns(pl.lit(None, pl.String).alias(FAULT))
-    )
+    cells = table.cells if FAULT in table.cells else table.cells.with_columns(pl.lit(None, pl.String).alias(FAULT))
     if isinstance(cells[roles["item"]].dtype, pl.List):  # such as the items clicked in one visit
         cells = cells.filter(pl.col(roles["item"]).list.len().ne_missing(0)).explode(roles["item"])
     columns = [cells[LINE], cells[FAULT]]
@@ -99,9 +93,7 @@ def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str
             or raw.dtype in (pl.String, pl.Boolean)
             or (role == "time" and raw.dtype in (pl.Date, pl.Datetime))
         ):
-            raise DataError(
-                f"the {role} column holds {raw.dtype}. Convert it, or name another with {option(role)}."
-            )
+            raise DataError(f"the {role} column holds {raw.dtype}. Convert it, or name another with {option(role)}.")
         if role == "time":
             if clock := clock_column(table, roles):
                 raw = trimmed(raw.cast(pl.String) + " " + trimmed(cells[clock].cast(pl.String)).fill_null(""))
@@ -109,7 +101,7 @@ def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str
         elif role in ("rating", "count"):
             values = parse_numbers(raw, decimal)
         else:
-            values = parse_ids(raw).str.to_lowercase() if role == "kind" else parse_ids(raw)
+            values = parse_ids(raw).str.to_lowercase() if role == "kind" else one_spelling(parse_ids(raw))
         # A column that only shares a name, such as a `Time` of weekdays, is not the caller's mistake.
         guessed = table.names is not None and role not in choices and role in ("time", "count")
         if (
@@ -126,15 +118,13 @@ def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str
     if "rating" in frame and "kind" in frame and frame["raw rating"].dtype.is_float():
         # pandas spells the missing rating of a click or a purchase NaN.
         absent = pl.col("rating").is_nan() & pl.col("kind").ne_missing("rating")
-        frame = frame.with_columns(
-            pl.when(~absent).then(pl.col(name)).alias(name) for name in ("rating", "raw rating")
-        )
+        frame = frame.with_columns(pl.when(~absent).then(pl.col(name)).alias(name) for name in ("rating", "raw rating"))
     return frame
 
 
 def _faults(frame: pl.DataFrame) -> list[tuple[str, pl.Expr, str]]:
     """Each way in which a row can be bad: the role, the test, and what to say of the raw value."""
-    faults = []
+    faults: list[tuple[str, pl.Expr, str]] = []
     for role in (role for role in ("user", "item", "kind", "id", "rating", "count", "time") if role in frame):
         value, raw = pl.col(role), pl.col(f"raw {role}")
         unread = value.is_null() & raw.is_not_null()
@@ -152,9 +142,7 @@ def _faults(frame: pl.DataFrame) -> list[tuple[str, pl.Expr, str]]:
             faults.append(
                 (role, value.str.len_chars() > MAX_ID_LENGTH, f"{{}} is over {MAX_ID_LENGTH} characters long")
             )
-            faults.append(
-                (role, value.str.contains(r"[\x00-\x1f]"), "{} holds a line break or a control character")
-            )
+            faults.append((role, value.str.contains(r"[\x00-\x1f]"), "{} holds a line break or a control character"))
     if "kind" in frame:
         unrated = pl.col("rating").is_null() if "rating" in frame else pl.lit(True)
         faults.append(("kind", (pl.col("kind") == "rating") & unrated, "is {}, but there is no rating"))

@@ -14,7 +14,7 @@ import fastexcel
 import polars as pl
 
 from palate.data.delimited import split_rows, split_text
-from palate.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS
+from palate.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, MAX_SHEET_CELLS
 from palate.data.names import count_names
 from palate.data.table import FAULT, LINE, Table, numbered
 from palate.data.write import HEADER, unguarded
@@ -29,9 +29,7 @@ def frame_table(source: Any) -> Table:
         source = source.reset_index(drop=not any(source.index.names))
         columns = [_from_pandas(column).alias(str(n)) for n, (_, column) in enumerate(source.items())]
         unnamed = list(source.columns) == list(range(len(columns)))
-        return Table(
-            numbered(pl.DataFrame(columns)), None if unnamed else list(map(str, source.columns)), "row"
-        )
+        return Table(numbered(pl.DataFrame(columns)), None if unnamed else list(map(str, source.columns)), "row")
     elif not isinstance(source, pl.DataFrame):
         if not hasattr(source, "__arrow_c_stream__"):
             raise DataError(f"give a path or a polars, pandas or Arrow table, not a {type(source).__name__}.")
@@ -72,17 +70,13 @@ def file_table(path: Path, separator: str | None, sheet: str | None, named: set[
 def basket_table(path: Path, separator: str | None) -> Table:
     """One basket a line: the line's number is the user, and each value on it an item."""
     rows = split_rows(_decode(_content(path)), separator, set())
-    cells = rows.select(pl.col(LINE).cast(pl.String).alias("0"), pl.col("cells").alias("1"), LINE).explode(
-        "1"
-    )
+    cells = rows.select(pl.col(LINE).cast(pl.String).alias("0"), pl.col("cells").alias("1"), LINE).explode("1")
     return Table(cells.filter(pl.col("1").str.strip_chars() != ""), ["user", "item"])
 
 
 def _refuse_above_limit(size: int, what: str) -> None:
     if size > MAX_BYTES:
-        raise DataError(
-            f"{what} is over the limit of {MAX_BYTES / 2**30:g} GiB. Split it into several files."
-        )
+        raise DataError(f"{what} is over the limit of {MAX_BYTES / 2**30:g} GiB. Split it into several files.")
 
 
 def _content(path: Path) -> bytes:
@@ -106,9 +100,7 @@ def _content(path: Path) -> bytes:
 def _decode(raw: bytes) -> str:
     text = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None:
-        raise DataError(
-            "it is not Parquet, xlsx, or text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV."
-        )
+        raise DataError("it is not Parquet, xlsx, or text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")
     return str(text)
 
 
@@ -127,9 +119,10 @@ def _workbook(raw: bytes, sheet: str | None, named: set[str]) -> Table:
     with zipfile.ZipFile(io.BytesIO(raw)) as archive:
         _refuse_above_limit(sum(member.file_size for member in archive.infolist()), "its decompressed size")
         if not any(name.startswith("xl/") for name in archive.namelist()):
-            raise DataError(
-                "it is a zip archive, not an xlsx workbook. Unpack it, and name the file of events."
-            )
+            raise DataError("it is a zip archive, not an xlsx workbook. Unpack it, and name the file of events.")
+        for name in archive.namelist():
+            if name.startswith("xl/worksheets/"):
+                _refuse_vast_sheet(archive.read(name))
     book = fastexcel.read_excel(raw)
     listed = ", ".join(map(brief, book.sheet_names))
     if sheet is not None and sheet not in book.sheet_names:
@@ -151,6 +144,19 @@ def _workbook(raw: bytes, sheet: str | None, named: set[str]) -> Table:
     return Table(numbered(sheets[chosen]), None, "row", notes)
 
 
+def _refuse_vast_sheet(xml: bytes) -> None:
+    """A sheet is read as one dense block, which a single stray cell can make larger than memory."""
+    letters, rows = b"A", 0
+    for cell in re.finditer(rb'<c r="([A-Z]+)(\d+)"[^>/]*>', xml):
+        letters, rows = max(letters, cell[1], key=lambda name: (len(name), name)), max(rows, int(cell[2]))
+    columns = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    if columns > MAX_COLUMNS or columns * rows > MAX_SHEET_CELLS:
+        raise DataError(
+            f"a sheet reaches to {letters.decode()}{rows}, past the limit of {MAX_COLUMNS:,} columns or "
+            f"{MAX_SHEET_CELLS:,} cells. Delete what lies outside the table, or save it as CSV."
+        )
+
+
 def _json(text: str) -> Table:
     """One object a line, or one array of objects. Numbers stay as they were typed, for they may be ids."""
     parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
@@ -162,13 +168,12 @@ def _json(text: str) -> Table:
             return None
 
     if text.lstrip().startswith("["):
-        unit, records = "object", enumerate(parsed(text) or [None], 1)
-        objects = ((n, record) for n, record in records)
+        unit, objects = "object", ((n, record) for n, record in enumerate(parsed(text) or [None], 1))
     else:
         unit, lines = "line", enumerate(io.StringIO(text, newline=None), 1)
         objects = ((n, parsed(line)) for n, line in lines if line.strip())
 
-    places, faults, columns = [], [], dict[str, dict[int, Any]]()
+    places, faults, columns = list[int](), [], dict[str, dict[int, Any]]()
     for place, record in objects:
         for key, value in record.items() if isinstance(record, dict) else ():
             columns.setdefault(key, {})[len(places)] = value
@@ -192,7 +197,5 @@ def _json_column(values: dict[int, Any], rows: int) -> pl.Series:
 
     cells = [values.get(row) for row in range(rows)]
     if all(isinstance(value, list | None) for value in values.values()) and any(values.values()):
-        return pl.Series(
-            [cell and [text(value) for value in cell] for cell in cells], dtype=pl.List(pl.String)
-        )
+        return pl.Series([cell and [text(value) for value in cell] for cell in cells], dtype=pl.List(pl.String))
     return pl.Series([text(cell) for cell in cells], dtype=pl.String)

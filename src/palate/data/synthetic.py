@@ -33,9 +33,7 @@ def cinema(users: int = 1500, seed: int = 0) -> Cinema:
     titles, films = np.array(list(genres)), len(genres)
     fame = -0.9 * np.log(rng.permutation(films) + 8.0)
     quality = 0.25 * (fame - fame.mean()) + rng.normal(0, 0.3, films)
-    traits = np.repeat(np.eye(len(GENRES)), films // len(GENRES), axis=0) + rng.normal(
-        0, 0.12, (films, len(GENRES))
-    )
+    traits = np.repeat(np.eye(len(GENRES)), films // len(GENRES), axis=0) + rng.normal(0, 0.12, (films, len(GENRES)))
     liking = rng.normal(0, 0.85, (users, len(GENRES))) @ traits.T
 
     # The top few of a score plus Gumbel noise are a weighted draw without replacement.
@@ -43,12 +41,6 @@ def cinema(users: int = 1500, seed: int = 0) -> Cinema:
     watched = np.clip(rng.lognormal(4.3, 0.6, users), 20, films)
     user, place = np.nonzero(np.arange(films) < watched[:, None])
     film = order[user, place]
-    stars = (
-        2.9
-        + rng.normal(0, 0.3, users)[user]
-        + quality[film]
-        + liking[user, film]
-        + rng.normal(0, 0.45, len(user))
-    )
+    stars = 2.9 + rng.normal(0, 0.3, users)[user] + quality[film] + liking[user, film] + rng.normal(0, 0.45, len(user))
     ratings = pl.DataFrame({"user": user + 1, "item": titles[film], "rating": stars.round().clip(1, 5)})
     return Cinema(ratings.with_columns(user=pl.format("viewer-{}", "user")), genres)

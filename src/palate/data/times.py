@@ -35,13 +35,9 @@ def parse_times(values: pl.Series, time_format: str | None) -> pl.Series:
         return values.cast(UTC_TIME)
     if time_format and time_format not in TIME_FORMATS:
         try:
-            return values.cast(pl.String).str.to_datetime(
-                time_format, strict=False, time_unit="us", time_zone="UTC"
-            )
+            return values.cast(pl.String).str.to_datetime(time_format, strict=False, time_unit="us", time_zone="UTC")
         except pl.exceptions.PolarsError as error:
-            raise DataError(
-                f"--time-format {brief(time_format)} is not a pattern that gives a time."
-            ) from error
+            raise DataError(f"--time-format {brief(time_format)} is not a pattern that gives a time.") from error
     numbers = values.cast(pl.Float64, strict=False)
     micros = _from_numbers(numbers, time_format)
     if numbers.null_count() > values.null_count():
@@ -64,11 +60,7 @@ def _from_numbers(numbers: pl.Series, time_format: str | None) -> pl.Series:
             )
         for digits, pattern in (8, "%Y%m%d"), (14, "%Y%m%d%H%M%S"):
             if len(given) and given.is_between(19 * 10 ** (digits - 2), 21 * 10 ** (digits - 2)).all():
-                compact = (
-                    numbers.cast(pl.Int64)
-                    .cast(pl.String)
-                    .str.to_datetime(pattern, strict=False, time_unit="us")
-                )
+                compact = numbers.cast(pl.Int64).cast(pl.String).str.to_datetime(pattern, strict=False, time_unit="us")
                 if compact.null_count() - numbers.null_count() <= len(given) // 10:
                     return compact.cast(pl.Int64)
         # Seconds reach 1e11 in the year 5138, and milliseconds passed it in 1973.
@@ -78,9 +70,7 @@ def _from_numbers(numbers: pl.Series, time_format: str | None) -> pl.Series:
         ).otherwise(1e-3)
     if time_format == "excel":
         micros = (micros / 1e3).round() * 1e3  # a fraction of a day is only that exact
-    return frame.select(
-        pl.when(micros.is_between(_EARLIEST, _LATEST)).then(micros.round()).cast(pl.Int64)
-    ).to_series()
+    return frame.select(pl.when(micros.is_between(_EARLIEST, _LATEST)).then(micros.round()).cast(pl.Int64)).to_series()
 
 
 def _from_text(texts: pl.Series, time_format: str | None) -> pl.Series:
@@ -97,17 +87,14 @@ def _from_text(texts: pl.Series, time_format: str | None) -> pl.Series:
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
     micros = (((day * 24 + hour) * 60 + part("minute") - offset) * 60 + part("second")) * 1_000_000 + fraction
     valid = (part("hour") < 24) & micros.is_between(_EARLIEST, _LATEST)
-    return texts.replace_strict(
-        distinct, stamps.select(pl.when(valid).then(micros)).to_series(), default=None
-    )
+    return texts.replace_strict(distinct, stamps.select(pl.when(valid).then(micros)).to_series(), default=None)
 
 
 def _days(dates: pl.Series, time_format: str | None) -> pl.Series:
     """Days since 1970 for dates of three parts. Day-first or month-first is settled for all of them at once."""
     parts = dates.str.to_lowercase().str.extract_groups(_DATE).struct.unnest()
     a, b, c = (
-        pl.col(name).replace({k: str(v) for k, v in _MONTHS.items()}).cast(pl.Int32, strict=False)
-        for name in "abc"
+        pl.col(name).replace({k: str(v) for k, v in _MONTHS.items()}).cast(pl.Int32, strict=False) for name in "abc"
     )
     year_first, worded = pl.col("a").str.contains("^[0-9]{4}$"), pl.col("a", "b").str.contains("[a-z]")
     open_order = ~year_first & ~pl.any_horizontal(worded) & c.is_not_null()
@@ -132,11 +119,7 @@ def _days(dates: pl.Series, time_format: str | None) -> pl.Series:
     month_first = pl.col("a").str.contains("[a-z]") | (open_order & (not day_first))
     short_year = pl.col("c").str.len_chars() <= 2
     year = (
-        pl.when(year_first)
-        .then(a)
-        .when(short_year)
-        .then(c + pl.when(c < 69).then(2000).otherwise(1900))
-        .otherwise(c)
+        pl.when(year_first).then(a).when(short_year).then(c + pl.when(c < 69).then(2000).otherwise(1900)).otherwise(c)
     )
     month = pl.when(month_first).then(a).otherwise(b)
     day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)

@@ -21,11 +21,7 @@ def parse_ids(values: pl.Series) -> pl.Series:
         return values.cast(pl.String)
     value = pl.first().fill_nan(None)
     exact = (value == value.round()) & (value.abs() <= 2 ** (24 if values.dtype == pl.Float32 else 53))
-    return (
-        values.to_frame()
-        .select(pl.when(exact).then(value.cast(pl.Int64, strict=False).cast(pl.String)))
-        .to_series()
-    )
+    return values.to_frame().select(pl.when(exact).then(value.cast(pl.Int64, strict=False).cast(pl.String))).to_series()
 
 
 def parse_numbers(values: pl.Series, decimal: str | None) -> pl.Series:
@@ -53,3 +49,13 @@ def _decimal_mark(values: pl.Series) -> str:
             "Name the decimal mark with --decimal , or --decimal ."
         )
     return ","
+
+
+def one_spelling(ids: pl.Series) -> pl.Series:
+    """Ids as typed, except that two which look the same are one: they differ only in how an accent is encoded,
+    or in a no-break space."""
+    usual = pl.col("typed").str.normalize("NFC").str.replace_all("\N{NO-BREAK SPACE}", " ")
+    twins = (
+        ids.unique().drop_nulls().to_frame("typed").with_columns(usual=usual).filter(pl.col("usual").is_duplicated())
+    )
+    return ids.replace(twins["typed"], twins["usual"]) if len(twins) else ids

@@ -11,9 +11,7 @@ from palate.store.log import Log
 from palate.store.records import CLICKED, EVENT_COLUMNS, Block, Entry, Event, Feedback, Fit, Record
 
 BLOCK_ROWS = 250_000
-_BULK_SHARE = (
-    0.1  # a smaller import is learned event by event, which costs less than a fit to the whole store
-)
+_BULK_SHARE = 0.1  # a smaller import is learned event by event, which costs less than a fit to the whole store
 
 
 def new_events(events: pl.DataFrame, log: Log, now: int) -> pl.DataFrame:
@@ -35,7 +33,7 @@ def new_events(events: pl.DataFrame, log: Log, now: int) -> pl.DataFrame:
 def import_records(events: pl.DataFrame, stored: int, first: int, seed: int) -> list[Record]:
     """The records of an import into a store of `stored` events, starting at the offset `first`."""
     bulk = len(events) > _BULK_SHARE * stored
-    return [Block(bulk, rows) for rows in events.iter_slices(BLOCK_ROWS)] + [Fit(first, seed)] * bulk
+    return [*(Block(bulk, rows) for rows in events.iter_slices(BLOCK_ROWS)), *[Fit(first, seed)] * bulk]
 
 
 def all_actions(entries: Iterable[Entry]) -> pl.DataFrame:
@@ -46,9 +44,7 @@ def all_actions(entries: Iterable[Entry]) -> pl.DataFrame:
             frames += [entry.record.events for entry in group]  # type: ignore[union-attr]
         else:
             rows = [row for entry in group for row in _rows(entry)]
-            frames.append(
-                pl.DataFrame(rows, {**EVENT_COLUMNS, "time": pl.Int64}, orient="row").cast(EVENT_COLUMNS)
-            )
+            frames.append(pl.DataFrame(rows, {**EVENT_COLUMNS, "time": pl.Int64}, orient="row").cast(EVENT_COLUMNS))
     return pl.concat(frames).filter(pl.col("id").is_null() | pl.col("id").is_last_distinct())
 
 

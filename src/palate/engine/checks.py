@@ -2,7 +2,6 @@
 
 import datetime
 import decimal
-import numbers
 from typing import Any
 
 import polars as pl
@@ -12,7 +11,7 @@ from palate.data.times import parse_times
 from palate.engine.history import REPEATS
 from palate.errors import DataError, SettingError, brief, unknown
 from palate.policies.registry import POLICIES, as_policy
-from palate.settings import MAX_SEED, number, whole
+from palate.settings import MAX_SEED, number, whole, within
 
 MAX_K = 1000
 MAX_FILTER = 1_000_000  # items among `candidates`, and among `exclude`
@@ -24,22 +23,16 @@ def check_settings(policy: Any, seed: Any, scale: Any, repeats: Any, rest: Any) 
     if policy is not None:
         policy = as_policy(policy)
         if policy.hindsight or type(policy) is not POLICIES.get(policy.name):
-            raise SettingError(
-                f"{policy.name} runs only in simulations. A store can use 'bayes-mf', the default."
-            )
+            raise SettingError(f"{policy.name} runs only in simulations. A store can use 'bayes-mf', the default.")
         given["policy"] = policy.spec
     if seed is not None:
         given["seed"] = whole("seed", seed, 0, MAX_SEED)
     if scale is not None:
         ends = (
-            [number("scale", end, -MAX_RATING, MAX_RATING) for end in scale]
-            if isinstance(scale, list | tuple)
-            else []
+            [number("scale", end, -MAX_RATING, MAX_RATING) for end in scale] if isinstance(scale, list | tuple) else []
         )
         if len(ends) != 2 or ends[0] >= ends[1]:
-            raise SettingError(
-                f"scale must be the lowest and the highest rating, such as (1, 5), not {brief(scale)}."
-            )
+            raise SettingError(f"scale must be the lowest and the highest rating, such as (1, 5), not {brief(scale)}.")
         given["scale"] = ends
     if repeats is not None:
         if repeats not in REPEATS:
@@ -54,11 +47,7 @@ def check_amount(what: str, value: Any, limit: float = MAX_RATING) -> float:
     """A rating or a count as a float."""
     if isinstance(value, decimal.Decimal) and value.is_finite():
         value = float(value)
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, float | int | numbers.Real)
-        or not -limit <= value <= limit
-    ):  # type: ignore[operator]
+    if not within(value, -limit, limit):
         raise DataError(f"A {what} must be a number within ±{limit:,.0f}, not {brief(value)}.")
     return float(value)
 
@@ -74,12 +63,11 @@ def check_scale(scale: list[float] | None, *ratings: Any) -> None:
 
 def check_time(value: Any) -> int:
     """A datetime, ISO 8601 text or epoch time, in microseconds."""
+    if within(value, -6e10, 1e11):
+        return round(float(value) * 1_000_000)
     text = value.isoformat() if isinstance(value, datetime.date) else str(value).strip()
     try:
-        micros = parse_times(
-            pl.Series([text]),
-            "seconds" if text.replace(".", "", 1).isdigit() and float(text) < 1e11 else None,
-        ).to_physical()[0]
+        micros = parse_times(pl.Series([text]), None).to_physical()[0]
     except (DataError, UnicodeError):
         micros = None
     if micros is None:

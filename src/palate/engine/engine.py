@@ -106,9 +106,7 @@ class Engine:
                 offset, who, request["k"], request.get("candidates"), request.get("exclude", [])
             )
             shown = Shown(who, token, state.settings.policy, *listing, request)  # type: ignore[arg-type,call-arg]
-            return [shown], Slate(
-                f"{offset}-{token}", shown.items.copy(), shown.scores.copy(), bool(personalised)
-            )
+            return [shown], Slate(f"{offset}-{token}", shown.items.copy(), shown.scores.copy(), bool(personalised))
 
         return self._commit(show)
 
@@ -125,14 +123,9 @@ class Engine:
         the first `seen`.
         """
         if not isinstance(ratings, Mapping | None):
-            raise DataError(
-                f"ratings must map items to numbers, such as {{'film-17': 4}}, not {brief(ratings)}."
-            )
+            raise DataError(f"ratings must map items to numbers, such as {{'film-17': 4}}, not {brief(ratings)}.")
         clicks = [] if clicked is None else as_ids("clicked", clicked, MAX_FILTER)
-        stars = {
-            as_id("rated item", item): check_amount("rating", rating)
-            for item, rating in (ratings or {}).items()
-        }
+        stars = {as_id("rated item", item): check_amount("rating", rating) for item, rating in (ratings or {}).items()}
         visible = None if seen is None else whole("seen", seen, 0, MAX_K)
         number, _, token = slate.partition("-") if isinstance(slate, str) else ("", "", "")
         offset = int(number) if number.isdecimal() and len(number) < 19 else 0
@@ -170,10 +163,11 @@ class Engine:
         `kind` defaults to "rating" with a rating, and else to "click". `time` is a datetime, ISO 8601 text or
         epoch seconds, and defaults to now.
         """
+        kind = ("click" if rating is None else "rating") if kind is None else as_id("kind", kind).lower()
         event = Event(
             user=as_id("user", user),
             item=as_id("item", item),
-            kind=("click" if rating is None else "rating") if kind is None else as_id("kind", kind).lower(),
+            kind=kind,
             rating=None if rating is None and kind != "rating" else check_amount("rating", rating),
             quantity=None if count is None else check_amount("count", count, MAX_COUNT),
             time=0 if time is None else check_time(time),
@@ -231,13 +225,9 @@ class Engine:
             self._replica.current()  # most catching up happens here, where it holds up no other process
             with self._log.writing():
                 state = self._replica.current()
-                now = max(
-                    clock.time_ns() // 1000, state.time
-                )  # which rating is the latest must survive a clock change
+                now = max(clock.time_ns() // 1000, state.time)  # which rating is the latest must survive a clock change
                 records, answer = decide(state, now)
-                entries = [
-                    Entry(offset, now, record) for offset, record in enumerate(records, state.offset + 1)
-                ]
+                entries = [Entry(offset, now, record) for offset, record in enumerate(records, state.offset + 1)]
                 for entry in entries:
                     self._log.append(entry)
             for entry in entries:

@@ -19,7 +19,7 @@ def merge(
     """
     items = slate.items
     outcomes = list(earlier.outcomes) if earlier else [UNSEEN] * len(items)
-    stars = list(earlier.ratings) if earlier else [None] * len(items)
+    stars: list[float | None] = list(earlier.ratings) if earlier else [None] * len(items)
     for item in *clicked, *ratings:
         if item not in items:
             raise DataError(

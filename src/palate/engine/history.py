@@ -54,9 +54,7 @@ def new_history(users: int, items: int, pairs: int, repeats: str, rest: int) -> 
 
 
 def new_work(items: int, pool: int) -> HistoryWork:
-    return HistoryWork(
-        np.zeros(items, np.uint32), np.zeros(pool, np.uint32), np.zeros(pool, np.uint32), np.zeros(pool)
-    )
+    return HistoryWork(np.zeros(items, np.uint32), np.zeros(pool, np.uint32), np.zeros(pool, np.uint32), np.zeros(pool))
 
 
 @kernel
@@ -112,9 +110,7 @@ def _wait(history: History, user: int, pair: int) -> int:
 
 
 @kernel
-def eligible(
-    history: History, work: HistoryWork, user: int, pool: Ints, excluded: Ints, k: int, rng: Ints
-) -> int:
+def eligible(history: History, work: HistoryWork, user: int, pool: Ints, excluded: Ints, k: int, rng: Ints) -> int:
     """Write to `work` the items of `pool` that may be shown, with their positions in it, and return how many.
 
     Resting items are called back only to fill a list of `k`, those with the least rest left first.

@@ -4,7 +4,6 @@ import functools
 import hashlib
 from pathlib import Path
 
-import palate
 from palate.data.ids import Index
 from palate.engine.state import State
 from palate.kernels.arrays import restore
@@ -19,7 +18,7 @@ _SNAPSHOT_SHARE = 0.01  # replaying that share of the events costs about as much
 @functools.cache
 def _code() -> str:
     """A digest of the code that turns a log into state. Any other code's snapshot is discarded."""
-    digest, package = hashlib.sha256(), Path(palate.__file__).parent
+    digest, package = hashlib.sha256(), Path(__file__).parents[1]
     for folder in "kernels", "policies", "engine":
         for source in sorted((package / folder).rglob("*.py")):
             digest.update(source.read_bytes())
@@ -31,9 +30,7 @@ class Replica:
 
     def __init__(self, log: Log, folder: Path | None) -> None:
         self._log, self._folder = log, folder
-        self._state: State | None = (
-            None  # None while it is being changed, so an interrupt leaves no half state
-        )
+        self._state: State | None = None  # None while it is being changed, so an interrupt leaves no half state
         self._anchor = 0, 0  # the offset and time of the last entry that changed the state
         self._unsaved = 0.0
 

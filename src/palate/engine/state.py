@@ -41,7 +41,7 @@ class State:
         self.history = new_history(users, items, pairs, self.settings.repeats, self.settings.rest)
         self.learner = Learner(self.policy, Task(users, items, pairs, self.settings.seed))
         self._history, self._work = pin(self.history), pin(self.history.work)
-        self._catalogue = np.arange(items, dtype=np.uint32)
+        self._catalogue: Array = np.arange(items, dtype=np.uint32)
 
     def arrays(self) -> dict[str, Array]:
         return learned_arrays(self.history, "history.") | learned_arrays(self.learner.state, "policy.")
@@ -141,9 +141,7 @@ class State:
                 work = pin(new_work(len(self._catalogue), len(pool)))
         chosen, figures = np.empty(k, np.uint32), np.empty((2, k))
         rng = stream(self.settings.seed, offset)
-        n = make_list(
-            self._history, work, self.learner.handle, self.scale, row, pool, excluded, rng, chosen, figures
-        )
+        n = make_list(self._history, work, self.learner.handle, self.scale, row, pool, excluded, rng, chosen, figures)
         scores, chances = figures[:, :n].tolist()
         return Listing(
             items=[ids[position] for position in chosen[:n].tolist()],

@@ -10,6 +10,8 @@ Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 
+int64: Any = np.int64  # in a kernel, makes a stored row number or a literal the one integer type that callees take
+
 
 def learned_arrays(state: Any, prefix: str = "") -> dict[str, Array]:
     """Each array of a state, once, by its dotted path. A field named `work` is scratch space, and is left out."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import LANES, load, padded, store, vectors
 from palate.kernels.rows import Rows, active_rows
@@ -112,10 +112,10 @@ def save_up(side: Beliefs, cells: int) -> None:
 @kernel
 def next_turn(side: Beliefs, rows: Rows) -> int:
     """The next row in rotation, if the work saved up pays for rebuilding it. Else −1."""
-    row = np.int64(rows.active[side.counters[1]])
+    row = int64(rows.active[side.counters[1]])
     cost = rows.length[row] + 2 * side.mean.shape[1]
     if side.counters[2] < cost:
         return -1
     side.counters[1] = (side.counters[1] + 1) % active_rows(rows)
     side.counters[2] -= cost
-    return row  # type: ignore[return-value]
+    return row

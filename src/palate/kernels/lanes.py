@@ -52,9 +52,7 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind = signature.args[0]
     assert kind == types.float32[:, ::1], kind
     matrix = context.make_array(kind)(context, builder, args[0])
-    first = cgutils.get_item_pointer(
-        context, builder, kind, matrix, args[1:3], boundscheck=context.enable_boundscheck
-    )
+    first = cgutils.get_item_pointer(context, builder, kind, matrix, args[1:3], boundscheck=context.enable_boundscheck)
     return builder.bitcast(first, _VECTOR.as_pointer())
 
 

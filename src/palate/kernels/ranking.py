@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.draws import scramble, uniform, word
 from palate.kernels.jit import inline, kernel
 
@@ -38,17 +38,17 @@ def top(scores: Floats, salt: np.uint64, chosen: Ints) -> None:
     for at in range(k):
         chosen[at] = at
     for at in range(k // 2 - 1, -1, -1):
-        _sink(scores, salt, chosen, np.int64(at))
+        _sink(scores, salt, chosen, int64(at))
     bar = scores[chosen[0]]
     for at in range(k, len(scores)):
         if scores[np.uint32(at)] >= bar and _worse(scores, salt, chosen[0], at):
             chosen[0] = at
             if k > 1:
-                _sink(scores, salt, chosen, np.int64(0))
+                _sink(scores, salt, chosen, int64(0))
             bar = scores[chosen[0]]
     for last in range(k - 1, 0, -1):
         chosen[0], chosen[last] = chosen[last], chosen[0]
-        _sink(scores, salt, chosen[:last], np.int64(0))
+        _sink(scores, salt, chosen[:last], int64(0))
 
 
 @kernel

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.jit import inline, kernel
 
 
@@ -52,7 +52,7 @@ def find(rows: Rows, row: int, other: int) -> int:
     at = np.uint32(0)
     for slot in range(len(others)):  # no early exit, so that it vectorises
         at = max(at, np.uint32(slot + 1) if others[slot] == np.uint32(other) else np.uint32(0))
-    return np.int64(rows.pair[start + at - 1]) if at else -1  # type: ignore[return-value]
+    return int64(rows.pair[start + at - 1]) if at else -1
 
 
 @kernel
@@ -95,17 +95,17 @@ class Ratings(NamedTuple):
     by_user: Rows
     by_item: Rows
     mean: Floats  # of each pair
-    count: Ints
+    times: Ints  # that each pair was rated
 
 
 def new_ratings(users: int, items: int, pairs: int) -> Ratings:
-    mean, count = np.zeros(pairs, np.float32), np.zeros(pairs, np.uint32)
-    return Ratings(new_rows(users, pairs), new_rows(items, pairs), mean, count)
+    mean, times = np.zeros(pairs, np.float32), np.zeros(pairs, np.uint32)
+    return Ratings(new_rows(users, pairs), new_rows(items, pairs), mean, times)
 
 
 @kernel
 def pair_of(ratings: Ratings, user: int, item: int) -> int:
-    """The number of a pair, which is added with a count of 0 if it is new."""
+    """The number of a pair, which is added unrated if it is new."""
     pair = find(ratings.by_user, user, item)
     if pair < 0:
         append(ratings.by_user, user, item)
@@ -116,6 +116,6 @@ def pair_of(ratings: Ratings, user: int, item: int) -> int:
 @inline
 def rate(ratings: Ratings, pair: int, rating: float, revises: bool) -> None:
     """A revised opinion takes the place of the pair's rating. Any other repeat is averaged with it."""
-    ratings.count[pair] = 1 if revises else ratings.count[pair] + 1
+    ratings.times[pair] = 1 if revises else ratings.times[pair] + 1
     before = float(ratings.mean[pair])
-    ratings.mean[pair] = before + (rating - before) / ratings.count[pair]
+    ratings.mean[pair] = before + (rating - before) / ratings.times[pair]

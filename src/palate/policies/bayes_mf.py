@@ -4,7 +4,7 @@
 
 It is written as one product, P_u · Q_i, with P = (bias, 1, factors) and Q = (1, bias, factors). Each
 rating re-solves its user's and its item's Gaussian posterior, and pays for revisiting other rows in rotation.
-Those visits also set the priors of the biases, by online empirical Bayes. The variances of residual and noise
+Those visits also set the priors, by online empirical Bayes. The variances of residual and noise
 come from prediction errors and from repeats, so no setting depends on the data set or its scale.
 
     score = P_u · Q_i + exploration × the posterior deviation of the item's bias
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.beliefs import (
     Beliefs,
     Workspace,
@@ -48,17 +48,18 @@ from palate.policies.base import Policy, Task
 from palate.settings import setting
 
 IMPORT_SWEEPS = 20
-TIGHTENING = (
-    0.15  # each factor's prior precision exceeds the last's, so that scarce data goes to the first few
-)
+TIGHTENING = 0.15  # each factor's prior precision exceeds the last's, so that scarce data goes to the first few
 PRIOR_ROWS = 200  # how many rows the first guess at a prior is worth
 UNRATED_OPTIMISM = 1.8  # times the usual, for an item with no rating yet
 REPEAT_OPTIMISM = 0.25  # times the usual, where users come back to the same items
 HOPE, EASING = 2.5, 0.5  # a pair's optimism, and the width over which that fades at the top, in deviations
+LEADING = 4  # the factors whose size may loosen the prior of all
+MEAN_FIELD = 1.15  # variational Bayes underrates the size of factors, and would never loosen it
 SEEDS = 256  # rows of small random prior means, which keep the items' factors from all being 0
 
-# Running means over one side's rows, of: bias, (bias − its prior mean)², cohort, cohort², cohort × bias.
-BIAS, SPREAD, COHORT, COHORT2, CROSS = range(5)
+# Running means over one side's rows, of: bias, (bias − its prior mean)², cohort, cohort², cohort × bias,
+# and the square of the leading factors.
+BIAS, SPREAD, COHORT, COHORT2, CROSS, TASTE = range(6)
 # Of the ratings: the variance of a first one about its prediction, and the sum and count for that of repeats.
 ERROR, SCATTER, REPEATS = range(3)
 
@@ -109,7 +110,7 @@ def solve_row(state: BayesMFState, side: Side, row: int) -> None:
     """Solve the equations in the workspace, under the current prior."""
     prior, error = state.work.solver.prior, state.variances[ERROR]
     copy_row(side.seeds, side.born[row] % SEEDS, prior, 1)
-    first = state.regularization * math.sqrt(error)
+    first = error / max(side.moments[TASTE], 1 / state.regularization)
     for a in range(2, state.k):
         prior[0, a] = first * (1 + TIGHTENING * (a - 2))
     prior[0, side.bias], prior[1, side.bias] = error / side.moments[SPREAD], prior_bias(side, side.born[row])
@@ -134,7 +135,11 @@ def revisit(state: BayesMFState, scale: Scale, side: Side, other: Side, row: int
     bias, x = side.beliefs.mean[row, side.bias], cohort(side.born[row])
     spread = (bias - prior_bias(side, side.born[row])) ** 2 + side.beliefs.variance[row, side.bias]
     step = 1 / (active_rows(side.rows) + PRIOR_ROWS)
-    for at, value in enumerate((np.float64(bias), max(spread, 0.01), x, x * x, x * bias)):
+    taste, leading = 0.0, min(LEADING, state.k - 2)
+    for a in range(leading):
+        square = side.beliefs.mean[row, 2 + a] ** 2 + side.beliefs.variance[row, 2 + a]
+        taste += square * (1 + TIGHTENING * a) * MEAN_FIELD / leading
+    for at, value in enumerate((np.float64(bias), max(spread, 0.01), x, x * x, x * bias, taste)):
         side.moments[at] += step * (value - side.moments[at])
 
 
@@ -191,7 +196,7 @@ def learn(state: BayesMFState, seen: Observation) -> None:
         if side.rows.length[row] == 0:
             welcome(side, row)
     pair = pair_of(ratings, seen.user, seen.item)
-    count, revises = ratings.count[pair], not math.isnan(seen.replaced)
+    count, revises = ratings.times[pair], not math.isnan(seen.replaced)
     before = to_stars(seen.scale, ratings.mean[pair]) - 3 if count else 0.0
     rate(ratings, pair, seen.rating, revises)
     if seen.bulk:
@@ -217,7 +222,7 @@ def judge_rated(state: BayesMFState, scale: Scale, pair: int, predicted: float) 
     """
     noise = (state.variances[SCATTER] + 0.1) / (state.variances[REPEATS] + 1)
     residual = max(state.variances[ERROR] - noise, 0.1 * state.variances[ERROR])
-    gain = residual / (residual + noise / state.ratings.count[pair])
+    gain = residual / (residual + noise / state.ratings.times[pair])
     mean = predicted + gain * (to_stars(scale, state.ratings.mean[pair]) - 3 - predicted)
     variance = residual * (1 - gain)
     gap = 2 - mean - HOPE * math.sqrt(variance)
@@ -234,12 +239,8 @@ def score(state: BayesMFState, request: Request) -> float:
     if users.rows.length[request.user] == 0:
         P[0, 0], P[0, 1] = prior_bias(users, now), 1
     # Without repeats a known good item can wait its turn, so exploring costs little. With them it costs more.
-    optimism = state.exploration * (
-        REPEAT_OPTIMISM + (1 - REPEAT_OPTIMISM) / (1 + state.variances[REPEATS] / 10)
-    )
-    unrated = (
-        P[0, 0] + prior_bias(items, now) + UNRATED_OPTIMISM * optimism * math.sqrt(items.moments[SPREAD])
-    )
+    optimism = state.exploration * (REPEAT_OPTIMISM + (1 - REPEAT_OPTIMISM) / (1 + state.variances[REPEATS] / 10))
+    unrated = P[0, 0] + prior_bias(items, now) + UNRATED_OPTIMISM * optimism * math.sqrt(items.moments[SPREAD])
     middle, star = from_stars(request.scale, 3.0), (request.scale.high - request.scale.low) / 4
     mark(users.rows, request.user, marks)
     for n, item in enumerate(request.candidates):
@@ -259,7 +260,7 @@ def sweep(state: BayesMFState, scale: Scale) -> None:
     users, items = state.users, state.items
     for side, other in (users, items), (items, users):
         for row in side.rows.active[: active_rows(side.rows)]:
-            revisit(state, scale, side, other, np.int64(row))
+            revisit(state, scale, side, other, int64(row))
     squares = 0.0
     for user in users.rows.active[: active_rows(users.rows)]:
         for slot in range(*span(users.rows, user)):
@@ -277,7 +278,8 @@ def sweep(state: BayesMFState, scale: Scale) -> None:
 class BayesMF(Policy):
     """The default policy. It needs no setting for any data set or rating scale.
 
-    `regularization` is the first factor's prior precision. `exploration` is the optimism about an item, in
+    `regularization` is the first factor's prior precision, which strong tastes in the data loosen.
+    `exploration` is the optimism about an item, in
     deviations. `revisits` is how many older ratings on each side a new one pays for relearning.
     """
 
@@ -286,7 +288,7 @@ class BayesMF(Policy):
     learn = staticmethod(learn)
 
     factors: int = setting(14, 1, 254)
-    regularization: float = setting(4.0, 0.01, 1e6)
+    regularization: float = setting(5.0, 0.01, 1e6)
     exploration: float = setting(0.9, 0, 100)
     revisits: int = setting(60, 0, 10_000)
 
@@ -297,7 +299,7 @@ class BayesMF(Policy):
 
         def side(rows: Rows, n: int, bias: int, spread: float) -> Side:
             moments, born, doubt = (
-                np.array([0, spread, 0, 0, 0]),
+                np.array([0, spread, 0, 0, 0, 1 / self.regularization]),
                 np.zeros(n, np.uint32),
                 np.zeros(n, np.float32),
             )

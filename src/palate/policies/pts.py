@@ -1,10 +1,11 @@
 """Particle Thompson sampling for matrix factorization (Kawale, Bui, Kveton, Tran-Thanh and Chawla 2015).
 
-    r ~ N(U_u·V_i, noise), in stars, with independent N(0, prior) factors
+    r ~ N(U_u·V_i, noise), in stars, with independent Gaussian factors
 
 Each particle is a whole (U, V). To recommend, one particle draws the user's factors given its V. A rating
 weighs each particle by how well it predicted it, with the user's factors integrated out; then every particle
-redraws that user's and that item's factors. This is the paper's non-Bayesian version, with two savings:
+redraws that user's and that item's factors. This is the paper's non-Bayesian version, with a prior
+centred on 3 stars and two savings:
 particles are resampled only once half of them have died out, and an item is redrawn once its ratings have
 grown by the share `refresh`.
 """
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.contract import Observation, Request, Scale, from_stars, to_stars
 from palate.kernels.draws import normal, stream, uniform
 from palate.kernels.jit import kernel
@@ -36,6 +37,7 @@ from palate.kernels.squares import (
 from palate.policies.base import Policy, Task
 from palate.settings import setting
 
+LEVEL = math.sqrt(3)  # the first factor's prior mean; at 0 an unrated item would be expected to get 0 stars
 JOURNAL = 4096
 IMPORT_SWEEPS = 10
 
@@ -74,12 +76,12 @@ def posterior(state: PTSState, scale: Scale, rows: Rows, row: int, Y: Floats, pa
     work, (start, stop) = state.work, span(rows, row)
     for at, pair in enumerate(rows.pair[start:stop]):
         work.rows[at] = rows.other[start + at] * len(state.weight) + particle
-        work.weights[at] = state.ratings.count[pair] / state.noise
+        work.weights[at] = state.ratings.times[pair] / state.noise
         work.pulls[at] = work.weights[at] * to_stars(scale, state.ratings.mean[pair])
     clear(work.system)
     accumulate(work.system, Y, work.rows[: stop - start], work.weights, work.pulls)
     for a in range(state.factors):
-        add_prior(work.system, a, 1 / state.prior, 0.0)
+        add_prior(work.system, a, 1 / state.prior, LEVEL if a == 0 else 0.0)
 
 
 @kernel
@@ -98,23 +100,14 @@ def score(state: PTSState, request: Request) -> float:
         left -= state.weight[particle]
     posterior(state, request.scale, state.ratings.by_user, request.user, state.V, particle)
     sample(state.work.system, state.factors, user[0], request.rng)
-    if state.ratings.by_user.length[request.user] == 0:
-        face_the_crowd(state, user, particle)
-    unrated = math.sqrt(state.prior * dot(user, 0, user, 0))  # the deviation of U·V for a V from the prior
+    spread = math.sqrt(state.prior * dot(user, 0, user, 0))  # of U·V, for a V from the prior
     for n, item in enumerate(request.candidates):
-        known = state.rated[item] > 0
-        stars = dot(user, 0, state.V, item * particles + particle) if known else unrated * normal(request.rng)
+        if state.rated[item]:
+            stars = dot(user, 0, state.V, item * particles + particle)
+        else:
+            stars = LEVEL * user[0, 0] + spread * normal(request.rng)
         request.scores[n] = from_stars(request.scale, stars)
     return SAMPLED
-
-
-@kernel
-def face_the_crowd(state: PTSState, user: Floats, particle: int) -> None:
-    """A draw from the prior ranks the worst items first half of the time. Give a stranger instead the factors
-    of the user who rated last."""
-    if state.steps[0]:
-        last = state.journal[(state.steps[0] - 1) % JOURNAL, 0]
-        copy_row(state.U, last * len(state.weight) + particle, user, 0)
 
 
 @kernel
@@ -128,9 +121,7 @@ def reweigh(state: PTSState, seen: Observation) -> None:
         substitute(work.system, k, work.vectors[0])
         error = to_stars(seen.scale, seen.rating) - dot(work.vectors, 0, state.V, item)
         variance = state.noise + variance_along(work.system, k, state.V[item], work.vectors[1])
-        state.weight[particle] = (
-            math.log(state.weight[particle]) - (error**2 / variance + math.log(variance)) / 2
-        )
+        state.weight[particle] = math.log(state.weight[particle]) - (error**2 / variance + math.log(variance)) / 2
         highest = max(highest, state.weight[particle])
     for particle in range(particles):
         state.weight[particle] = math.exp(state.weight[particle] - highest)
@@ -165,9 +156,7 @@ def resample(state: PTSState) -> None:
     reached, placed = uniform(state.rng), 0
     for particle in range(particles):
         reached += particles * state.weight[particle]
-        offspring[particle] = (
-            particles if particle == particles - 1 else min(int(reached), particles)
-        ) - placed
+        offspring[particle] = (particles if particle == particles - 1 else min(int(reached), particles)) - placed
         placed += offspring[particle]
     target = 0
     for source in range(particles):
@@ -209,7 +198,7 @@ def sweep(state: PTSState, scale: Scale) -> None:
     by_user, by_item = state.ratings.by_user, state.ratings.by_item
     for rows, X, Y in (by_user, state.U, state.V), (by_item, state.V, state.U):
         for row in rows.active[: active_rows(rows)]:
-            redraw(state, scale, rows, np.int64(row), X, Y)
+            redraw(state, scale, rows, int64(row), X, Y)
     state.alike[:] = -1
 
 
@@ -226,7 +215,7 @@ class PTS(Policy):
     factors: int = setting(15, 1, 256)
     particles: int = setting(30, 1, 1000)
     noise: float = setting(0.5, 1e-2, 100)
-    prior: float = setting(1.0, 1e-3, 100)
+    prior: float = setting(0.07, 1e-3, 100)
     refresh: float = setting(0.02, 0, 1)
 
     def start(self, task: Task) -> PTSState:

@@ -6,9 +6,7 @@ from palate.policies.base import Policy
 from palate.settings import parse_spec
 
 POLICIES: dict[str, type[Policy]] = {
-    policy.name: policy
-    for policy in vars(policies).values()
-    if isinstance(policy, type) and issubclass(policy, Policy)
+    policy.name: policy for policy in vars(policies).values() if isinstance(policy, type) and issubclass(policy, Policy)
 }
 
 

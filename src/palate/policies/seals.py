@@ -121,9 +121,7 @@ class SeALS(Policy):
             V=vectors(task.items, self.factors),
             steps=np.zeros(1, np.int64),
             rng=stream(task.seed, "seals"),
-            work=SeALSWork(
-                new_system(self.factors), np.ones(longest, np.float32), np.zeros(longest, np.float32)
-            ),
+            work=SeALSWork(new_system(self.factors), np.ones(longest, np.float32), np.zeros(longest, np.float32)),
             factors=self.factors,
             regularization=self.regularization,
             alpha=self.alpha,

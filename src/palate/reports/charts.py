@@ -35,9 +35,7 @@ def curves(frame: pl.DataFrame, x: str, y: str, x_title: str, y_title: str, digi
             rows[x].to_list(),
             {"mode": "lines", "legendgroup": str(n), "name": _name(rows["policy"][0])},
         )
-        lines.append(
-            line | {"x": at, "y": rows[y].to_list(), "line": style(n), "yhoverformat": f",.{digits}f"}
-        )
+        lines.append(line | {"x": at, "y": rows[y].to_list(), "line": style(n), "yhoverformat": f",.{digits}f"})
         if rows[f"{y}_low"].null_count() == 0:
             outline = {
                 "x": at + at[::-1],

@@ -10,12 +10,10 @@ _HEADINGS = {"policy": "Policy", "regret": "Regret", "mean_reward": "Mean reward
 def text_table(table: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
     """The headings and the rows. A figure with an interval reads `mean ± half`."""
     label, *figures = (name for name in _HEADINGS if name in table)
-    digits = {
-        name: 0 if table[name].abs().max() >= 1000 else 2 if name == "seconds" else 3 for name in figures
-    }  # type: ignore[operator]
+    largest = table.select(pl.col(figures).abs().max()).row(0, named=True)
+    digits = {name: 0 if largest[name] >= 1000 else 2 if name == "seconds" else 3 for name in figures}
     rows = [
-        [row[label], *(_figure(row, name, digits[name]) for name in figures)]
-        for row in table.iter_rows(named=True)
+        [row[label], *(_figure(row, name, digits[name]) for name in figures)] for row in table.iter_rows(named=True)
     ]
     return [_HEADINGS[name] for name in (label, *figures)], rows
 

@@ -57,6 +57,4 @@ def summarise(traces: dict[str, list[Trace]], checkpoints: Ints, setup: dict[str
             | mean_with_interval("mean_reward", reward / np.diff(checkpoints, prepend=0))
         )
         curves.append(pl.DataFrame(curve))
-    return Simulation(
-        pl.DataFrame(table).fill_nan(None), pl.concat(curves).fill_nan(None), pl.concat(runs), setup
-    )
+    return Simulation(pl.DataFrame(table).fill_nan(None), pl.concat(curves).fill_nan(None), pl.concat(runs), setup)

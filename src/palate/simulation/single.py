@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from palate.data.matrix import Matrix
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.contract import Handle, Observation, Request, Scale, call_learn, call_score, scale_between
 from palate.kernels.draws import stream
 from palate.kernels.jit import compile_for, kernel, pin
@@ -37,10 +37,8 @@ def play(policy: Handle, pools: Pools, scale: Scale, users: Ints, noise: Floats)
         request = Request(user, items, pools.scores[:n], pools.rng, scale)
         choose(request.scores, call_score(policy.score, policy.state, request), pools.rng, pools.chosen)
         at = pools.chosen[0]
-        item, rating = np.int64(items[at]), ratings[at]
-        call_learn(
-            policy.learn, policy.state, Observation(user, item, rating + noise[step], math.nan, scale, False)
-        )
+        item, rating = int64(items[at]), ratings[at]
+        call_learn(policy.learn, policy.state, Observation(user, item, rating + noise[step], math.nan, scale, False))
         reward += rating
         regret += pools.best[user] - rating
         if pools.used_up:
@@ -94,6 +92,7 @@ class SingleItemWorld:
 
     def advance(self, policy: Handle, steps: int) -> tuple[float, float]:
         """Play the next steps, and return their total reward and regret."""
+        users: Ints
         if self._queue is None:
             users = self._arrival_rng.integers(self._users, size=steps)
         else:

@@ -42,9 +42,7 @@ class MemoryLog:
         return self._last
 
     def read(self, after: int, upto: int) -> Iterator[Entry]:
-        start, stop = (
-            bisect.bisect(self._entries, end, key=lambda entry: entry.offset) for end in (after, upto)
-        )
+        start, stop = (bisect.bisect(self._entries, end, key=lambda entry: entry.offset) for end in (after, upto))
         return iter(self._entries[start:stop])
 
     def settings(self) -> StoreSettings | None:

@@ -10,13 +10,13 @@ UNSEEN, SKIPPED, CLICKED = 0, 1, 2
 
 EVENT_COLUMNS = pl.Schema(
     {
-        "user": pl.String,
-        "item": pl.String,
-        "kind": pl.String,
-        "rating": pl.Float64,
-        "count": pl.Float64,
+        "user": pl.String(),
+        "item": pl.String(),
+        "kind": pl.String(),
+        "rating": pl.Float64(),
+        "count": pl.Float64(),
         "time": pl.Datetime("us", "UTC"),
-        "id": pl.String,
+        "id": pl.String(),
     }
 )
 

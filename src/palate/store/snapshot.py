@@ -26,13 +26,9 @@ def save(folder: Path, facts: dict[str, Any], arrays: dict[str, Array]) -> None:
                 draft.unlink()
     try:
         with replacing(folder / FILE_NAME) as file:
-            np.savez(
-                file, allow_pickle=False, facts=np.frombuffer(json.dumps(facts).encode(), np.uint8), **arrays
-            )
+            np.savez(file, allow_pickle=False, facts=np.frombuffer(json.dumps(facts).encode(), np.uint8), **arrays)
     except DataError as error:
-        warnings.warn(
-            f"{error} Nothing is lost, but the next start will be slower.", PalateWarning, stacklevel=2
-        )
+        warnings.warn(f"{error} Nothing is lost, but the next start will be slower.", PalateWarning, stacklevel=2)
 
 
 def load(folder: Path) -> tuple[dict[str, Any], dict[str, Array]] | None:
@@ -48,9 +44,7 @@ def load(folder: Path) -> tuple[dict[str, Any], dict[str, Array]] | None:
                 return json.loads(arrays.pop("facts").tobytes()), arrays
     except Exception:  # damage can surface as nearly any error, and the cure is always the same
         pass
-    warnings.warn(
-        f"{path} is damaged, so the store is being rebuilt from its log.", PalateWarning, stacklevel=2
-    )
+    warnings.warn(f"{path} is damaged, so the store is being rebuilt from its log.", PalateWarning, stacklevel=2)
     with contextlib.suppress(OSError):
         path.unlink()
     return None

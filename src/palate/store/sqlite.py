@@ -53,9 +53,7 @@ class SQLiteLog:
         self._path = folder / FILE_NAME
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(
-                self._path, WAIT_SECONDS, isolation_level=None, check_same_thread=False
-            )
+            self._db = sqlite3.connect(self._path, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(
                 f"Cannot open a store at {folder}: {error}. A store is a folder that you can write to."
@@ -74,10 +72,7 @@ class SQLiteLog:
                 self._all("PRAGMA journal_mode = WAL")
                 break
             except StoreError as error:
-                if (
-                    not tries_left
-                    or getattr(error.__cause__, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY
-                ):
+                if not tries_left or getattr(error.__cause__, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
                     raise
                 time.sleep(0.01)
         self._all("PRAGMA synchronous = FULL")
@@ -121,9 +116,7 @@ class SQLiteLog:
             f"SELECT seq, time, kind, body, events FROM log WHERE {condition}", *values
         ):
             try:
-                fields = json.loads(body) | (
-                    {"events": pl.read_parquet(io.BytesIO(events))} if events else {}
-                )
+                fields = json.loads(body) | ({"events": pl.read_parquet(io.BytesIO(events))} if events else {})
                 record = KINDS[kind](**fields)
             except (KeyError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
                 raise StoreError(
@@ -158,9 +151,7 @@ class SQLiteLog:
             events.getvalue() or None,
         )
         if ids := event_ids(record):
-            self._all(
-                "INSERT INTO event_ids SELECT value, ? FROM json_each(?)", entry.offset, json.dumps(ids)
-            )
+            self._all("INSERT INTO event_ids SELECT value, ? FROM json_each(?)", entry.offset, json.dumps(ids))
 
     def last(self) -> int:
         return self._all("SELECT coalesce(max(seq), 0) FROM log")[0][0]
@@ -182,9 +173,7 @@ class SQLiteLog:
         return False  # every slate is kept
 
     def known(self, ids: list[str]) -> set[str]:
-        found = self._rows(
-            "SELECT id FROM event_ids WHERE id IN (SELECT value FROM json_each(?))", json.dumps(ids)
-        )
+        found = self._rows("SELECT id FROM event_ids WHERE id IN (SELECT value FROM json_each(?))", json.dumps(ids))
         return {id for (id,) in found}
 
     def close(self) -> None:

@@ -1,0 +1,39 @@
+"""The data sets, and tables ready to paste into the docs."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+import polars as pl
+
+import palate
+
+FILES = {"ML-1M": "ml-1m/ratings.tsv", "ML-100K": "ml-100k/u.data", "Jester": "jester/ratings.csv.gz"}
+
+
+def data_path(name: str) -> Path:
+    if not os.environ.get("PALATE_DATA"):
+        sys.exit("Set PALATE_DATA to the folder of data sets; docs/benchmarks.md lists them.")
+    return Path(os.environ["PALATE_DATA"]) / name
+
+
+@functools.cache
+def dataset(name: str) -> pl.DataFrame:
+    return palate.read(data_path(FILES[name]))
+
+
+def print_table(title: str, headings: list[str], rows: Iterable[Iterable[object]]) -> None:
+    print(f"\n### {title}\n\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
+    for row in rows:
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def run_parts(*parts: Callable[[], None]) -> None:
+    """Run the parts named on the command line, or all of them."""
+    by_name = {part.__name__: part for part in parts}
+    if unknown := set(sys.argv[1:]) - set(by_name):
+        sys.exit(f"Unknown part {unknown.pop()}. Choose from: {', '.join(by_name)}.")
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()

@@ -1,0 +1,85 @@
+"""Speed and memory, as ratios within one run: `python -m benchmarks.speed [PART...]`."""
+
+import subprocess
+import sys
+import time
+import tracemalloc
+
+import polars as pl
+from river import reco
+
+import palate
+from benchmarks.common import data_path, dataset, print_table, run_parts
+
+
+class RiverBiasedMF:
+    """river's online factorization, called as its documentation calls it."""
+
+    def __init__(self) -> None:
+        self.model = reco.BiasedMF(n_factors=15, seed=0)
+        self.seconds = 0.0
+
+    def __deepcopy__(self, memo: object) -> "RiverBiasedMF":
+        return self  # one run, whose timer is read afterwards
+
+    def recommend(self, user: str, candidates: list[str], k: int) -> list[str]:
+        began = time.perf_counter()
+        ranking = self.model.rank(user, candidates)
+        self.seconds += time.perf_counter() - began
+        return ranking[:k]
+
+    def learn(self, user: str, item: str, rating: float) -> None:
+        began = time.perf_counter()
+        self.model.learn_one(user, item, rating)
+        self.seconds += time.perf_counter() - began
+
+
+def steps() -> None:
+    """river is timed inside its own two calls alone, and Palate with the simulator's loop around it."""
+    peer = RiverBiasedMF()
+    palate.simulate(dataset("ML-1M"), peer, steps=30_000, runs=1)
+    rates = {"river `BiasedMF`": 30_000 / peer.seconds}
+    for policy in "bayes-mf", "seals":
+        result = palate.simulate(dataset("ML-1M"), policy, steps=10**6, runs=3, threads=1)
+        rates[f"`{policy}`"] = 10**6 / result.table["seconds"][0]
+    rows = [(name, f"{rate:,.0f}", f"{rate / rates['river `BiasedMF`']:.0f}") for name, rate in rates.items()]
+    print_table("Steps a second in `replay`", ["Policy", "Steps a second", "Times river"], rows)
+
+
+def memory() -> None:
+    """Copies of ML-1M side by side: ten times the events, users and items is 100 times the matrix."""
+    rows = []
+    for copies in 1, 10:
+        data = pl.concat(dataset("ML-1M").with_columns(pl.col("user", "item") + f"/{n}") for n in range(copies))
+        peaks = []
+        for policy in "bayes-mf", "seals:period=100000":
+            palate.simulate(data.head(100), policy, runs=1)  # compiled code is not counted
+            tracemalloc.start()
+            palate.simulate(data, policy, protocol="no-replay", runs=1)
+            peaks.append(f"{tracemalloc.get_traced_memory()[1] / 1e6:,.0f}")
+            tracemalloc.stop()
+        rows.append((f"{len(data):,}", f"{data['user'].n_unique():,} × {data['item'].n_unique():,}", *peaks))
+    headings = ["Ratings", "Users × items", "`bayes-mf`, MB", "`seals`, MB"]
+    print_table("Peak array memory of a `no-replay` run", headings, rows)
+
+
+def startup() -> None:
+    def seconds(*arguments: str) -> str:
+        times = []
+        for _ in range(4):
+            began = time.perf_counter()
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+            times.append(time.perf_counter() - began)
+        return f"{min(times):.2f}"
+
+    simulate = ["simulate", str(data_path("ml-100k/u.data")), "--policy", "bayes-mf", "--steps", "1000", "--runs", "1"]
+    rows = [
+        ("`palate --help`", seconds("-m", "palate", "--help")),
+        ("`palate simulate`, 1,000 steps on ML-100K", seconds("-m", "palate", *simulate)),
+        ("`from river import reco`", seconds("-c", "from river import reco")),
+    ]
+    print_table("Start-up, with a warm cache", ["Command", "Seconds"], rows)
+
+
+if __name__ == "__main__":
+    run_parts(steps, memory, startup)

@@ -1,0 +1,107 @@
+import json
+import re
+
+import pytest
+from polars.testing import assert_frame_equal
+
+import palate
+
+RATINGS = "user,item,rating,time\n7,a,5,1700000000\n7,b,1,1700000060\n8,a,4,1700000120\n8,[bold]c,2,1700000180.5\n"
+
+
+@pytest.fixture(autouse=True)
+def ratings(tmp_path):
+    (tmp_path / "ratings.csv").write_text(RATINGS)
+
+
+def document(done):
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_help_imports_nothing_heavy(python):
+    done = python("-X", "importtime", "-m", "palate", "--help")
+    assert "simulate" in done.stdout
+    assert "typer" in done.stderr
+    assert not re.search(r"\b(numba|polars|numpy|plotly)\b", done.stderr)
+
+
+def test_inspect(palate_cli):
+    assert document(palate_cli("inspect", "ratings.csv", "--json")) == {
+        "events": 4,
+        "users": 2,
+        "items": 3,
+        "mean_rating": 3,
+        "first_time": "2023-11-14T22:13:20Z",
+        "last_time": "2023-11-14T22:16:20.500Z",
+    }
+    bare = document(palate_cli("inspect", "ratings.csv", "--json", "--rating-column", "none", "--time-column", "none"))
+    assert (bare["mean_rating"], bare["first_time"]) == (None, None)
+
+
+def test_import_then_recommend(palate_cli):
+    assert "Imported 4 events" in palate_cli("import", "shop", "ratings.csv").stdout
+    answer = document(palate_cli("recommend", "shop", "--user", "9", "-k", "2", "--json"))
+    assert answer["items"][0]["item"] == "a"
+    assert (len(answer["items"]), answer["personalised"]) == (2, False)
+    assert "[bold]c" in palate_cli("recommend", "shop", "--user", "7").stdout
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz", "out.jsonl", "out.parquet"])
+def test_an_export_imports_into_an_equal_store(name, palate_cli, tmp_path):
+    with palate.Engine(tmp_path / "shop") as engine:
+        engine.import_events(tmp_path / "ratings.csv")
+        engine.record("=1+1", "'@home", kind="purchase", count=2, id="-1")
+        engine.record('say "hi", é', "007", -0.25)
+        slate = engine.recommend(k=2)
+        engine.feedback(slate.id, clicked=slate.items[:1])
+        engine.feedback(slate.id, ratings={slate.items[0]: 3})
+        events = engine.events()
+    assert document(palate_cli("export", "shop", "--out", name, "--json"))["events"] == 7
+    if name == "out.csv":
+        assert "\n'=1+1,''@home,purchase" in (tmp_path / name).read_text()
+    assert document(palate_cli("import", "copy", name, "--json"))["events"] == 7
+    with palate.Engine(tmp_path / "copy") as engine:
+        assert_frame_equal(engine.events(), events)
+
+
+def test_simulate(palate_cli, tmp_path):
+    arguments = "--protocol replay --policy oracle --policy seals:alpha=8000,period=1000 --steps 50 --runs 2 --json"
+    oracle, seals = document(palate_cli("simulate", "ratings.csv", *arguments.split(), "--report", "r.html"))
+    assert (oracle["policy"], oracle["steps"], oracle["regret"]) == ("oracle", 50, 0)
+    assert seals["policy"] == "seals:alpha=8000,period=1000"
+    assert seals["regret_low"] <= seals["regret"] <= seals["regret_high"]
+    assert seals["seconds"] > 0 < seals["mean_reward"] < oracle["mean_reward"]
+    assert (tmp_path / "r.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("inspect missing.csv", "missing.csv: No such file"),
+        ("inspect .", "Is a directory"),
+        ("import shop ratings.csv --item-column nothing", "no column 'nothing'"),
+        ("recommend shop --user 7", "no store at shop"),
+        ("export shop --out events.doc", "End it with .csv"),
+        ("simulate ratings.csv --policy sealz", "Did you mean seals"),
+        ("simulate ratings.csv --report nowhere/r.html", "folder that exists"),
+        ("simulate ratings.csv --report ratings.csv", "the file being read"),
+    ],
+)
+def test_a_users_error_is_a_short_message_and_status_2(command, message, palate_cli, tmp_path):
+    done = palate_cli(*command.split(), "--json")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert "Traceback" not in done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["ratings.csv"]
+
+
+def test_the_demo_shows_learning(palate_cli, tmp_path):
+    output = palate_cli("demo").stdout
+    regrets = [int(figure.replace(",", "")) for figure in re.findall(r"(\d+,\d+) ±", output)]
+    assert len(regrets) == 4
+    assert regrets == sorted(regrets)
+    ratings = [int(rating) for rating in re.findall(r"\d\.\d\d +(\d) *$", output, re.MULTILINE)]
+    assert len(ratings) == 15
+    assert sum(ratings[10:]) > sum(ratings[:5])
+    assert (tmp_path / "palate-demo.html").exists()

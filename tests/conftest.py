@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+# Kernels in this process check their bounds. Commands run by `palate_cli` are compiled as users get them.
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+
+import pytest
+from hypothesis import settings
+
+import palate
+from palate.data.synthetic import cinema
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("PALATE_DATA"):
+        pytest.skip("set PALATE_DATA to the folder of real data sets")
+    return Path(os.environ["PALATE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def ml_1m(real_data):
+    return palate.read(real_data / "ml-1m/ratings.tsv")
+
+
+@pytest.fixture(scope="session")
+def films():
+    return cinema(users=150).ratings
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Run Python in a scratch folder, and return the finished process."""
+
+    def run(*arguments, **variables):
+        environment = os.environ | {"NUMBA_BOUNDSCHECK": "0"} | variables
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600)
+
+    return run
+
+
+@pytest.fixture
+def palate_cli(python):
+    return lambda *arguments, **variables: python("-m", "palate", *arguments, **variables)

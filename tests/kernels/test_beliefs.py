@@ -1,0 +1,34 @@
+import numpy as np
+
+from palate.kernels import beliefs
+from palate.kernels.jit import pin
+
+
+def test_amending_a_long_row_gives_what_numpy_gives_for_all_its_cells():
+    rng, k = np.random.default_rng(0), 6
+    side, other = pin(beliefs.new_beliefs(1, 100, k)), pin(beliefs.new_beliefs(54, 100, k))
+    work = pin(beliefs.new_workspace(54, k))
+    other.mean[:, :k], other.variance[:, :k] = rng.normal(size=(54, k)), rng.random((54, k))
+    weights, targets = rng.random(54), rng.normal(size=54)
+    work.weights[:], work.pulls[:] = weights, weights * targets
+    beliefs.rebuild(side, 0, other, np.arange(50, dtype=np.uint32), work)
+    for cell in range(50, 54):
+        assert beliefs.can_amend(side, 0)
+        work.weights[0], work.pulls[0] = weights[cell], weights[cell] * targets[cell]
+        beliefs.amend(side, 0, other, cell, work)
+    work.prior[0], work.prior[1] = 2, 0.5
+    beliefs.settle(side, 0, k, 0.7, work)
+
+    Y = other.mean[:, :k]
+    A = Y.T @ (weights[:, None] * Y) + np.diag(weights @ other.variance[:, :k] + 2)
+    np.testing.assert_allclose(side.mean[0, :k], np.linalg.solve(A, Y.T @ (weights * targets) + 1), atol=1e-5)
+    np.testing.assert_allclose(side.variance[0, :k], 0.7 / A.diagonal(), rtol=1e-5)
+    beliefs.amend(side, 0, other, 0, work)
+    assert not beliefs.can_amend(side, 0), "a tenth of 50 cells has been added"
+
+
+def test_a_short_row_keeps_no_matrix():
+    side, other = pin(beliefs.new_beliefs(1, 100, 6)), pin(beliefs.new_beliefs(54, 100, 6))
+    beliefs.rebuild(side, 0, other, np.arange(31, dtype=np.uint32), pin(beliefs.new_workspace(54, 6)))
+    assert not beliefs.can_amend(side, 0)
+    assert side.counters[0] == 0

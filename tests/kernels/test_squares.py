@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from palate.kernels import squares
+from palate.kernels.draws import stream
+from palate.kernels.lanes import vectors
+
+
+def problem(k, n, seed):
+    """A system filled by the kernels, and the same A and b from numpy."""
+    rng = np.random.default_rng(seed)
+    y = vectors(50, k)
+    y[:, :k] = rng.normal(size=(50, k))
+    rows = rng.integers(50, size=n).astype(np.uint32)
+    weights, targets = rng.random(n, np.float32), rng.normal(size=n).astype(np.float32)
+    precision, mean = rng.uniform(1, 3, k), rng.normal(size=k)
+    system = squares.new_system(k)
+    squares.accumulate(system, y, rows, weights, weights * targets)
+    for a in range(k):
+        squares.add_prior(system, a, precision[a], mean[a])
+    Y = y[rows, :k].astype(float)
+    return (
+        system,
+        Y.T @ (weights[:, None] * Y) + np.diag(precision),
+        Y.T @ (weights * targets) + precision * mean,
+    )
+
+
+@given(st.integers(1, 70), st.integers(0, 200), st.integers(0, 99))
+def test_solve_agrees_with_numpy(k, n, seed):
+    system, A, b = problem(k, n, seed)
+    x = vectors(1, k)[0]
+    squares.solve(system, k, x)
+    np.testing.assert_allclose(x[:k], np.linalg.solve(A, b), atol=2e-4)
+    assert not x[k:].any()
+
+
+@given(st.integers(1, 70))
+def test_dot_agrees_with_numpy(k):
+    a = vectors(2, k)
+    a[:, :k] = np.random.default_rng(k).normal(size=(2, k))
+    assert squares.dot(a, 0, a, 1) == pytest.approx(a[0] @ a[1], abs=1e-5)
+
+
+def test_a_fixed_coordinate_stays_at_its_mean_and_the_rest_adapt():
+    system, A, b = problem(5, 40, 0)
+    squares.add_prior(system, 1, squares.FIXED, 1.0)
+    x, free = vectors(1, 5)[0], [0, 2, 3, 4]
+    squares.solve(system, 5, x)
+    assert x[1] == 1
+    np.testing.assert_allclose(x[free], np.linalg.solve(A[np.ix_(free, free)], (b - A[:, 1])[free]), atol=1e-5)
+
+
+def test_variance_along_agrees_with_numpy():
+    system, A, _ = problem(20, 30, 1)
+    y, work = vectors(2, 20)
+    y[:20] = np.arange(20) / 10
+    squares.eliminate(system, 20, work)
+    assert squares.variance_along(system, 20, y, work) == pytest.approx(y[:20] @ np.linalg.solve(A, y[:20]), 1e-4)
+
+
+def test_samples_have_the_posterior_mean_and_covariance():
+    system, A, b = problem(3, 4, 2)
+    draws, rng = vectors(20_000, 3), stream(0)
+    for draw in draws:
+        squares.sample(system.copy(), 3, draw, rng)
+    np.testing.assert_allclose(draws[:, :3].mean(0), np.linalg.solve(A, b), atol=0.02)
+    np.testing.assert_allclose(np.cov(draws[:, :3].T), np.linalg.inv(A), atol=0.015)

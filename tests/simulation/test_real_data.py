@@ -1,0 +1,45 @@
+"""The thesis's chapter 3 and section 5.2, at full size."""
+
+import pytest
+
+import palate
+
+
+def regrets(data, policies, **options):
+    return palate.simulate(data, policies, **options).table["regret"].to_list()
+
+
+def test_replay_on_movielens_1m(ml_1m):
+    policies = [
+        "seals:alpha=8000,period=1000",
+        "popular",
+        "ucb1",
+        "greedy",
+        "random",
+        "bayes-mf",
+        "repeat-best",
+    ]
+    seals, popular, ucb1, greedy, random, bayes_mf, repeat_best = regrets(ml_1m, policies, steps=10**6, runs=2)
+    assert (random, popular) == pytest.approx((1_294_000, 516_000), rel=0.01)
+    assert seals <= 210_000 < popular < ucb1 < greedy < random
+    assert bayes_mf <= 1.03 * repeat_best
+
+
+def test_no_replay_on_movielens_1m(ml_1m):
+    random, popular, bayes_mf = regrets(
+        ml_1m, ["random", "popular", "bayes-mf"], protocol="no-replay", steps=500_000, runs=2
+    )
+    assert (random, popular) == pytest.approx((708_000, 510_000), rel=0.01)
+    assert bayes_mf <= 504_000
+
+
+@pytest.mark.parametrize(
+    ("file", "steps", "tuned"),
+    [
+        ("ml-100k/u.data", 50_000, "seals:alpha=500,period=250"),
+        ("jester/ratings.csv.gz", 150_000, "seals:alpha=100,period=250"),
+    ],
+)
+def test_the_same_defaults_keep_up_with_a_tuned_seals(real_data, file, steps, tuned):
+    bayes_mf, seals = regrets(real_data / file, ["bayes-mf", tuned], protocol="no-replay", steps=steps, runs=6)
+    assert bayes_mf <= 1.02 * seals

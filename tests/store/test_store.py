@@ -1,0 +1,174 @@
+import contextlib
+import shutil
+import sqlite3
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+import palate
+from palate.engine import actions
+from palate.engine.state import State
+from tests.support import learned
+
+
+@pytest.fixture
+def store(tmp_path, films):
+    with palate.Engine(tmp_path / "shop", seed=4) as engine:
+        engine.import_events(films)
+    return tmp_path / "shop"
+
+
+def opened(store, **settings):
+    with palate.Engine(store, **settings) as engine:
+        return learned(engine)
+
+
+def sql(store, statement):
+    with contextlib.closing(sqlite3.connect(store / "log.sqlite", isolation_level=None)) as db:
+        return db.execute(statement).fetchall()
+
+
+def test_a_start_from_a_snapshot_applies_only_the_tail(store, monkeypatch):
+    with palate.Engine(store) as engine:
+        engine.record("ada", "new", 5)
+        expected = learned(engine)
+    applied, apply = [], State.apply
+    monkeypatch.setattr(State, "apply", lambda state, entry: applied.append(entry) or apply(state, entry))
+    assert opened(store) == expected
+    assert [entry.record.user for entry in applied] == ["ada"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda raw: raw[: len(raw) // 2],
+        lambda raw: b"",
+        lambda raw: raw[: len(raw) // 2] + b"\xff" * 900 + raw[len(raw) // 2 + 900 :],
+    ],
+)
+def test_a_damaged_snapshot_is_rebuilt_from_the_log(store, damage):
+    expected, snapshot = opened(store), store / "snapshot.npz"
+    snapshot.write_bytes(damage(snapshot.read_bytes()))
+    with pytest.warns(palate.PalateWarning, match="damaged"):
+        assert opened(store) == expected
+    assert snapshot.exists()
+    assert opened(store) == expected
+
+
+def test_a_snapshot_of_another_log_is_ignored(store, tmp_path, films):
+    with palate.Engine(tmp_path / "other", seed=4) as engine:
+        engine.import_events(films.head(500))
+        expected = learned(engine)
+    shutil.copy(store / "snapshot.npz", tmp_path / "other")
+    assert opened(tmp_path / "other") == expected
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("PRAGMA user_version = 999", "format 999.*Upgrade Palate"),
+        ("PRAGMA application_id = 1", "not a Palate store"),
+        ("INSERT INTO log (time, kind, body) VALUES (0, 'future', '{}')", "newer Palate"),
+    ],
+)
+def test_a_store_that_cannot_be_understood_is_refused(store, statement, message):
+    sql(store, statement)
+    with pytest.raises(palate.StoreError, match=message):
+        palate.Engine(store)
+
+
+def test_a_file_is_not_a_store(tmp_path):
+    (tmp_path / "log.sqlite").write_text("user,item\n" * 100)
+    for path, message in (tmp_path, "not a database"), (tmp_path / "log.sqlite", "A store is a folder"):
+        with pytest.raises(palate.StoreError, match=message):
+            palate.Engine(path)
+
+
+def test_feedback_for_a_slate_from_before_a_restart_is_accepted(store):
+    with palate.Engine(store) as engine:
+        slate = engine.recommend("ada", 3)
+    with palate.Engine(store) as engine:
+        engine.feedback(slate.id, ratings={slate.items[0]: 5})
+        assert engine.recommend("ada").personalised
+
+
+def test_a_replay_needs_no_slates(store):
+    with palate.Engine(store) as engine:
+        slate = engine.recommend("ada", 3)
+        engine.feedback(slate.id, ratings={slate.items[1]: 5})
+        expected = learned(engine)
+    sql(store, "DELETE FROM log WHERE kind = 'slate'")
+    (store / "snapshot.npz").unlink()
+    assert opened(store) == expected
+
+
+def test_two_engines_on_one_folder_see_each_other(store):
+    with palate.Engine(store) as first, palate.Engine(store) as second:
+        slate = first.recommend("ada", 3)
+        second.feedback(slate.id, ratings={slate.items[0]: 5})
+        first.record("ada", slate.items[1], 1)
+        assert not set(slate.items[:2]) & set(second.recommend("ada", 1000).items)
+        assert learned(first) == learned(second)
+        palate.Engine(store, policy="ucb1").close()
+        assert first.stats()["policy"] == "ucb1"
+
+
+def test_changing_the_policy_relearns_the_whole_log(store, films):
+    fresh = palate.Engine(policy="seals", seed=4)
+    fresh.import_events(films)
+    assert opened(store, policy="seals") == opened(store) == learned(fresh)
+
+
+def test_an_import_that_fails_midway_leaves_nothing(store, films, monkeypatch):
+    monkeypatch.setattr(actions, "BLOCK_ROWS", 1000)
+    with palate.Engine(store) as engine:
+        before, pages = learned(engine), sql(store, "PRAGMA page_count")[0][0]
+        engine._log._db.execute(f"PRAGMA max_page_count = {pages + 5}")
+        with pytest.raises(palate.StoreError, match="full"):
+            engine.import_events(films)
+        assert (learned(engine), len(engine.events())) == (before, len(films))
+        engine._log._db.execute("PRAGMA max_page_count = 100000")
+        assert engine.import_events(films) == len(films)
+
+
+def test_an_interrupt_while_learning_leaves_no_half_state(store, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with palate.Engine(store) as engine:
+        with monkeypatch.context() as patch:
+            patch.setattr(State, "_act", interrupt)
+            with pytest.raises(KeyboardInterrupt):
+                engine.record("ada", "new", 5)
+        assert learned(engine) == opened(store)
+        assert engine.recommend("ada").personalised
+
+
+def test_a_small_import_is_learned_like_single_events(store, tmp_path):
+    rows = [("ada", "x", 5), ("ada", "y", 1), ("viewer-1", "x", 4)]
+    with (
+        palate.Engine(store) as imported,
+        palate.Engine(shutil.copytree(store, tmp_path / "copy")) as recorded,
+    ):
+        imported.import_events(pl.DataFrame(rows, ["user", "item", "rating"], orient="row"))
+        for row in rows:
+            recorded.record(*row)
+        assert learned(imported) == learned(recorded)
+
+
+WRITER = """
+import os, sys, palate
+engine = palate.Engine(sys.argv[1], policy="ucb1")
+for n in range(100):
+    engine.record(sys.argv[2], n, 3)
+os._exit(0)  # no close, no snapshot
+"""
+
+
+def test_processes_create_and_write_one_store_at_once_and_need_not_close_it(tmp_path):
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, tmp_path, name]) for name in "abc"]
+    assert [writer.wait(300) for writer in writers] == [0, 0, 0]
+    with palate.Engine(tmp_path) as engine:
+        assert engine.stats()["events"] == 300

@@ -1,0 +1,52 @@
+"""Helpers that several test files share."""
+
+import math
+
+import numpy as np
+
+from palate.kernels.contract import Observation, Request, Scale
+from palate.kernels.draws import stream
+from palate.policies.base import Task
+from palate.policies.learner import Learner
+
+STARS = Scale(1.0, 5.0)
+
+
+class Driver:
+    """Calls a policy's kernels by hand, on row numbers."""
+
+    def __init__(self, policy, users=12, items=12, pairs=200, truth=None, scale=STARS):
+        self.policy, self.scale = policy, scale
+        self.learner = Learner(policy, Task(users, items, pairs, 0, truth))
+        self.state = self.learner.state
+
+    def learn(self, user, item, rating, replaced=math.nan, bulk=False):
+        seen = Observation(int(user), int(item), float(rating), float(replaced), self.scale, bulk)
+        self.policy.learn(self.learner.pinned, seen)
+
+    def score(self, user, items, seed=0):
+        request = Request(user, np.array(items, np.uint32), np.zeros(len(items)), stream(seed), self.scale)
+        self.epsilon = self.policy.score(self.learner.pinned, request)
+        return request.scores
+
+
+def random_ratings(n, users=12, items=12, seed=0):
+    rng = np.random.default_rng(seed)
+    return list(zip(rng.integers(users, size=n), rng.integers(items, size=n), rng.integers(1, 6, n), strict=True))
+
+
+def dense(ratings, users=12, items=12):
+    """The matrices of mean ratings (0 where there is none) and of counts."""
+    total, count = np.zeros((2, users, items))
+    for user, item, rating in ratings:
+        total[user, item] += rating
+        count[user, item] += 1
+    return total / np.maximum(count, 1), count
+
+
+def learned(engine):
+    """An engine's ids and arrays, without the spare capacity at their ends or the times of day."""
+    state = engine._replica.current()
+    arrays = {path: np.trim_zeros(array.ravel(), "b").tobytes() for path, array in state.arrays().items()}
+    del arrays["history.rated_at"]
+    return {"users": state.users.ids.copy(), "items": state.items.ids.copy(), "scale": state.scale, **arrays}
