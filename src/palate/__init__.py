@@ -14,7 +14,11 @@ from palate.errors import (
 )
 
 if TYPE_CHECKING:
-    from palate import policies
+    from palate import metrics, models, policies
+    from palate.data.split import split
+    from palate.evaluation.evaluate import evaluate
+    from palate.evaluation.result import Evaluation
+    from palate.models.rules import itemsets, rules
     from palate.data.read import read
     from palate.engine.engine import Engine, Slate
     from palate.reports.page import report
@@ -24,11 +28,16 @@ if TYPE_CHECKING:
 # Imported on first use, so that `palate --help` loads neither numba nor polars.
 _HOMES = {
     "Engine": "engine.engine",
+    "Evaluation": "evaluation.result",
     "Simulation": "simulation.result",
     "Slate": "engine.engine",
+    "evaluate": "evaluation.evaluate",
+    "itemsets": "models.rules",
     "read": "data.read",
     "report": "reports.page",
+    "rules": "models.rules",
     "simulate": "simulation.simulate",
+    "split": "data.split",
 }
 
 __all__ = [
@@ -42,6 +51,13 @@ __all__ = [
     "Slate",
     "StoreError",
     "UnknownSlateError",
+    "Evaluation",
+    "evaluate",
+    "itemsets",
+    "metrics",
+    "models",
+    "rules",
+    "split",
     "policies",
     "read",
     "report",

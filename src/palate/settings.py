@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import itertools
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 from palate.errors import SettingError, brief, unknown
@@ -12,8 +13,13 @@ MAX_SEED = 2**63 - 1
 
 
 def setting(default: Any, low: float = 0, high: float = 1e9) -> Any:
-    """A numeric setting and the range, ends included, in which it is valid."""
+    """A numeric setting and the range, ends included, in which it is valid. A default of None means "auto"."""
     return dataclasses.field(default=default, metadata={"range": (low, high)})
+
+
+def choice(*options: Any) -> Any:
+    """A setting with a few valid values, the first being the default."""
+    return dataclasses.field(default=options[0], metadata={"options": options})
 
 
 def whole(name: str, value: Any, low: float, high: float) -> int:
@@ -55,8 +61,16 @@ class Settings:
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            check = whole if field.type is int else number
-            value = check(f"{self.name}'s {field.name}", getattr(self, field.name), *field.metadata["range"])
+            label, value = f"{self.name}'s {field.name}", getattr(self, field.name)
+            if options := field.metadata.get("options"):
+                spelled = {_spell(option): option for option in options}
+                if _spell(value) not in spelled:
+                    raise unknown(f"value of {label}", value, spelled)
+                value = spelled[_spell(value)]
+            elif field.default is None and _spell(value) == "auto":
+                value = None
+            elif "range" in field.metadata:
+                value = (whole if field.type in (int, int | None) else number)(label, value, *field.metadata["range"])
             object.__setattr__(self, field.name, value)
 
     @property
@@ -64,21 +78,26 @@ class Settings:
         """Every setting, defaults included."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init}
 
+    def changes(self) -> list[str]:
+        """`key=value` for each setting that is not at its default."""
+        defaults = self.__dataclass_fields__
+        return [f"{key}={_spell(value)}" for key, value in self.settings.items() if value != defaults[key].default]
+
     @property
     def spec(self) -> str:
         """The shortest SPEC that gives these settings."""
-        changed = ",".join(
-            f"{key}={str(value).removesuffix('.0')}"
-            for key, value in self.settings.items()
-            if value != self.__dataclass_fields__[key].default
-        )
-        return f"{self.name}:{changed}" if changed else self.name
+        return f"{self.name}:{','.join(self.changes())}".removesuffix(":")
+
+
+def _spell(value: Any) -> str:
+    return "auto" if value is None else str(value).lower().removesuffix(".0")
 
 
 S = TypeVar("S", bound=Settings)
+T = TypeVar("T")
 
 
-def parse_spec(spec: str, what: str, registry: Mapping[str, type[S]]) -> S:
+def parse_spec(spec: str, what: str, registry: Mapping[str, Callable[..., S]]) -> S:
     """The settings that `name` or `name:key=value,key=value` spells."""
     name, _, rest = (part.strip() for part in spec.partition(":"))
     if name not in registry:
@@ -94,3 +113,14 @@ def parse_spec(spec: str, what: str, registry: Mapping[str, type[S]]) -> S:
         with contextlib.suppress(ValueError):
             given[key] = float(text)
     return registry[name](**given)
+
+
+def labelled(given: Any, resolve: Callable[[Any], tuple[str, T]], what: str) -> dict[str, T]:
+    """One thing or a list of them, each under the name that `resolve` gives it, numbered where names repeat."""
+    found: dict[str, T] = {}
+    for name, thing in map(resolve, given if isinstance(given, list | tuple) else [given]):
+        labels = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
+        found[next(label for label in labels if label not in found)] = thing
+    if not found:
+        raise SettingError(f"Give at least one {what}.")
+    return found

@@ -83,6 +83,10 @@ def test_simulate(palate_cli, tmp_path):
         ("import shop ratings.csv --item-column nothing", "no column 'nothing'"),
         ("recommend shop --user 7", "no store at shop"),
         ("export shop --out events.doc", "End it with .csv"),
+        ("evaluate ratings.csv --model alz", "Did you mean als"),
+        ("evaluate ratings.csv --test ratings.csv --split time", "not both"),
+        ("evaluate ratings.csv --metric ndcg", "as in ndcg@10"),
+        ("rules ratings.csv --min-support 5", "from 0 to 1"),
         ("simulate ratings.csv --policy sealz", "Did you mean seals"),
         ("simulate ratings.csv --report nowhere/r.html", "folder that exists"),
         ("simulate ratings.csv --report ratings.csv", "the file being read"),
@@ -105,3 +109,21 @@ def test_the_demo_shows_learning(palate_cli, tmp_path):
     assert len(ratings) == 15
     assert sum(ratings[10:]) > sum(ratings[:5])
     assert (tmp_path / "palate-demo.html").exists()
+
+
+def test_evaluate(palate_cli, tmp_path, films):
+    films.write_csv(tmp_path / "films.csv")
+    arguments = (
+        "--split k-fold --folds 2 --model popularity --model bias --metric rmse --metric ndcg@10 --relevant-from 4"
+    )
+    popularity, bias = document(palate_cli("evaluate", "films.csv", *arguments.split(), "--json"))
+    assert (popularity["model"], popularity["rmse"]) == ("popularity", None)
+    assert bias["rmse_low"] < bias["rmse"] < bias["rmse_high"] < films["rating"].std()
+    assert popularity["ndcg@10"] > bias["ndcg@10"] > 0 < bias["fit_seconds"]
+    assert "bias less popularity" in palate_cli("evaluate", "films.csv", *arguments.split()).stdout
+
+
+def test_rules(palate_cli, tmp_path):
+    (tmp_path / "baskets.txt").write_text("tea,milk\ntea, milk,jam\nmilk\njam\n")
+    done = palate_cli("rules", "baskets.txt", "--baskets", "--min-support", "0.5", "--min-confidence", "0.9", "--json")
+    assert document(done) == [{"if": ["tea"], "then": "milk", "support": 0.5, "confidence": 1, "lift": 4 / 3}]

@@ -9,6 +9,7 @@ import pytest
 import palate
 from palate.data.matrix import rating_matrix
 from palate.kernels.arrays import learned_arrays
+from palate.models.base import MODELS
 from palate.policies.registry import POLICIES, as_policy
 from tests.support import Driver, learned, random_ratings
 
@@ -17,7 +18,7 @@ QUICK = {
     "greedy": "greedy:period=50",
     "pts": "pts:factors=4,particles=5",
 }
-ALL = [QUICK.get(name, name) for name in POLICIES]
+ALL = [QUICK.get(name, name) for name in POLICIES if name not in MODELS] + ["als:factors=4,alpha=100"]
 LIVE = [spec for spec in ALL if not as_policy(spec).hindsight]
 LEARNING = [spec for spec in LIVE if spec != "random"]
 
@@ -56,13 +57,18 @@ def test_the_rating_scale_does_not_matter(spec, films):
     assert regret(stretched, spec, steps=300) / 64 == pytest.approx(regret(films, spec, steps=300), rel=0.02)
 
 
-@pytest.mark.parametrize(("spec", "key"), [(spec, key) for spec in ALL for key in as_policy(spec).settings])
+@pytest.mark.parametrize(
+    ("spec", "key"), [(spec, key) for spec in ALL for key in as_policy(spec).settings if key != "model"]
+)
 def test_each_setting_has_an_effect(spec, key, films):
     policy = as_policy(spec)
     value = getattr(policy, key)
     changed = dataclasses.replace(
         policy,
-        **{key: {"refresh": 1, "enough": 3}.get(key) or (value // 2 if isinstance(value, int) else value / 4 or 300)},
+        **{
+            key: {"refresh": 1, "enough": 3, "period": 20}.get(key)
+            or (value // 2 if isinstance(value, int) else value / 4 or 300)
+        },
     )
     assert regret(films, changed, protocol="no-replay") != regret(films, policy, protocol="no-replay")
 

@@ -31,3 +31,16 @@ def test_the_report_draws_offline_and_keeps_names_as_text(runs, films, tmp_path)
         assert page.locator("h1").text_content() == page.locator("td:first-child").last.text_content() == Hostile.name
         assert page.locator(".chart").first.locator(".scatterlayer .trace").count() == 3 * runs, "a line, and a band"
         assert [request.url for request in surprises] == [page.url]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="install chromium to test the report in a browser")
+def test_an_evaluation_has_a_chart_for_each_metric(films, tmp_path):
+    result = palate.evaluate(["bias", "als"], [palate.split(films)], ["rmse", "coverage@5"])
+    palate.report(result, tmp_path / "r.html")
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.goto((tmp_path / "r.html").as_uri())
+        page.locator(".chart").nth(1).locator(".point").first.wait_for()
+        assert page.locator(".ytick").all_text_contents() == ["bias", "als"] * 2
+        assert f"{result.table['rmse'][1]:.4f} ±" in page.locator("table").first.text_content()
+        assert "als less bias" in page.locator("table").nth(1).text_content()

@@ -19,6 +19,7 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     "kind": (str, "--kind-column", "What the user did: click, purchase, ..."),
     "count": (str, "--count-column", "Plays or quantities."),
     "id": (str, "--id-column", "Event ids, by which an event counts once."),
+    "propensity": (str, "--propensity-column", "The chance that a row was observed; `evaluate` then weights by it."),
     "header": (bool, "--header/--no-header", "Whether the first row names the columns."),
     "separator": (str, "--separator", "Such as `;` or `tab`."),
     "decimal": (str, "--decimal", "The decimal mark: `.` or `,`."),

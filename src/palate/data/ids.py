@@ -42,6 +42,14 @@ def as_ids(what: str, values: Any, limit: int) -> list[str]:
     return list(ids)
 
 
+def id_series(what: str, ids: Any) -> pl.Series:
+    """One id or many, as text."""
+    if isinstance(ids, pl.Series) and (ids.dtype == pl.String or ids.dtype.is_integer()) and not ids.null_count():
+        return ids.cast(pl.String).str.strip_chars()
+    many = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+    return pl.Series([as_id(what, id) for id in (ids if many else [ids])], dtype=pl.String)
+
+
 def rows_of(ids: pl.Series, known: pl.Series) -> Ints:
     """The position of each id in `known`, or `len(known)` for one that is not there."""
     rows = ids.cast(pl.Enum(known), strict=False).to_physical().cast(pl.UInt32)

@@ -7,3 +7,4 @@ MAX_SHEET_CELLS = 50_000_000  # from A1 to a sheet's last row and column, filled
 MAX_ID_LENGTH = 256
 MAX_RATING = 1e8  # in size; epoch times lie above it, so a misplaced time column is caught
 MAX_COUNT = 1e12
+MAX_K = 1_000  # items in a list

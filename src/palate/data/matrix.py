@@ -1,6 +1,6 @@
 """Events as a sparse user × item matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -21,14 +21,30 @@ class Matrix:
     values: Floats
 
 
+def number_pairs(events: pl.DataFrame) -> tuple[Matrix, Ints]:
+    """The matrix of each pair's number of events, and for each event the place of its pair."""
+    users, items = events["user"].unique().sort(), events["item"].unique().sort()
+    keys = rows_of(events["user"], users).astype(np.int64) * len(items) + rows_of(events["item"], items)
+    pairs, pair = np.unique(keys, return_inverse=True)
+    starts = np.searchsorted(pairs, np.arange(len(users) + 1) * len(items))
+    return Matrix(users, items, starts, (pairs % len(items)).astype(np.uint32), np.bincount(pair).astype(float)), pair
+
+
+def require_ratings(events: pl.DataFrame, who: str) -> None:
+    if not has_ratings(events):
+        raise DataError(
+            f"{who} needs ratings, and the data has no ratings. "
+            "If a column holds them, name it with --rating-column (rating= in Python)."
+        )
+
+
+def has_ratings(events: pl.DataFrame) -> bool:
+    return "rating" in events.columns and events["rating"].null_count() < len(events)
+
+
 def rating_matrix(events: pl.DataFrame) -> Matrix:
     """Each pair's mean rating. Events without a rating are left out."""
-    if "rating" not in events.columns or events["rating"].null_count() == len(events):
-        raise DataError("The data has no ratings. If a column holds them, name it with --rating-column (rating=).")
+    require_ratings(events, "A simulation")
     rated = events.select("user", "item", "rating").drop_nulls()
-    users, items = rated["user"].unique().sort(), rated["item"].unique().sort()
-    keys = rows_of(rated["user"], users).astype(np.int64) * len(items) + rows_of(rated["item"], items)
-    pairs, pair = np.unique(keys, return_inverse=True)
-    means = np.bincount(pair, rated["rating"].to_numpy()) / np.bincount(pair)
-    starts = np.searchsorted(pairs, np.arange(len(users) + 1) * len(items))
-    return Matrix(users, items, starts, (pairs % len(items)).astype(np.uint32), means)
+    counts, pair = number_pairs(rated)
+    return replace(counts, values=np.bincount(pair, rated["rating"].to_numpy()) / counts.values)

@@ -54,6 +54,7 @@ TIERS: dict[str, list[set[str]]] = {
     "kind": [{"kind", "eventtype", "eventkind", "event", "action", "interaction", "interactiontype"}],
     "count": [{"count", "plays", "playcount", "quantity", "qty"}, {"weight"}],
     "id": [{"eventid"}],
+    "propensity": [{"propensity", "propensityscore"}],
 }
 
 _KNOWN = {name for tiers in TIERS.values() for tier in tiers for name in tier}

@@ -8,6 +8,7 @@ import polars as pl
 
 from palate.data.layout import Choices, assign_roles, chosen_names, clock_column, option, take_header
 from palate.data.limits import MAX_COUNT, MAX_ID_LENGTH, MAX_RATING
+from palate.data.names import TIERS
 from palate.data.sources import basket_table, file_table, frame_table
 from palate.data.table import FAULT, LINE, Table, warn
 from palate.data.times import TIME_FORMATS, parse_times
@@ -28,6 +29,7 @@ def read(
     kind: Column = None,
     count: Column = None,
     id: Column = None,
+    propensity: Column = None,
     header: bool | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -38,8 +40,8 @@ def read(
 ) -> pl.DataFrame:
     """Read events from a path, or from a polars, pandas or Arrow table.
 
-    The result has the columns `user` and `item` (text), and those of `rating`, `time` (UTC), `kind`, `count`
-    and `id` that the source has. Each is found by its name, or without a header by its place: user, item,
+    The result has the columns `user` and `item` (text), and those of `rating`, `time` (UTC), `kind`, `count`,
+    `id` and `propensity` that the source has. Each is found by its name, or without a header by its place: user, item,
     rating, time. The keyword of the same name chooses another, by name or by number from 1, or `"none"`.
 
     A source that is ambiguous or has bad rows raises a `DataError` that names the cause and the keyword that
@@ -49,15 +51,7 @@ def read(
         raise unknown("time format", time_format, [*TIME_FORMATS, "a pattern such as %d/%m/%Y"])
     if decimal not in (None, ".", ","):
         raise unknown("decimal mark", decimal, ["'.'", "','"])
-    given = {
-        "user": user,
-        "item": item,
-        "rating": rating,
-        "time": time,
-        "kind": kind,
-        "count": count,
-        "id": id,
-    }
+    given = dict(user=user, item=item, rating=rating, time=time, kind=kind, count=count, id=id, propensity=propensity)  # noqa: C408
     choices: Choices = {role: column for role, column in given.items() if column is not None}
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     label = str(path or "the table")
@@ -98,7 +92,7 @@ def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str
             if clock := clock_column(table, roles):
                 raw = trimmed(raw.cast(pl.String) + " " + trimmed(cells[clock].cast(pl.String)).fill_null(""))
             values = parse_times(raw, time_format)
-        elif role in ("rating", "count"):
+        elif role in ("rating", "count", "propensity"):
             values = parse_numbers(raw, decimal)
         else:
             values = parse_ids(raw).str.to_lowercase() if role == "kind" else one_spelling(parse_ids(raw))
@@ -125,7 +119,7 @@ def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str
 def _faults(frame: pl.DataFrame) -> list[tuple[str, pl.Expr, str]]:
     """Each way in which a row can be bad: the role, the test, and what to say of the raw value."""
     faults: list[tuple[str, pl.Expr, str]] = []
-    for role in (role for role in ("user", "item", "kind", "id", "rating", "count", "time") if role in frame):
+    for role in (role for role in TIERS if role in frame):
         value, raw = pl.col(role), pl.col(f"raw {role}")
         unread = value.is_null() & raw.is_not_null()
         if role in ("user", "item"):
@@ -136,6 +130,8 @@ def _faults(frame: pl.DataFrame) -> list[tuple[str, pl.Expr, str]]:
             limit = MAX_RATING if role == "rating" else MAX_COUNT
             faults.append((role, unread | value.is_nan(), "{} is not a number"))
             faults.append((role, value.abs() > limit, f"{{}} is beyond the limit of ±{limit:,.0f}"))
+        elif role == "propensity":
+            faults.append((role, ~value.is_between(0, 1, "right").fill_null(False), "{} is not above 0 and at most 1"))
         elif role == "time":
             faults.append((role, unread, "{} is not a time that Palate knows; --time-format takes a pattern"))
         else:

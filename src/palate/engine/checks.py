@@ -10,10 +10,9 @@ from palate.data.limits import MAX_RATING
 from palate.data.times import parse_times
 from palate.engine.history import REPEATS
 from palate.errors import DataError, SettingError, brief, unknown
-from palate.policies.registry import POLICIES, as_policy
+from palate.policies.registry import as_policy, is_registered
 from palate.settings import MAX_SEED, number, whole, within
 
-MAX_K = 1000
 MAX_FILTER = 1_000_000  # items among `candidates`, and among `exclude`
 
 
@@ -22,7 +21,7 @@ def check_settings(policy: Any, seed: Any, scale: Any, repeats: Any, rest: Any) 
     given: dict[str, Any] = {}
     if policy is not None:
         policy = as_policy(policy)
-        if policy.hindsight or type(policy) is not POLICIES.get(policy.name):
+        if policy.hindsight or not is_registered(policy):
             raise SettingError(f"{policy.name} runs only in simulations. A store can use 'bayes-mf', the default.")
         given["policy"] = policy.spec
     if seed is not None:

@@ -11,10 +11,10 @@ import numpy as np
 import polars as pl
 
 from palate.data.ids import as_id, as_ids
-from palate.data.limits import MAX_COUNT
+from palate.data.limits import MAX_COUNT, MAX_K
 from palate.data.read import read
 from palate.engine.actions import all_actions, import_records, new_events
-from palate.engine.checks import MAX_FILTER, MAX_K, check_amount, check_scale, check_settings, check_time
+from palate.engine.checks import MAX_FILTER, check_amount, check_scale, check_settings, check_time
 from palate.engine.feedback import merge
 from palate.engine.recovery import Replica
 from palate.engine.state import State

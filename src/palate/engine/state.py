@@ -8,7 +8,7 @@ import numpy as np
 from palate.data.ids import Index
 from palate.engine.history import make_list, new_history, new_work, note_action, note_actions, note_skip
 from palate.kernels.arrays import Array, learned_arrays, restore
-from palate.kernels.contract import scale_between
+from palate.kernels.contract import loop_for, scale_between
 from palate.kernels.draws import stream
 from palate.kernels.jit import pin
 from palate.policies.base import Task
@@ -86,7 +86,7 @@ class State:
 
     def _act(self, user: int, item: int, rating: float | None, time: int) -> None:
         rating = math.nan if rating is None else rating
-        note_action(self._history, self.learner.handle, self.scale, False, user, item, rating, time)
+        note_action(self._history, self.learner.learning, self.scale, False, user, item, rating, time)
 
     def _apply_feedback(self, record: Feedback, time: int) -> None:
         # A visitor without an id is a user of one slate. No caller's id holds a control character.
@@ -122,7 +122,7 @@ class State:
             events["rating"].to_numpy(writable=True),
             events["time"].to_physical().to_numpy(writable=True),
         )
-        note_actions(self._history, self.learner.handle, self.scale, block.bulk, users, items, ratings, times)
+        note_actions(self._history, self.learner.learning, self.scale, block.bulk, users, items, ratings, times)
         self.events += len(events)
 
     def listing(
@@ -141,7 +141,10 @@ class State:
                 work = pin(new_work(len(self._catalogue), len(pool)))
         chosen, figures = np.empty(k, np.uint32), np.empty((2, k))
         rng = stream(self.settings.seed, offset)
-        n = make_list(self._history, work, self.learner.handle, self.scale, row, pool, excluded, rng, chosen, figures)
+        policy = self.learner.handle
+        n = loop_for(policy, make_list)(
+            self._history, work, policy, self.scale, row, pool, excluded, rng, chosen, figures
+        )
         scores, chances = figures[:, :n].tolist()
         return Listing(
             items=[ids[position] for position in chosen[:n].tolist()],

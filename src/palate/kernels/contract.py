@@ -61,6 +61,11 @@ class Handle(NamedTuple):
     learn: Any
 
 
+def loop_for(policy: Handle, loop: Any) -> Any:
+    """A kernel that drives policies: as compiled, or for one that scores in Python, as the Python that it is."""
+    return loop.py_func if callable(policy.score) else loop
+
+
 REQUEST = Request(0, np.zeros(0, np.uint32), np.zeros(0), np.zeros(1, np.uint64), Scale(1.0, 5.0))
 OBSERVATION = Observation(0, 0, 0.0, 0.0, Scale(1.0, 5.0), False)
 

@@ -64,6 +64,10 @@ def inline(function: F) -> F:
     return kernel(function, inline=True)
 
 
+def is_kernel(function: Any) -> bool:
+    return numba.extending.is_jitted(function)
+
+
 class _Table(types.Type):
     """numba's type for a pinned state: for each field, its type and its first word in the table."""
 
@@ -84,8 +88,10 @@ def _lay_out(state: Any) -> tuple[_Table, list[int]]:
             own = [value.ctypes.data, *value.shape]
         elif isinstance(value, float):
             kind, own = types.float64, [int(np.float64(value).view(np.int64))]
+        elif isinstance(value, int):
+            kind, own = types.int64, [value]
         else:
-            kind, own = types.int64, [int(value)]
+            continue  # an object that only Python uses
         fields.append((name, kind, len(words)))
         words += own
     return _Table(type(state).__name__, tuple(fields)), words

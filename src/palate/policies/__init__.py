@@ -10,6 +10,7 @@ from palate.policies.oracle import Oracle as Oracle
 from palate.policies.popular import Popular as Popular
 from palate.policies.pts import PTS as PTS
 from palate.policies.random import Random as Random
+from palate.policies.refit import Refit as Refit
 from palate.policies.repeat_best import RepeatBest as RepeatBest
 from palate.policies.seals import SeALS as SeALS
 from palate.policies.thompson import Thompson as Thompson

@@ -26,7 +26,7 @@ def ignore(state: Any, seen: Observation) -> None:
 class Policy(Settings):
     """Frozen settings, a state, and two kernels that the simulator and the engine both call.
 
-    `score` changes nothing in the state, and `learn` depends on nothing but the state and the observation.
+    `score` may also be plain Python. It changes nothing in the state, and `learn` depends on nothing but the state and the observation.
     Neither may tell a row that was never observed from a spare one: an unknown user or item is a spare row.
     """
 

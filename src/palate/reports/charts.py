@@ -74,3 +74,21 @@ def cost(table: pl.DataFrame, y: str, y_title: str) -> Figure:
     ]
     ticks = {"type": "log", "dtick": "D2", "minorloglabels": "complete", "tickformat": "~g"}
     return _figure(joins + points, "Seconds a run (log scale)", y_title, xaxis=ticks)
+
+
+def dots(table: pl.DataFrame, metric: str) -> Figure:
+    """A row for each model: its figure, on a bar that is its 95% interval."""
+    traces = [
+        {"x": [row[metric]], "y": [_name(row["model"])], "mode": "markers", "hovertemplate": "%{x:.4f}<extra></extra>"}
+        | {"marker": {"color": style(n)["color"], "size": 11}}
+        | {
+            "error_x": {
+                "array": [row[f"{metric}_high"] and row[f"{metric}_high"] - row[metric]],
+                "color": style(n)["color"],
+            }
+        }
+        for n, row in enumerate(table.iter_rows(named=True))
+        if row[metric] is not None
+    ]
+    rows = {"type": "category", "autorange": "reversed", "ticklabelstandoff": 8}
+    return {"data": traces, "layout": {"yaxis": rows, "showlegend": False, "height": 90 + 32 * len(traces)}}

@@ -1,11 +1,15 @@
 """`palate.report`: a result as one HTML file that needs no network."""
 
+from typing import Any
+
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from palate.evaluation.catalogue import LOWER_IS_BETTER, parse_metric
+from palate.evaluation.result import Evaluation
 from palate.files import PathLike, replacing
 from palate.reports import charts
-from palate.reports.tables import describe, text_table
+from palate.reports.tables import describe, describe_evaluation, difference_table, evaluation_table, text_table
 from palate.simulation.result import Simulation
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("palate.reports"), autoescape=True)
@@ -18,8 +22,36 @@ _PROTOCOLS = {
 }
 
 
-def report(result: Simulation, path: PathLike, title: str = "Simulation") -> None:
-    """Write the table and the charts of a simulation to the page `path`."""
+def report(result: Simulation | Evaluation, path: PathLike, title: str | None = None) -> None:
+    """Write the tables and the charts of a simulation or an evaluation to the page `path`."""
+    content = _simulation(result) if isinstance(result, Simulation) else _evaluation(result)
+    page = _TEMPLATES.get_template("report.html").render(
+        content, title=title or type(result).__name__, style=charts.style, plotly=get_plotlyjs()
+    )
+    with replacing(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def _evaluation(result: Evaluation) -> dict[str, Any]:
+    sections = [
+        (
+            label,
+            "Lower is better." if parse_metric(label).name in LOWER_IS_BETTER else "Higher is better.",
+            charts.dots(result.table, label),
+        )
+        for label in result.setup["metrics"]
+    ]
+    settings = ["Model", "Settings used"], result.table.select("model", "settings").rows()
+    return {
+        "summary": describe_evaluation(result),
+        "method": "Lists rank the whole catalogue, less each user's training items. Two models can differ surely even "
+        "where their intervals overlap: the paired difference compares them on the same users.",
+        "tables": [table for table in (evaluation_table(result), difference_table(result), settings) if table[1]],
+        "sections": sections,
+    }
+
+
+def _simulation(result: Simulation) -> dict[str, Any]:
     sections = [
         (
             "Regret over time",
@@ -37,15 +69,9 @@ def report(result: Simulation, path: PathLike, title: str = "Simulation") -> Non
             charts.cost(result.table, "regret", "Final regret"),
         ),
     ]
-    headings, rows = text_table(result.table)
-    page = _TEMPLATES.get_template("report.html").render(
-        title=title,
-        summary=describe(result.setup),
-        method=_PROTOCOLS[result.setup["protocol"]],
-        headings=headings,
-        rows=[(charts.style(n)["color"], row) for n, row in enumerate(rows)],
-        sections=sections,
-        plotly=get_plotlyjs(),
-    )
-    with replacing(path) as file:
-        file.write(page.encode(errors="replace"))
+    return {
+        "summary": describe(result.setup),
+        "method": _PROTOCOLS[result.setup["protocol"]],
+        "tables": [text_table(result.table)],
+        "sections": sections,
+    }

@@ -4,6 +4,8 @@ from typing import Any
 
 import polars as pl
 
+from palate.evaluation.result import Evaluation
+
 _HEADINGS = {"policy": "Policy", "regret": "Regret", "mean_reward": "Mean reward", "seconds": "Seconds a run"}
 
 
@@ -19,6 +21,8 @@ def text_table(table: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
 
 
 def _figure(row: dict[str, Any], name: str, digits: int) -> str:
+    if row[name] is None:
+        return "-"
     high = row.get(f"{name}_high")
     return f"{row[name]:,.{digits}f}" + ("" if high is None else f" ± {high - row[name]:,.{digits}f}")
 
@@ -31,3 +35,38 @@ def describe(setup: dict[str, Any]) -> str:
         f"{setup['protocol']}{noise} on {setup['ratings']:,} ratings by {setup['users']:,} users of "
         f"{setup['items']:,} items: {setup['steps']:,} steps, {runs}, seed {setup['seed']}"
     )
+
+
+def evaluation_table(result: Evaluation) -> tuple[list[str], list[list[str]]]:
+    metrics, seconds = result.setup["metrics"], ("fit_seconds", "validation_seconds")
+    rows = [
+        [row["model"], *(_figure(row, name, 4) for name in metrics), *(_figure(row, name, 2) for name in seconds)]
+        for row in result.table.iter_rows(named=True)
+    ]
+    return ["Model", *metrics, "Fit, s", "Validation, s"], rows
+
+
+def difference_table(result: Evaluation) -> tuple[list[str], list[list[str]]]:
+    """Each model less the first that has the metric, with the interval of their difference on the same users."""
+    metrics, rows = result.setup["metrics"], dict[tuple[str, str], dict[str, str]]()
+    against_first = result.differences.filter(pl.col("baseline") == pl.col("baseline").first().over("metric"))
+    for row in against_first.iter_rows(named=True):
+        sign = "+" * (row["difference"] >= 0)
+        rows.setdefault((row["model"], row["baseline"]), {})[row["metric"]] = sign + _figure(row, "difference", 4)
+    return ["Paired difference", *metrics], [
+        [f"{model} less {baseline}", *(cells.get(name, "-") for name in metrics)]
+        for (model, baseline), cells in rows.items()
+    ]
+
+
+def describe_evaluation(result: Evaluation) -> str:
+    """What was measured, in a line."""
+    setup, (cold, repeated) = result.setup, result.table.select("cold_rows", "repeated_rows").max().row(0)
+    parts = [
+        f"{setup['test_rows']:,} test rows" + f" in {setup['folds']} folds" * (setup["folds"] > 1),
+        f"{cold:,} with a user or item that training lacks",
+        f"{repeated:,} that repeat a training pair, which ranking leaves out" * (repeated > 0),
+        "" if setup["relevant_from"] is None else f"ranking counts ratings from {setup['relevant_from']:g}",
+        "weighted by propensity" * setup["weighted"],
+    ]
+    return "; ".join(filter(None, parts)) + " (± is a 95% interval over users)"

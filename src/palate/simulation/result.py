@@ -8,6 +8,7 @@ import polars as pl
 
 from palate.kernels.arrays import Floats, Ints
 from palate.metrics.intervals import mean_with_interval
+from palate.metrics.tabular import Tabular
 
 
 class Trace(NamedTuple):
@@ -19,7 +20,7 @@ class Trace(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Simulation:
+class Simulation(Tabular):
     """The result of `palate.simulate`. A figure's 95% interval over runs is in `<name>_low` and `<name>_high`.
 
     `table` has a row for each policy, and `runs` one for each policy and run. `curves` has a row for each policy
@@ -27,17 +28,9 @@ class Simulation:
     `setup` says what was simulated.
     """
 
-    table: pl.DataFrame
     curves: pl.DataFrame
     runs: pl.DataFrame
     setup: dict[str, Any]
-
-    def __repr__(self) -> str:
-        with pl.Config(tbl_rows=-1, tbl_cols=-1, fmt_str_lengths=80, tbl_hide_column_data_types=True):
-            return repr(self.table)
-
-    def _repr_html_(self) -> str:
-        return self.table._repr_html_()
 
 
 def summarise(traces: dict[str, list[Trace]], checkpoints: Ints, setup: dict[str, Any]) -> Simulation:

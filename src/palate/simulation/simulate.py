@@ -1,7 +1,6 @@
 """`palate.simulate`: several policies, several runs each, on the same arrivals."""
 
 import itertools
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -17,11 +16,13 @@ from palate.data.read import read
 from palate.errors import SettingError, unknown
 from palate.kernels.arrays import Ints
 from palate.kernels.draws import stream
+from palate.kernels.jit import is_kernel
+from palate.kernels.threads import thread_count
 from palate.policies.base import Policy, Task
 from palate.policies.learner import Learner
 from palate.policies.registry import as_policy
 from palate.progress import progress_bar
-from palate.settings import MAX_SEED, number, whole
+from palate.settings import MAX_SEED, labelled, number, whole
 from palate.simulation.custom import CustomPolicy, Translator
 from palate.simulation.result import Simulation, Trace, summarise
 from palate.simulation.single import SingleItemWorld
@@ -59,10 +60,10 @@ def simulate(
     """
     if protocol not in PROTOCOLS:
         raise unknown("protocol", protocol, PROTOCOLS)
-    contestants = _labelled(policies)
+    contestants = labelled(policies, _as_contestant, "policy")
     runs, seed = whole("runs", runs, 1, MAX_RUNS), whole("seed", seed, 0, MAX_SEED)
     noise = number("noise", noise, 0, MAX_RATING)
-    threads = whole("threads", (os.cpu_count() or 1) if threads is None else threads, 1, 1024)
+    threads = thread_count(threads)
     truth = rating_matrix(read(data))
     steps = _steps(steps, protocol, len(truth.values))
 
@@ -118,7 +119,7 @@ def _run_all(
 ) -> dict[str, list[Trace]]:
     # Plain Python runs alone: beside other threads it would be timed waiting for the interpreter.
     traces = {
-        label: [] if isinstance(policy, Policy) else [plan.run(policy, run, advance) for run in range(runs)]
+        label: [] if _compiled(policy) else [plan.run(policy, run, advance) for run in range(runs)]
         for label, policy in contestants.items()
     }
     with ThreadPoolExecutor(threads) as pool:
@@ -127,7 +128,7 @@ def _run_all(
                 (label, pool.submit(plan.run, policy, run, advance))
                 for label, policy in contestants.items()
                 for run in range(runs)
-                if isinstance(policy, Policy)
+                if _compiled(policy)
             ]
             for label, job in jobs:
                 traces[label].append(job.result())
@@ -137,19 +138,15 @@ def _run_all(
     return traces
 
 
-def _labelled(policies: Any) -> dict[str, Contestant]:
-    contestants: dict[str, Contestant] = {}
-    for given in policies if isinstance(policies, list | tuple) else [policies]:
-        if isinstance(given, CustomPolicy) and not isinstance(given, type):
-            policy, name = given, str(getattr(given, "name", type(given).__name__))
-        else:
-            policy = as_policy(given)  # type: ignore[assignment]
-            name = given if isinstance(given, str) else as_policy(given).spec
-        labels = itertools.chain([name], (f"{name} ({n})" for n in itertools.count(2)))
-        contestants[next(label for label in labels if label not in contestants)] = policy
-    if not contestants:
-        raise SettingError("Give at least one policy.")
-    return contestants
+def _as_contestant(given: Any) -> tuple[str, Contestant]:
+    if isinstance(given, CustomPolicy) and not isinstance(given, type):
+        return str(getattr(given, "name", type(given).__name__)), given
+    policy = as_policy(given)
+    return given if isinstance(given, str) else policy.spec, policy
+
+
+def _compiled(policy: Contestant) -> bool:
+    return isinstance(policy, Policy) and is_kernel(policy.score)
 
 
 def _steps(steps: int | None, protocol: str, ratings: int) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from palate.data.matrix import Matrix
 from palate.kernels.arrays import Floats, Ints, int64
-from palate.kernels.contract import Handle, Observation, Request, Scale, call_learn, call_score, scale_between
+from palate.kernels.contract import Handle, Observation, Request, Scale, call_learn, call_score, loop_for, scale_between
 from palate.kernels.draws import stream
 from palate.kernels.jit import compile_for, kernel, pin
 from palate.kernels.ranking import choose
@@ -98,5 +98,4 @@ class SingleItemWorld:
         else:
             users, self._queue = self._queue[:steps], self._queue[steps:]
         noise = self._noise_rng.normal(0, self._noise, steps) if self._noise else np.zeros(steps)
-        loop = play.py_func if callable(policy.score) else play  # type: ignore[attr-defined]
-        return loop(policy, self._pools, self.scale, users, noise)
+        return loop_for(policy, play)(policy, self._pools, self.scale, users, noise)

@@ -1,17 +1,13 @@
 """A snapshot: learned state as arrays and JSON. It is only a cache, so one that fails any check is discarded."""
 
 import contextlib
-import json
 import time
 import warnings
-import zipfile
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from palate.archive import read_archive, write_archive
 from palate.errors import DataError, PalateWarning
-from palate.files import replacing
 from palate.kernels.arrays import Array
 
 FILE_NAME = "snapshot.npz"
@@ -25,8 +21,7 @@ def save(folder: Path, facts: dict[str, Any], arrays: dict[str, Array]) -> None:
             if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
                 draft.unlink()
     try:
-        with replacing(folder / FILE_NAME) as file:
-            np.savez(file, allow_pickle=False, facts=np.frombuffer(json.dumps(facts).encode(), np.uint8), **arrays)
+        write_archive(folder / FILE_NAME, facts, arrays)
     except DataError as error:
         warnings.warn(f"{error} Nothing is lost, but the next start will be slower.", PalateWarning, stacklevel=2)
 
@@ -37,14 +32,9 @@ def load(folder: Path) -> tuple[dict[str, Any], dict[str, Array]] | None:
     if not path.exists():
         return None
     try:
-        with path.open("rb") as file:
-            if zipfile.ZipFile(file).testzip() is None:
-                file.seek(0)
-                arrays = dict(np.load(file))
-                return json.loads(arrays.pop("facts").tobytes()), arrays
-    except Exception:  # damage can surface as nearly any error, and the cure is always the same
-        pass
-    warnings.warn(f"{path} is damaged, so the store is being rebuilt from its log.", PalateWarning, stacklevel=2)
-    with contextlib.suppress(OSError):
-        path.unlink()
-    return None
+        return read_archive(path)
+    except DataError:
+        warnings.warn(f"{path} is damaged, so the store is being rebuilt from its log.", PalateWarning, stacklevel=2)
+        with contextlib.suppress(OSError):
+            path.unlink()
+        return None

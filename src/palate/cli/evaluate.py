@@ -1,0 +1,74 @@
+"""`palate evaluate`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import palate
+from palate.cli.output import AsJson, check_output, print_json, print_table
+from palate.cli.reading import Reading, reads_events
+
+
+@reads_events
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Events to split, or with --test to train on.")],
+    *,
+    test: Annotated[Path | None, typer.Option(metavar="FILE", help="Held-out events.")] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="random (the default), k-fold, time, last-n or given-n.")
+    ] = None,
+    test_share: Annotated[float, typer.Option(help="What the random and time splits hold out.")] = 0.2,
+    n: Annotated[int, typer.Option("--n", "-n", help="The n of last-n and given-n.")] = 1,
+    folds: Annotated[int, typer.Option(help="The k of k-fold.")] = 5,
+    model: Annotated[
+        list[str] | None, typer.Option(metavar="SPEC", help="Such as `als:factors=32`. Repeat the flag to compare.")
+    ] = None,
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Such as `rmse` or `ndcg@10`. Repeatable.")
+    ] = None,
+    relevant_from: Annotated[
+        float | None, typer.Option(metavar="R", help="For ranking, keep ratings of R or more.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="Of the split and of the models.")] = 0,
+    threads: Annotated[int | None, typer.Option(help="By default one a core.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")] = None,
+    as_json: AsJson = False,
+    reading: Reading,
+) -> None:
+    """Fit models on part of a file, and measure them on the rest."""
+    from palate.reports.tables import describe_evaluation, difference_table, evaluation_table
+
+    if test and split:
+        raise palate.SettingError("Give --test or --split, not both.")
+    if report:
+        check_output(report, file, test)
+    events, weighted = palate.read(file, **reading), reading.get("propensity", "none") != "none"
+    if test:
+        # A test file of randomly shown items has no propensities, and needs none.
+        parts = [(events, palate.read(test, **reading | ({"propensity": None} if weighted else {})))]
+    else:
+        parts = palate.split(events, split or "random", test=test_share, n=n, folds=folds, seed=seed)
+        parts = parts if split == "k-fold" else [parts]  # type: ignore[list-item]
+    rated = "rating" in events and relevant_from is None
+    result = palate.evaluate(
+        model or (["bias", "als"] if rated else ["popularity", "ials"]),
+        parts,
+        metric or (["rmse", "mae"] if rated else ["ndcg@10", "recall@10"]),
+        relevant_from=relevant_from,
+        weighted=weighted,
+        seed=seed,
+        threads=threads,
+    )
+    if as_json:
+        print_json(result.table.to_dicts())
+    else:
+        print(describe_evaluation(result), end="\n\n")
+        print_table(*evaluation_table(result))
+        if len(result.differences):
+            print()
+            print_table(*difference_table(result))
+    if report:
+        palate.report(result, report, f"Models on {file.name}")
+        print(f"Wrote {report}.", file=sys.stderr)

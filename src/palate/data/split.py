@@ -1,0 +1,67 @@
+"""`palate.split`: training and test rows, with no (user, item) pair on both sides."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from palate.data.matrix import number_pairs
+from palate.data.read import read
+from palate.data.table import warn
+from palate.errors import DataError, unknown
+from palate.kernels.arrays import Array
+from palate.settings import MAX_SEED, number, whole
+
+SPLITS = ("random", "k-fold", "time", "last-n", "given-n")
+Parts = tuple[pl.DataFrame, pl.DataFrame]
+
+
+def split(data: Any, method: str = "random", *, test: float = 0.2, n: int = 1, folds: int = 5, seed: int = 0) -> Any:
+    """Split events into `(train, test)`, or for "k-fold" into a list of `folds` such pairs.
+
+    "random" holds out the share `test` of the pairs. "time" holds out that share of the events, after one
+    moment common to all users. "last-n" holds out each user's last `n` items, and "given-n" all but a random
+    `n`; a user with no more than `n` items stays whole in training.
+    """
+    if method not in SPLITS:
+        raise unknown("split", method, SPLITS)
+    test, n, folds = number("test", test, 0, 1), whole("n", n, 1, 10**9), whole("folds", folds, 2, 100)
+    events, rng = read(data), np.random.default_rng(whole("seed", seed, 0, MAX_SEED))
+    if method in ("time", "last-n") and ("time" not in events or events["time"].null_count()):
+        raise DataError(f"The {method} split needs a time in every row. Name their column with --time-column (time=).")
+    matrix, pair = number_pairs(events)
+    if method == "time":
+        return _at_one_moment(events, pair, test)
+
+    # A pair goes where its first row's draw sends it.
+    draws = rng.random(len(events))[np.unique(pair, return_index=True)[1]]
+    if method == "random":
+        return _parts(events, (draws < test)[pair])
+    if method == "k-fold":
+        fold = np.argsort(np.argsort(draws)) % folds
+        return [_parts(events, (fold == each)[pair]) for each in range(folds)]
+
+    counts = np.diff(matrix.starts)
+    users, first_time = np.repeat(np.arange(len(counts)), counts), np.full(len(draws), np.iinfo(np.int64).max)
+    if method == "last-n":
+        np.minimum.at(first_time, pair, events["time"].to_physical().to_numpy())
+    place = np.argsort(np.lexsort((draws, first_time, users))) - matrix.starts[users]
+    kept = counts[users] - n if method == "last-n" else n
+    return _parts(events, ((place >= kept) & (counts[users] > n))[pair])
+
+
+def _at_one_moment(events: pl.DataFrame, pair: Array, share: float) -> Parts:
+    times = events["time"].to_physical().to_numpy()
+    cut = np.sort(times)[min(round((1 - share) * len(times)), len(times) - 1)]
+    later = times >= cut if cut > times.min() else times > cut
+    repeat = later & np.isin(pair, pair[~later])
+    if repeat.any():
+        warn(f"Left out {repeat.sum():,} later events that repeat a user and item of the training part.")
+    return _parts(events.filter(~repeat), later[~repeat])
+
+
+def _parts(events: pl.DataFrame, held: Array) -> Parts:
+    if held.all() or not held.any():
+        empty = "training" if held.all() else "test"
+        raise DataError(f"This split leaves no {empty} rows of the {len(events):,}. Choose another split, or its size.")
+    return events.filter(~held), events.filter(held)

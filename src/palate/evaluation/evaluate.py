@@ -1,0 +1,150 @@
+"""`palate.evaluate`: models on held-out events."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from palate.data.limits import MAX_RATING
+from palate.data.matrix import has_ratings, require_ratings
+from palate.data.read import read
+from palate.data.split import Parts
+from palate.data.table import warn
+from palate.errors import DataError, SettingError, brief
+from palate.evaluation.catalogue import ERRORS, Metric, parse_metric
+from palate.evaluation.measure import Ranking, Shares, in_training, rating_shares
+from palate.evaluation.result import Evaluation, summarise
+from palate.kernels.threads import workers
+from palate.models import Model
+from palate.models.base import MODELS
+from palate.models.fitted import Fitted
+from palate.settings import labelled, number, parse_spec
+
+
+def evaluate(
+    models: Sequence[str | Model] | str | Model,
+    test: Any,
+    metrics: Sequence[str] | str | None = None,
+    *,
+    train: Any = None,
+    relevant_from: float | None = None,
+    weighted: bool = False,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool = True,
+) -> Evaluation:
+    """Measure fitted models on `test`, or with `train` fit a copy of each model or SPEC first.
+
+    `test` may also be a list of `(train, test)` pairs, such as a k-fold split gives; their users are pooled.
+    Ranking metrics rank every item that a user has no training event with. For them, `relevant_from` keeps only
+    the ratings of that much or more, in both parts, as positives of equal gain. With `weighted`, fits and errors
+    weigh each rating by 1 over its `propensity`, in whichever part has that column.
+    """
+    contestants = labelled(models, _as_model, "model")
+    if relevant_from is not None:
+        relevant_from = number("relevant_from", relevant_from, -MAX_RATING, MAX_RATING)
+    pairs = test if isinstance(test, list) and test and train is None else [(train, test)]
+    parts = [(None if past is None else read(past), read(future)) for past, future in pairs]
+    if metrics is None:
+        metrics = ["rmse", "ndcg@10"] if has_ratings(parts[0][1]) else ["ndcg@10", "recall@10"]
+    wanted = [parse_metric(label) for label in dict.fromkeys([metrics] if isinstance(metrics, str) else metrics)]
+    if not wanted:
+        raise SettingError("Give at least one metric.")
+    if weighted and not any(part is not None and "propensity" in part for part in parts[0]):
+        raise DataError("Weighting needs a `propensity` column. Name it with --propensity-column (propensity=).")
+
+    trial, facts, shares = Trial(wanted, relevant_from, weighted, seed, threads, progress), {}, {}
+    for label, model in contestants.items():
+        folds = [trial.run(model, *part) for part in parts]
+        facts[label] = _pooled([fold[0] for fold in folds])
+        shares[label] = {name: pl.concat(fold[1][name] for fold in folds) for name in folds[0][1]}
+        if missing := [metric.label for metric in wanted if metric.label not in shares[label]]:
+            warn(f"{label} ranks items and predicts no ratings, so it has no {' or '.join(missing)}.")
+    setup = {
+        "test_rows": sum(len(part[1]) for part in parts),
+        "folds": len(parts),
+        "metrics": [m.label for m in wanted],
+    }
+    return summarise(facts, shares, wanted, setup | {"relevant_from": relevant_from, "weighted": weighted})
+
+
+@dataclasses.dataclass
+class Trial:
+    """How each model is fitted and measured."""
+
+    metrics: list[Metric]
+    relevant_from: float | None
+    weighted: bool
+    seed: int
+    threads: int | None
+    progress: bool
+
+    def run(
+        self, model: Model, train: pl.DataFrame | None, test: pl.DataFrame
+    ) -> tuple[dict[str, Any], dict[str, Shares]]:
+        by_rating = [metric for metric in self.metrics if not metric.ranks]
+        by_rank = [metric for metric in self.metrics if metric.ranks]
+        fits, shares = list[tuple[Fitted, pl.DataFrame]](), dict[str, Shares]()
+        if by_rating:
+            require_ratings(test, by_rating[0].label)
+            useless = model.learns_from == "events" or not model.predicts
+            if not (useless and by_rank and all(metric.name in ERRORS for metric in by_rating)):
+                fits.append((self._fit(model, train), test))
+                shares |= rating_shares(*fits[0], by_rating, self.weighted and "propensity" in test)
+        if by_rank:
+            if self.relevant_from is not None:
+                # A model that can do without ratings gets bare positives; the others need their values.
+                train = None if train is None else self._positives(train, keep=model.learns_from == "ratings")
+                test = self._positives(test, keep=False)
+            if not fits or (self.relevant_from is not None and train is not None):
+                fits.append((self._fit(model, train), test))
+            with workers(self.threads) as spread:
+                shares |= Ranking(fits[-1][0], test).shares(by_rank, spread)
+        return _facts(fits), shares
+
+    def _positives(self, events: pl.DataFrame, keep: bool) -> pl.DataFrame:
+        require_ratings(events, "--relevant-from")
+        positives = events.filter(pl.col("rating") >= self.relevant_from)
+        if positives.is_empty():
+            raise DataError(f"One part has no rating of {self.relevant_from:g} or more. Lower --relevant-from.")
+        return positives.drop(["kind"] if keep else ["kind", "rating"], strict=False)
+
+    def _fit(self, model: Model, train: pl.DataFrame | None) -> Fitted:
+        if train is None:
+            return model._fitted
+        weighted = self.weighted and "propensity" in train
+        if weighted and not (model.takes_weights and has_ratings(train)):
+            warn(f"{model.name} takes no weights, so it was fitted without them.")
+            weighted = False
+        options: dict[str, Any] = {"weighted": weighted, "seed": self.seed, "threads": self.threads}
+        return dataclasses.replace(model).fit(train, progress=self.progress, **options)._fitted
+
+
+def _facts(fits: list[tuple[Fitted, pl.DataFrame]]) -> dict[str, Any]:
+    fitted, test = fits[0]
+    warm = test["user"].is_in(fitted.users.implode()) & test["item"].is_in(fitted.items.implode())
+    return {
+        **{name: sum(fit.summary[name] for fit, _ in fits) for name in ("fit_seconds", "validation_seconds")},
+        "cold_rows": int((~warm).sum()),
+        "repeated_rows": int(in_training(fitted, test).sum()),
+        "settings": "; ".join(dict.fromkeys(fit.summary["spec"] for fit, _ in fits)),
+    }
+
+
+def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
+    """Seconds a fold, rows in all, and the settings chosen most often."""
+    pooled = {name: sum(fold[name] for fold in folds) for name in folds[0] if name != "settings"}
+    pooled |= {name: total / len(folds) for name, total in pooled.items() if name.endswith("seconds")}
+    return pooled | {"settings": collections.Counter(fold["settings"] for fold in folds).most_common(1)[0][0]}
+
+
+def _as_model(given: Any) -> tuple[str, Model]:
+    if isinstance(given, str):
+        return given, parse_spec(given, "model", MODELS)
+    if not isinstance(given, Model):
+        raise SettingError(
+            f"{brief(given)} is not a model. Give a name such as 'als', or one such as palate.models.ALS()."
+        )
+    return given.spec, given

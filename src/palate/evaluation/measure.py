@@ -1,0 +1,129 @@
+"""One fitted model on one test set: each user's part in each metric."""
+
+import functools
+
+import numpy as np
+import polars as pl
+
+from palate.data.ids import rows_of
+from palate.errors import DataError
+from palate.evaluation.catalogue import CASCADES, ERRORS, LISTS, ORDERS, Metric
+from palate.kernels.arrays import Array, Floats, Ints
+from palate.kernels.contract import scale_between, to_stars
+from palate.kernels.sparse import Sparse, as_scipy, row_numbers, sparse
+from palate.kernels.threads import Spread
+from palate.metrics import definitions
+from palate.models.fitted import Fitted
+from palate.models.lists import best_items, graded, user_blocks
+
+Shares = pl.DataFrame
+"""Rows of `user`, `total` and `weight`. A metric is the sum of the totals over the sum of the weights."""
+
+
+def _shares(users: pl.Series, totals: Array, weights: Array | float = 1.0) -> Shares:
+    frame = pl.DataFrame({"user": users, "total": totals, "weight": np.broadcast_to(weights, len(users))})
+    return frame.filter(pl.col("total").is_not_nan()).cast({"total": pl.Float64, "weight": pl.Float64})
+
+
+def rating_shares(fitted: Fitted, test: pl.DataFrame, metrics: list[Metric], weighted: bool) -> dict[str, Shares]:
+    """Errors, and agreement in order, on the test's ratings. A model that predicts no ratings has no error."""
+    test = test.drop_nulls("rating").sort("user", maintain_order=True)
+    rows, ratings = (
+        (rows_of(test["user"], fitted.users), rows_of(test["item"], fitted.items)),
+        test["rating"].to_numpy(),
+    )
+    weights = 1 / test["propensity"].to_numpy() if weighted else 1.0
+    predicted, shares = fitted.predictions(*rows), {}
+    firsts = test["user"].is_first_distinct().arg_true().to_numpy()
+    for metric in metrics:
+        if metric.name in ORDERS:
+            each = zip(np.split(ratings, firsts[1:]), np.split(fitted.pair_scores(*rows), firsts[1:]), strict=True)
+            shares[metric.label] = _shares(
+                test["user"][firsts], np.array([ORDERS[metric.name](*user) for user in each])
+            )
+        elif fitted.units:
+            shares[metric.label] = _shares(test["user"], weights * ERRORS[metric.name](ratings, predicted), weights)
+    return shares
+
+
+def in_training(fitted: Fitted, test: pl.DataFrame) -> Array:
+    """Which test rows repeat a pair of the training set."""
+    width = len(fitted.items) + 1
+    pairs = rows_of(test["user"], fitted.users).astype(np.int64) * width + rows_of(test["item"], fitted.items)
+    known = row_numbers(fitted.seen).astype(np.int64) * width + fitted.seen.columns
+    return known[np.minimum(known.searchsorted(pairs), len(known) - 1)] == pairs
+
+
+class Ranking:
+    """A test set's relevant items, against which the whole catalogue is ranked for each of its users.
+
+    A grade is the rating if ratings lie within (0, 5], and else the rating in stars. Without ratings it is 1.
+    An item that training never saw is relevant, and can never be found.
+    """
+
+    def __init__(self, fitted: Fitted, test: pl.DataFrame) -> None:
+        self.fitted, self.top, grade = fitted, 1.0, pl.lit(1.0)
+        if "rating" in test and test["rating"].null_count() == 0:
+            low, high = test.select(pl.col("rating").min(), high=pl.col("rating").max()).row(0)
+            stars = to_stars.py_func(scale_between(low, high), pl.col("rating").mean())  # type: ignore[attr-defined]
+            self.top, grade = 5.0, pl.col("rating").mean() if low > 0 and high <= 5 else stars
+        pairs = test.filter(~in_training(fitted, test)).group_by("user", "item").agg(grade=grade)
+        if pairs.is_empty():
+            raise DataError("Every test row repeats a user and item of the training data, so there is nothing to find.")
+        self.users = pairs["user"].unique().sort()
+        self.rows = rows_of(self.users, fitted.users)
+        users, items = rows_of(pairs["user"], self.users), rows_of(pairs["item"], fitted.items)
+        order = np.lexsort((items, users))
+        starts = np.searchsorted(users[order], np.arange(len(self.users) + 1))
+        self.truth: Sparse = sparse(starts, items[order], pairs["grade"].to_numpy()[order])
+        self.audience = np.bincount(fitted.seen.columns, minlength=len(fitted.items))
+
+    @functools.cached_property
+    def _directions(self) -> object:
+        seen = self.fitted.seen
+        return as_scipy(seen, len(self.audience), self.audience[seen.columns] ** -0.5).T.tocsr()
+
+    def _best(self, scores: Floats, first: int, last: int, k: int) -> Ints:
+        pool, fitted = np.arange(len(self.audience)), self.fitted
+        return best_items(scores, self.rows[first:last], fitted.seen, pool, k, fitted.seed, np.arange(first, last))[0]
+
+    def _auc(self, scores: Floats, user: int) -> float:
+        hits = self.truth.columns[self.truth.starts[user] : self.truth.starts[user + 1]]
+        scores[-1] = -np.inf  # where unknown items are
+        others = np.delete(scores, hits)
+        return definitions.auc(scores[hits], others[others > -np.inf])
+
+    def _block(self, metrics: list[Metric], first: int, last: int) -> dict[str, Array]:
+        k, users = max(1, *(metric.k for metric in metrics)), np.arange(first, last, dtype=np.uint32)
+        scores = self.fitted.scores(self.rows[first:last])
+        ranked, values = self._best(scores, first, last, k), dict[str, Array]()
+        grades = graded(ranked, users, self.truth, k)
+        for label, name, cut in metrics:
+            lists, items = grades.cut(cut), ranked[:, :cut]
+            if name in LISTS:
+                values[label] = LISTS[name](lists)
+            elif name in CASCADES:
+                values[label] = CASCADES[name](lists, self.top)
+            elif name == "auc":
+                values[label] = np.array([self._auc(row, user) for row, user in zip(scores, users, strict=True)])
+            elif name == "novelty":
+                values[label] = definitions.novelty(items, self.audience / len(self.fitted.users))
+            elif name == "diversity":
+                values[label] = definitions.diversity(items, self._directions)
+            elif name == "serendipity":
+                popular = np.tile(self.audience.astype(np.float32), (len(users), 1))
+                values[label] = definitions.serendipity(lists, items, self._best(popular, first, last, cut))
+            else:
+                values[label] = items
+        return values
+
+    def shares(self, metrics: list[Metric], spread: Spread) -> dict[str, Shares]:
+        blocks = spread(functools.partial(self._block, metrics), len(self.users), user_blocks(len(self.audience) + 1))
+        shares = {}
+        for label, name, _ in metrics:
+            values = np.concatenate([block[label] for block in blocks])
+            if name == "coverage":  # of all the lists together, so it has no interval over users
+                shares[label] = _shares(pl.Series([""]), np.array([definitions.coverage(values, len(self.audience))]))
+            else:
+                shares[label] = _shares(self.users, values)
+        return shares

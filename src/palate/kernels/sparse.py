@@ -1,0 +1,60 @@
+"""A fixed sparse matrix in compressed rows, and the products that batch models share."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from palate.kernels.arrays import Array, Floats, Ints
+from palate.kernels.jit import kernel
+from palate.kernels.squares import dot
+
+
+class Sparse(NamedTuple):
+    starts: Ints
+    columns: Ints
+    values: Floats
+    weights: Floats
+
+
+def sparse(starts: Array, columns: Array, values: Array, weights: Array | None = None) -> Sparse:
+    """A `Sparse` of the one set of types for which kernels are compiled."""
+    parts = starts, columns, values, np.ones(len(values)) if weights is None else weights
+    types = np.int64, np.uint32, np.float32, np.float32
+    return Sparse(*(np.require(part, kind, "CW") for part, kind in zip(parts, types, strict=True)))
+
+
+def lengths(matrix: Sparse) -> Ints:
+    return np.diff(matrix.starts)
+
+
+def row_numbers(matrix: Sparse) -> Ints:
+    """The row of each cell."""
+    return np.repeat(np.arange(len(matrix.starts) - 1, dtype=np.uint32), lengths(matrix))
+
+
+def row_sums(matrix: Sparse, of: Array) -> Floats:
+    return np.bincount(row_numbers(matrix), of, len(matrix.starts) - 1)
+
+
+def select(matrix: Sparse, keep: Array) -> Sparse:
+    """The matrix with only the cells where `keep` is true."""
+    starts = np.concatenate([[0], np.cumsum(keep)])[matrix.starts]
+    return Sparse(starts, matrix.columns[keep], matrix.values[keep], matrix.weights[keep])
+
+
+def as_scipy(matrix: Sparse, width: int, values: Array | None = None) -> scipy.sparse.csr_array:
+    parts = matrix.values if values is None else values, matrix.columns.view(np.int32), matrix.starts
+    return scipy.sparse.csr_array(parts, shape=(len(matrix.starts) - 1, width))
+
+
+def transpose(matrix: Sparse, width: int) -> Sparse:
+    order = as_scipy(matrix, width, np.arange(len(matrix.values))).tocsc()
+    return sparse(order.indptr, order.indices, matrix.values[order.data], matrix.weights[order.data])
+
+
+@kernel
+def pair_dots(P: Floats, users: Ints, Q: Floats, items: Ints, out: Floats) -> None:
+    """`(P[users] * Q[items]).sum(axis=1)`."""
+    for n in range(len(out)):
+        out[n] = dot(P, users[n], Q, items[n])

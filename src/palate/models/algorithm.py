@@ -1,0 +1,53 @@
+"""The part of a model that each algorithm writes: training, and scoring by row number."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.sparse import pair_dots
+from palate.models.training import Parameters, Training
+from palate.settings import Settings
+
+
+class Algorithm(Settings):
+    """Unless it says otherwise, an algorithm's scores are products of its parameters `P` and `Q`."""
+
+    learns_from: ClassVar[Literal["ratings", "events", "either"]] = "ratings"
+    predicts: ClassVar[bool] = True  # fitted to ratings, its scores are standardised ratings
+    orders_rated: ClassVar[bool] = False  # it learns the order of rated items, and nothing of the unrated
+    takes_weights: ClassVar[bool] = False
+    personal: ClassVar[bool] = True
+    biases: ClassVar[int] = 0  # leading columns of P and Q that say nothing of taste
+
+    def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
+        """For each setting that may be left to validation: a first guess, and the ratio between rungs."""
+        return {}
+
+    def train(self, data: Training) -> Iterator[Parameters]:
+        """Yield the parameters after each epoch. They may be the same arrays each time, or empty if not yet usable."""
+        raise NotImplementedError
+
+    def scores(self, parameters: Parameters, users: Ints) -> Floats:
+        """A row of scores for each of `users`, over all items."""
+        return parameters["P"][users] @ parameters["Q"].T
+
+    def pair_scores(self, parameters: Parameters, users: Ints, items: Ints) -> Floats:
+        out = np.zeros(len(users))
+        if "P" in parameters:
+            pair_dots(parameters["P"], users, parameters["Q"], items, out)
+            return out
+        order = np.argsort(users, kind="stable")
+        distinct, firsts = np.unique(users[order], return_index=True)
+        for at, cells in enumerate(np.split(order, firsts[1:]) if len(order) else []):
+            out[cells] = self.scores(parameters, distinct[at : at + 1])[0, items[cells]]
+        return out
+
+    def likeness(self, parameters: Parameters, item: int) -> Floats | None:
+        """How alike every item is to `item`, or None if the model has no view."""
+        if "Q" not in parameters:
+            return None
+        Q = parameters["Q"][:, self.biases :]
+        norms = np.sqrt(np.einsum("ik,ik->i", Q, Q))
+        return Q @ Q[item] / np.maximum(norms * norms[item], 1e-30) if norms[item] else None

@@ -1,0 +1,187 @@
+"""What every model offers its caller. Ids, filtering, ranking and saving are written once, here."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from palate.data.ids import as_id, id_series, rows_of
+from palate.data.limits import MAX_K
+from palate.data.matrix import has_ratings, require_ratings
+from palate.data.read import read
+from palate.errors import DataError, SettingError
+from palate.files import PathLike
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.sparse import Sparse, as_scipy, lengths, sparse
+from palate.kernels.threads import workers
+from palate.models import fitted as files
+from palate.models.algorithm import Algorithm
+from palate.models.fitted import Fitted
+from palate.models.fitting import learn_from, warm_up
+from palate.models.lists import best_items, user_blocks
+from palate.models.training import Training, tabulate
+from palate.settings import MAX_SEED, whole
+
+MODELS: dict[str, type["Model"]] = {}
+
+
+class Model(Algorithm):
+    """Frozen settings that `fit` turns into a model. A setting left as None is chosen by validation."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" in vars(cls):
+            MODELS.setdefault(cls.name, cls)
+
+    def fit(
+        self,
+        data: Any,
+        *,
+        validation: Any = None,
+        weighted: bool = False,
+        seed: int = 0,
+        threads: int | None = None,
+        progress: bool = True,
+    ) -> Self:
+        """Learn from `data`, which is anything that `palate.read` takes, and return this model.
+
+        With `validation` events, an iterative model stops once it no longer improves on them, and keeps its best
+        epoch. With `weighted`, each rating weighs 1 over its `propensity`.
+        """
+        events, seed = read(data), whole("seed", seed, 0, MAX_SEED)
+        if self.learns_from == "ratings":
+            require_ratings(events, self.name)
+        rated = self.learns_from != "events" and has_ratings(events)
+        if weighted and not (self.takes_weights and rated and "propensity" in events):
+            able = ", ".join(name for name, model in MODELS.items() if model.takes_weights)
+            raise SettingError(f"Weighting needs ratings, a `propensity` column, and one of these models: {able}.")
+        pairs, cells, units = tabulate(events, rated, weighted)
+        if not len(cells.values):
+            raise DataError("No user has a count above 0 for any item. To ignore counts, give --count-column none.")
+        with workers(threads) as spread:
+            training = Training(cells, len(pairs.items) + 1, units, seed, spread)
+            held = None if validation is None else _cells_of(read(validation), pairs.users, pairs.items, training)
+            warm_up(self, training)
+            trained = learn_from(self, training, held, progress)
+        seen = sparse(np.append(pairs.starts, pairs.starts[-1]), pairs.columns, pairs.values)
+        return self._keep(Fitted(**vars(trained), users=pairs.users, items=pairs.items, seen=seen))
+
+    def _keep(self, fitted: Fitted) -> Self:
+        vars(self)["_result"] = fitted
+        return self
+
+    @property
+    def _fitted(self) -> Fitted:
+        if "_result" not in vars(self):
+            raise SettingError(f"This {self.name} model is not fitted yet. Call its `fit` first.")
+        return vars(self)["_result"]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The `spec` with the settings that were chosen, the `epochs` run, `fit_seconds` and `validation_seconds`."""
+        return dict(self._fitted.summary)
+
+    def _pairs(self, users: Any, items: Any) -> tuple[Ints, Ints]:
+        fitted = self._fitted
+        rows = rows_of(id_series("user", users), fitted.users), rows_of(id_series("item", items), fitted.items)
+        if len(rows[0]) != len(rows[1]) and 1 not in map(len, rows):
+            raise DataError(f"There are {len(rows[0]):,} users for {len(rows[1]):,} items. Give one, or one for each.")
+        user_rows, item_rows = (np.array(side) for side in np.broadcast_arrays(*rows))
+        return user_rows, item_rows
+
+    def predict(self, users: Any, items: Any) -> Floats | float:
+        """The predicted rating of each pair, within the scale; from a model that only ranks, its score.
+
+        Each argument is one id or many. Two single ids give one number.
+        """
+        predicted = self._fitted.predictions(*self._pairs(users, items))
+        single = not any(isinstance(ids, Iterable) and not isinstance(ids, str) for ids in (users, items))
+        return float(predicted[0]) if single else predicted
+
+    def recommend(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        candidates: Any = None,
+        exclude: Any = None,
+        repeats: bool = False,
+        threads: int | None = None,
+    ) -> pl.DataFrame:
+        """The `k` best items for one user, many, or all: rows of `user`, `rank`, `item`, `score`, `personalised`.
+
+        A list keeps to `candidates`, and leaves out `exclude` and, without `repeats`, the user's training items.
+        """
+        fitted, k = self._fitted, whole("k", k, 1, MAX_K)
+        ids = fitted.users if users is None else id_series("user", users).unique(maintain_order=True)
+        rows = rows_of(ids, fitted.users)
+        pool = fitted.items if candidates is None else id_series("candidate", candidates).unique().sort()
+        if exclude is not None:
+            pool = pool.filter(~pool.is_in(id_series("excluded item", exclude).implode()))
+        # Unknown candidates share the last column's score, so each gets a column of its own after it.
+        columns = rows_of(pool, fitted.items).astype(np.int64)
+        new = columns == len(fitted.items)
+        columns[new] += np.arange(new.sum())
+        names = pl.concat([fitted.items, pool.filter(new)])
+        seen = fitted.seen._replace(starts=np.zeros_like(fitted.seen.starts)) if repeats else fitted.seen
+
+        def job(first: int, last: int) -> tuple[Ints, Floats]:
+            scores = fitted.scores(rows[first:last])
+            scores = np.pad(scores, ((0, 0), (0, new.sum())), "edge") if new.any() else scores
+            return best_items(scores, rows[first:last], seen, columns, k, fitted.seed, rows[first:last])
+
+        with workers(threads) as spread:
+            blocks = spread(job, len(rows), user_blocks(len(names) + 1)) or [job(0, 0)]
+        lists, scores = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+        user, place = np.nonzero(lists >= 0)
+        return pl.DataFrame(
+            {
+                "user": ids.gather(user),
+                "rank": place + 1,
+                "item": names.gather(lists[user, place]),
+                "score": fitted.in_units(scores[user, place]),
+                "personalised": (fitted.taught[rows[user]] > 0) & self.personal,
+            }
+        )
+
+    def similar(self, item: Any, k: int = 10) -> pl.DataFrame:
+        """The `k` items most like `item`: rows of `item` and `score`.
+
+        A model with no view of its own compares who used them. An unknown item gets the popular ones, at score 0.
+        """
+        fitted, k = self._fitted, whole("k", k, 1, MAX_K)
+        n, row = len(fitted.items), int(rows_of(pl.Series([as_id("item", item)]), fitted.items)[0])
+        scores = np.zeros(n) if row == n else fitted.algorithm.likeness(fitted.parameters, row)
+        if scores is None:
+            used = as_scipy(fitted.seen, n, np.ones(len(fitted.seen.values)))
+            counts = used.sum(axis=0)
+            scores = used.T @ used[:, [row]].toarray()[:, 0] / np.sqrt(counts * counts[row])
+        order = np.lexsort((-fitted.popularity[:n], -scores[:n]))
+        best = order[order != row][:k]
+        return pl.DataFrame({"item": fitted.items.gather(best), "score": scores[best].astype(float)})
+
+    def save(self, path: PathLike) -> None:
+        """Write the fitted model to one file, which `load` reads without the data."""
+        files.save(self._fitted, self, path)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """The model that `save` wrote."""
+        model, fitted = files.load(path, MODELS)
+        if not isinstance(model, cls):
+            raise DataError(f"{path} holds a {model.name} model, not {cls.name}. Use palate.models.load.")
+        return model._keep(fitted)
+
+
+def _cells_of(events: pl.DataFrame, users: pl.Series, items: pl.Series, like: Training) -> Sparse:
+    """Other events in the rows and units of a training set."""
+    if like.units:
+        require_ratings(events, "Validating a model of ratings")
+        events = events.drop_nulls("rating")
+    rows, columns = rows_of(events["user"], users), rows_of(events["item"], items)
+    values = (
+        (events["rating"].to_numpy() - like.units.mean) / like.units.deviation if like.units else np.ones(len(rows))
+    )
+    order = np.lexsort((columns, rows))
+    return sparse(np.searchsorted(rows[order], np.arange(like.users + 1)), columns[order], values[order])

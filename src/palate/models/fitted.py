@@ -1,0 +1,100 @@
+"""A fitted model's contents, and their file: format version 1."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from palate.archive import read_archive, write_archive
+from palate.errors import DataError
+from palate.files import PathLike
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.sparse import Sparse, sparse
+from palate.models.algorithm import Algorithm
+from palate.models.training import Parameters, Units
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Trained:
+    """What training gives: scores by row number. The last row of each side stands for any unknown id."""
+
+    algorithm: Algorithm  # with every setting filled in
+    parameters: Parameters
+    taught: Ints  # each user's number of cells in training
+    popularity: Ints  # the same for each item
+    units: Units | None  # None unless scores are predicted ratings
+    seed: int
+    summary: dict[str, Any]
+
+    def scores(self, users: Ints) -> Floats:
+        """A block of scores over all items. Without a predicted rating, a stranger gets the popular items."""
+        scores = self.algorithm.scores(self.parameters, users)
+        if self.units is None:
+            scores[self.taught[users] == 0] = self.popularity
+        return scores
+
+    def pair_scores(self, users: Ints, items: Ints) -> Floats:
+        scores = self.algorithm.pair_scores(self.parameters, users, items)
+        return scores if self.units else np.where(self.taught[users] == 0, self.popularity[items], scores)
+
+    def in_units(self, scores: Floats) -> Floats:
+        scores = scores.astype(float)
+        return self.units.mean + self.units.deviation * scores if self.units else scores
+
+    def predictions(self, users: Ints, items: Ints) -> Floats:
+        scores = self.in_units(self.pair_scores(users, items))
+        return scores.clip(self.units.low, self.units.high) if self.units else scores
+
+
+@dataclass(frozen=True)
+class Fitted(Trained):
+    """The same, with the caller's ids."""
+
+    users: pl.Series
+    items: pl.Series
+    seen: Sparse  # every pair that had an event
+
+
+def save(fitted: Fitted, given: Algorithm, path: PathLike) -> None:
+    facts = {
+        "format": FORMAT_VERSION,
+        "model": given.name,
+        "given": given.settings,
+        "settings": fitted.algorithm.settings,
+        "users": fitted.users.to_list(),
+        "items": fitted.items.to_list(),
+        "units": fitted.units,
+        "seed": fitted.seed,
+        "summary": fitted.summary,
+    }
+    arrays = {f"parameter.{name}": array for name, array in fitted.parameters.items()}
+    seen = {"starts": fitted.seen.starts, "columns": fitted.seen.columns}
+    write_archive(path, facts, arrays | seen | {"taught": fitted.taught, "popularity": fitted.popularity})
+
+
+def load(path: PathLike, registry: dict[str, Any]) -> tuple[Algorithm, Fitted]:
+    """The model as it was given, and what fitting made of it."""
+    facts, arrays = read_archive(path)
+    if "model" not in facts:
+        raise DataError(f"Cannot read {path}: it is not a saved model.")
+    if facts["format"] > FORMAT_VERSION or facts["model"] not in registry:
+        raise DataError(
+            f"Cannot read {path}: it holds the model {facts['model']!r} in format {facts['format']}, and this Palate "
+            f"reads its own models in formats up to {FORMAT_VERSION}. Upgrade Palate to load it."
+        )
+    model = registry[facts["model"]]
+    return model(**facts["given"]), Fitted(
+        algorithm=model(**facts["settings"]),
+        parameters={name.removeprefix("parameter."): array for name, array in arrays.items() if "." in name},
+        users=pl.Series(facts["users"], dtype=pl.String),
+        items=pl.Series(facts["items"], dtype=pl.String),
+        seen=sparse(arrays["starts"], arrays["columns"], np.ones(len(arrays["columns"]))),
+        taught=arrays["taught"],
+        popularity=arrays["popularity"],
+        units=facts["units"] and Units(*facts["units"]),
+        seed=facts["seed"],
+        summary=facts["summary"],
+    )

@@ -1,0 +1,146 @@
+"""Running an algorithm: progress, divergence, early stopping, and choosing the settings left to validation."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from palate.errors import SettingError
+from palate.kernels.arrays import Floats
+from palate.kernels.sparse import Sparse, lengths, row_numbers, sparse
+from palate.metrics import definitions
+from palate.models.algorithm import Algorithm
+from palate.models.fitted import Trained
+from palate.models.lists import best_items, graded, user_blocks
+from palate.models.training import Parameters, Training
+from palate.progress import progress_bar
+
+A = TypeVar("A", bound=Algorithm)
+
+PATIENCE = 5
+HELD_OUT = 0.1
+MIN_CELLS = 2000  # with fewer, a validation is noisier than the first guess
+_JUDGED_USERS = 3000
+_RUNGS = 8
+
+
+def train(
+    algorithm: Algorithm, data: Training, held: Sparse | None = None, progress: bool = False
+) -> tuple[Parameters, int]:
+    """The parameters and the epoch that gave them: the last, or the best on `held` once that stops improving."""
+    best, best_epoch, lowest = Parameters(), 0, math.inf
+    with progress_bar(f"Fitting {algorithm.name}", getattr(algorithm, "epochs", None), progress) as advance:
+        for epoch, parameters in enumerate(algorithm.train(data), 1):
+            refuse_divergence(algorithm, parameters, epoch)
+            advance(1)
+            if not parameters:
+                continue
+            if held is None:
+                best, best_epoch = parameters, epoch
+            elif (current := loss(algorithm, parameters, data, held)) < lowest:
+                best, best_epoch, lowest = {name: array.copy() for name, array in parameters.items()}, epoch, current
+            elif epoch - best_epoch >= PATIENCE:
+                break
+    return best, best_epoch
+
+
+def refuse_divergence(algorithm: Algorithm, parameters: Parameters, epoch: int) -> None:
+    rate = getattr(algorithm, "learning_rate", None)
+    limit = 1e3 if rate else 1e15  # values are standardised, so sound ones are near 1
+    if not all(-limit < array.min() <= array.max() < limit for name, array in parameters.items() if name in ("P", "Q")):
+        cure = f"Lower learning_rate, which is {rate:g}" if rate else "Raise regularization"
+        raise SettingError(f"{algorithm.name} diverged in epoch {epoch}. {cure}.")
+
+
+def loss(algorithm: Algorithm, parameters: Parameters, data: Training, held: Sparse) -> float:
+    """On held-out cells: the squared error of predicted ratings, or else how badly they are ordered or ranked."""
+    if data.units and algorithm.predicts:
+        predicted = algorithm.pair_scores(parameters, row_numbers(held), held.columns)
+        return float(np.average((predicted - held.values) ** 2, weights=held.weights))
+    if algorithm.orders_rated:
+        return -_agreement(algorithm.pair_scores(parameters, row_numbers(held), held.columns), held)
+    judged = np.flatnonzero(lengths(held)).astype(np.uint32)
+    judged = judged[:: -(-len(judged) // _JUDGED_USERS)]
+    held = held._replace(values=data.units.to_stars(held.values) if data.units else np.ones_like(held.values))
+
+    def job(first: int, last: int) -> float:
+        users = judged[first:last]
+        scores = algorithm.scores(parameters, users)
+        lists, _ = best_items(scores, users, data.by_user, np.arange(data.items), 10, data.seed, users)
+        return definitions.ndcg(graded(lists, users, held)).sum()
+
+    return -sum(data.spread(job, len(judged), user_blocks(data.items)))
+
+
+def _agreement(scores: Floats, held: Sparse) -> float:
+    """How far the ratings rise with their scores' ranks, within each user's held-out cells."""
+    rows = row_numbers(held)
+    order, counts = np.lexsort((scores, rows)), lengths(held)[rows]
+    centred_ranks = (np.arange(len(rows)) - held.starts[rows] + 0.5) / counts - 0.5
+    return float(centred_ranks @ held.values[order])
+
+
+def climb(algorithm: A, ladders: dict[str, tuple[float, float]], judge: Callable[[A], float] | None) -> A:
+    """Fill in the settings left as None. Each starts at its guess, and moves by rungs while the loss falls."""
+    ladders = {key: ladder for key, ladder in ladders.items() if getattr(algorithm, key) is None}
+
+    def moved(base: A, key: str, value: float) -> A:
+        field = algorithm.__dataclass_fields__[key]
+        value = float(np.clip(float(f"{value:.2g}"), *field.metadata["range"]))
+        return dataclasses.replace(base, **{key: round(value) if field.type == int | None else value})
+
+    best = algorithm
+    for key, (guess, _) in ladders.items():
+        best = moved(best, key, guess)
+    if not (ladders and judge):
+        return best
+    lowest = judge(best)
+    for key, (_, ratio) in ladders.items():
+        start = best
+        for step in ratio, 1 / ratio:
+            for _ in range(_RUNGS):
+                trial = moved(best, key, getattr(best, key) * step)
+                if trial == best or not (current := judge(trial)) < lowest:
+                    break
+                best, lowest = trial, current
+            if best != start:
+                break
+    return best
+
+
+def tune(algorithm: A, data: Training, progress: bool = False) -> A:
+    """The algorithm with every setting filled in, by validation on a tenth of the training cells."""
+    ladders = algorithm.ladders(data)
+    if len(data.by_user.values) < MIN_CELLS or all(getattr(algorithm, key) is not None for key in ladders):
+        return climb(algorithm, ladders, None)
+    rest, held = data.hold_out(HELD_OUT)
+    with progress_bar(f"Choosing settings for {algorithm.name}", None, progress):
+        return climb(algorithm, ladders, lambda trial: loss(trial, train(trial, rest)[0], rest, held))
+
+
+def warm_up(algorithm: Algorithm, data: Training) -> None:
+    """One epoch on four cells, so that compiling and loading kernels is not timed as fitting."""
+    cells = sparse(np.array([0, 2, 4, 4]), np.array([0, 1, 0, 1]), np.array([1, 0.5, 0.5, 1]))
+    tiny = dataclasses.replace(data, by_user=cells, items=3)
+    next(climb(algorithm, algorithm.ladders(tiny), None).train(tiny))
+
+
+def learn_from(algorithm: Algorithm, data: Training, held: Sparse | None = None, progress: bool = False) -> Trained:
+    """Choose the open settings, then train on all of the data."""
+    began = time.perf_counter()
+    algorithm = tune(algorithm, data, progress)
+    tuned = time.perf_counter()
+    parameters, epochs = train(algorithm, data, held, progress)
+    seconds = {"fit_seconds": time.perf_counter() - tuned, "validation_seconds": tuned - began}
+    return Trained(
+        algorithm=algorithm,
+        parameters=parameters,
+        taught=lengths(data.by_user),
+        popularity=np.bincount(data.by_user.columns, minlength=data.items),
+        units=data.units if algorithm.predicts else None,
+        seed=data.seed,
+        summary={"spec": algorithm.spec, "epochs": epochs} | seconds,
+    )

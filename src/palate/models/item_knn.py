@@ -1,0 +1,28 @@
+"""Item neighbours (Sarwar, Karypis, Konstan and Riedl 2001): an item is judged by the user's own similar ones."""
+
+import numpy as np
+
+from palate.kernels.arrays import Floats
+from palate.kernels.sparse import row_numbers
+from palate.models.knn import Neighbours, part
+from palate.models.training import Parameters, Training
+
+
+class ItemKNN(Neighbours):
+    """Each item keeps its most similar items. See `Neighbours` for the settings."""
+
+    name = "item-knn"
+    between_items = True
+
+    def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
+        return (
+            {"neighbours": (300, 2), "shrinkage": (100, 3)}
+            if data.units
+            else {"neighbours": (40, 2), "shrinkage": (5, 4)}
+        )
+
+    def likeness(self, parameters: Parameters, item: int) -> Floats | None:
+        graph, likeness = part(parameters, "right"), np.zeros(len(parameters["item_bias"]))
+        own = graph.columns == item  # the graph is stored transposed
+        likeness[row_numbers(graph)[own]] = graph.values[own] ** (0.5 if parameters["rated"] else 1)
+        return likeness

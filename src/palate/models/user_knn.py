@@ -1,0 +1,18 @@
+"""User neighbours (Resnick and others 1994): an item is judged by what similar users made of it."""
+
+from palate.models.knn import Neighbours
+from palate.models.training import Training
+
+
+class UserKNN(Neighbours):
+    """Each user keeps their most similar users. See `Neighbours` for the settings."""
+
+    name = "user-knn"
+    between_items = False
+
+    def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
+        return (
+            {"neighbours": (400, 2), "shrinkage": (100, 3)}
+            if data.units
+            else {"neighbours": (80, 2), "shrinkage": (5, 4)}
+        )
