@@ -17,9 +17,11 @@ lint: .venv/.dev
 
 speed: .venv/.peers
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.peers
 
 figures: .venv/.core
 	$(BIN)/python -m benchmarks.regret
+	$(BIN)/python -m benchmarks.accuracy
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -15,12 +15,12 @@ from palate.errors import (
 
 if TYPE_CHECKING:
     from palate import metrics, models, policies
+    from palate.data.read import read
     from palate.data.split import split
+    from palate.engine.engine import Engine, Slate
     from palate.evaluation.evaluate import evaluate
     from palate.evaluation.result import Evaluation
     from palate.models.rules import itemsets, rules
-    from palate.data.read import read
-    from palate.engine.engine import Engine, Slate
     from palate.reports.page import report
     from palate.simulation.result import Simulation
     from palate.simulation.simulate import simulate
@@ -43,6 +43,7 @@ _HOMES = {
 __all__ = [
     "DataError",
     "Engine",
+    "Evaluation",
     "ExpiredSlateError",
     "PalateError",
     "PalateWarning",
@@ -51,17 +52,16 @@ __all__ = [
     "Slate",
     "StoreError",
     "UnknownSlateError",
-    "Evaluation",
     "evaluate",
     "itemsets",
     "metrics",
     "models",
-    "rules",
-    "split",
     "policies",
     "read",
     "report",
+    "rules",
     "simulate",
+    "split",
 ]
 
 

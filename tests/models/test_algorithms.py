@@ -162,9 +162,10 @@ def test_nmf_takes_the_multiplicative_step(counts):
     if counts:
         expected = p * ((STARS / (p @ q.T)) @ q) / (q.sum(0) + 0.1 * p)
     else:
-        expected = p * (STARS @ q) / ((p @ q.T * SEEN) @ q + 0.1 * SEEN.sum(1)[:, None] * p)
-    cells = sparse(CELLS.starts, V, STARS[SEEN])
-    nmf.multiply(P, Q, cells, Q.sum(0, keepdims=True) * np.float32(counts), counts, 0.1, vectors(2, 20), 0, USERS)
+        expected = p * (STARS @ q + 0.1 * p.mean(0)) / ((p @ q.T * SEEN) @ q + 0.1 * p)
+    cells, extra = sparse(CELLS.starts, V, STARS[SEEN]), vectors(2, 20)
+    extra[int(counts)] = Q.sum(0) if counts else 0.1 * P.mean(0)
+    nmf.multiply(P, Q, cells, extra, counts, 0.1, vectors(2, 20), 0, USERS)
     np.testing.assert_allclose(P[:, :20], expected, rtol=1e-4)
 
 

@@ -150,9 +150,7 @@ def test_each_setting_has_an_effect(name, key):
 @pytest.mark.parametrize("spec", [spec for spec in RATED if make(spec).takes_weights])
 def test_a_rating_that_was_unlikely_to_be_seen_weighs_more(spec):
     events = SMALL.with_columns(propensity=pl.when(pl.col("rating") <= 2).then(0.1).otherwise(1.0))
-    plain, weighted = (
-        make(spec).fit(events, weighted=flag).predict(SMALL["user"], SMALL["item"]).mean() for flag in (False, True)
-    )
+    plain, weighted = (make(spec).fit(events, weighted=flag).predict("nobody", "new") for flag in (False, True))
     assert weighted < plain - 0.2
 
 
@@ -160,10 +158,8 @@ def test_saved_models_load_in_a_new_process(python, tmp_path):
     for n, case in enumerate(CASES):
         fitted(*case).save(tmp_path / f"{n}.model")
     ask = "[m.recommend(['viewer-3', 'nobody'], 5).rows(), m.similar('The Last Orbit', 3).rows(), m.summary, m.spec]"
-    done = python(
-        "-c",
-        f"import json, palate\nprint(json.dumps([{ask} for n in range({len(CASES)}) for m in [palate.models.load(f'{{n}}.model')]]))",
-    )
+    loaded = f"(palate.models.load(f'{{n}}.model') for n in range({len(CASES)}))"
+    done = python("-c", f"import json, palate; print(json.dumps([{ask} for m in {loaded}]))")
     assert json.loads(done.stdout) == json.loads(json.dumps([eval(ask, {"m": fitted(*case)}) for case in CASES]))
 
 

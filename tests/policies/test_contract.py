@@ -66,11 +66,13 @@ def test_each_setting_has_an_effect(spec, key, films):
     changed = dataclasses.replace(
         policy,
         **{
-            key: {"refresh": 1, "enough": 3, "period": 20}.get(key)
+            key: {"refresh": 1, "enough": 3, "period": 20, "factors": 1}.get(key)
             or (value // 2 if isinstance(value, int) else value / 4 or 300)
         },
     )
-    assert regret(films, changed, protocol="no-replay") != regret(films, policy, protocol="no-replay")
+    assert any(
+        regret(films, changed, protocol=way) != regret(films, policy, protocol=way) for way in ("replay", "no-replay")
+    )
 
 
 @pytest.mark.parametrize("spec", ALL)

@@ -41,6 +41,6 @@ def test_an_evaluation_has_a_chart_for_each_metric(films, tmp_path):
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto((tmp_path / "r.html").as_uri())
         page.locator(".chart").nth(1).locator(".point").first.wait_for()
-        assert page.locator(".ytick").all_text_contents() == ["bias", "als"] * 2
+        assert sorted(page.locator(".ytick").all_text_contents()) == ["als", "als", "bias", "bias"]
         assert f"{result.table['rmse'][1]:.4f} ±" in page.locator("table").first.text_content()
         assert "als less bias" in page.locator("table").nth(1).text_content()

@@ -47,10 +47,11 @@ def run(
     events, weighted = palate.read(file, **reading), reading.get("propensity", "none") != "none"
     if test:
         # A test file of randomly shown items has no propensities, and needs none.
-        parts = [(events, palate.read(test, **reading | ({"propensity": None} if weighted else {})))]
+        reading = {key: value for key, value in reading.items() if key != "propensity" or not weighted}
+        parts = [(events, palate.read(test, **reading))]
     else:
         parts = palate.split(events, split or "random", test=test_share, n=n, folds=folds, seed=seed)
-        parts = parts if split == "k-fold" else [parts]  # type: ignore[list-item]
+        parts = parts if split == "k-fold" else [parts]
     rated = "rating" in events and relevant_from is None
     result = palate.evaluate(
         model or (["bias", "als"] if rated else ["popularity", "ials"]),

@@ -10,7 +10,6 @@ import polars as pl
 from palate.data.limits import MAX_RATING
 from palate.data.matrix import has_ratings, require_ratings
 from palate.data.read import read
-from palate.data.split import Parts
 from palate.data.table import warn
 from palate.errors import DataError, SettingError, brief
 from palate.evaluation.catalogue import ERRORS, Metric, parse_metric

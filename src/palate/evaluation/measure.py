@@ -105,7 +105,7 @@ class Ranking:
             elif name in CASCADES:
                 values[label] = CASCADES[name](lists, self.top)
             elif name == "auc":
-                values[label] = np.array([self._auc(row, user) for row, user in zip(scores, users, strict=True)])
+                values[label] = np.array([self._auc(row, user) for user, row in enumerate(scores, first)])
             elif name == "novelty":
                 values[label] = definitions.novelty(items, self.audience / len(self.fitted.users))
             elif name == "diversity":

@@ -60,7 +60,7 @@ def summarise(
             gaps = (both["pull"] - both["pull_right"]).to_numpy()
             interval = mean_with_interval("difference", second.value - first.value + gaps - gaps.mean())
             differences.append({"metric": metric.label, "model": model, "baseline": baseline} | interval)
-    names = {name: pl.String for name in ("metric", "model", "baseline")}
+    names = dict.fromkeys(("metric", "model", "baseline"), pl.String)
     figures = {f"difference{end}": pl.Float64 for end in ("", "_low", "_high")}
     table = pl.DataFrame([row | facts[model] for model, row in rows.items()])
     return Evaluation(table.fill_nan(None), pl.DataFrame(differences, {**names, **figures}).fill_nan(None), setup)

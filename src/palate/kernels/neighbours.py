@@ -75,7 +75,7 @@ def nearest(rows: Sparse, columns: Sparse, similarity: str, shrinkage: float, co
 
     def job(first: int, last: int) -> list[tuple[Ints, Floats]]:
         sums, met, scores = np.zeros((n, 4), np.float32), np.zeros(n, np.uint32), np.zeros(n)
-        chosen, found = np.zeros(count, np.uint32), []
+        chosen, found = np.zeros(count, np.uint32), list[tuple[Ints, Floats]]()
         for row in range(first, last):
             best = chosen[: _best(rows, columns, norms, kind, shrinkage, row, sums, met, scores, chosen)]
             found.append((met[best], scores[best].astype(np.float32)))

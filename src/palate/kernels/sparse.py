@@ -21,7 +21,7 @@ def sparse(starts: Array, columns: Array, values: Array, weights: Array | None =
     """A `Sparse` of the one set of types for which kernels are compiled."""
     parts = starts, columns, values, np.ones(len(values)) if weights is None else weights
     types = np.int64, np.uint32, np.float32, np.float32
-    return Sparse(*(np.require(part, kind, "CW") for part, kind in zip(parts, types, strict=True)))
+    return Sparse(*(np.require(part, kind, ["C", "W"]) for part, kind in zip(parts, types, strict=True)))
 
 
 def lengths(matrix: Sparse) -> Ints:
@@ -33,14 +33,19 @@ def row_numbers(matrix: Sparse) -> Ints:
     return np.repeat(np.arange(len(matrix.starts) - 1, dtype=np.uint32), lengths(matrix))
 
 
-def row_sums(matrix: Sparse, of: Array) -> Floats:
+def row_sums(matrix: Sparse, of: Array) -> Array:
     return np.bincount(row_numbers(matrix), of, len(matrix.starts) - 1)
+
+
+def take(matrix: Sparse, cells: Array) -> Sparse:
+    """The same `starts`, over those cells in that order."""
+    return Sparse(matrix.starts, matrix.columns[cells], matrix.values[cells], matrix.weights[cells])
 
 
 def select(matrix: Sparse, keep: Array) -> Sparse:
     """The matrix with only the cells where `keep` is true."""
     starts = np.concatenate([[0], np.cumsum(keep)])[matrix.starts]
-    return Sparse(starts, matrix.columns[keep], matrix.values[keep], matrix.weights[keep])
+    return take(matrix, keep)._replace(starts=starts)
 
 
 def as_scipy(matrix: Sparse, width: int, values: Array | None = None) -> scipy.sparse.csr_array:

@@ -13,7 +13,7 @@ from palate.data.read import read
 from palate.errors import DataError, SettingError
 from palate.files import PathLike
 from palate.kernels.arrays import Floats, Ints
-from palate.kernels.sparse import Sparse, as_scipy, lengths, sparse
+from palate.kernels.sparse import Sparse, as_scipy, sparse
 from palate.kernels.threads import workers
 from palate.models import fitted as files
 from palate.models.algorithm import Algorithm

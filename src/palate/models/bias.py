@@ -23,7 +23,8 @@ def fit_biases(
     """The users' and the items' biases about `mean`, each solved in turn given the other."""
     cells = data.by_user
     rows = row_numbers(cells).astype(np.intp), cells.columns.astype(np.intp)
-    weights, biases = cells.weights.astype(float), [np.zeros(data.users), np.zeros(data.items)]
+    weights = cells.weights.astype(float)
+    biases: list[Floats] = [np.zeros(data.users), np.zeros(data.items)]
     totals = [np.bincount(rows[side], weights, len(biases[side])) + regularization for side in (0, 1)]
     pulls = [np.bincount(rows[side], weights * (cells.values - mean), len(biases[side])) for side in (0, 1)]
     for side in [1, 0] * _SWEEPS:

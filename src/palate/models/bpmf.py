@@ -68,7 +68,7 @@ class BPMF(Model):
             draw_side(Q, P, k, data.by_item, 0, noise, data, rng)
             pair_dots(P, users, Q, cells.columns, predicted)
             errors = predicted - cells.values
-            noise = (1 + errors @ errors) / rng.chisquare(1 + len(errors))
+            noise = float((1 + errors @ errors) / rng.chisquare(1 + len(errors)))
             if epoch in kept:
                 place = np.s_[:, len(noises) * k : (len(noises) + 1) * k]
                 draws["P"][place], draws["Q"][place] = P[:, :k] / len(kept), Q[:, :k]

@@ -11,10 +11,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints
-from palate.kernels.draws import below, stream
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import LANES, load, store
-from palate.kernels.sparse import Sparse, lengths, row_numbers
+from palate.kernels.sparse import Sparse, row_numbers
 from palate.kernels.squares import dot
 from palate.models.base import Model
 from palate.models.training import Parameters, Training

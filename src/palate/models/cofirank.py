@@ -6,7 +6,6 @@ C_u is the user's number of ratings over their number of pairs. Sorting gives th
 user. The paper's bundle method is replaced by gradient steps on P and Q, sized by AdaGrad.
 """
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -108,7 +107,7 @@ class CoFiRank(Model):
             data.spread(job, data.users, 512)
             by_score = as_scipy(cells, data.items, slope)
             for X, gradient, history in zip((P, Q), (by_score @ Q, by_score.T @ P), squares, strict=True):
-                gradient += self.regularization * X
+                gradient += (self.regularization or 0) * X
                 history += gradient**2
                 X -= self.learning_rate * gradient / np.sqrt(history)
             P[:, 0] = 1

@@ -58,6 +58,7 @@ class EASE(Model):
         return {"regularization": (40 * np.sqrt(len(data.by_user.values) / data.items), 2)}
 
     def train(self, data: Training) -> Iterator[Parameters]:
+        assert self.regularization
         n, cells = data.items, data.by_user
         if 4 * n * n > self.memory * 1e9:
             raise DataError(

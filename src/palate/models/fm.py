@@ -16,7 +16,7 @@ import scipy.sparse
 from palate.errors import DataError, SettingError
 from palate.kernels.arrays import Floats
 from palate.kernels.lanes import vectors
-from palate.kernels.sparse import Sparse, row_numbers, select, sparse
+from palate.kernels.sparse import Sparse, row_numbers, sparse
 from palate.models.base import Model
 from palate.models.fitted import Fitted
 from palate.models.fitting import HELD_OUT, MIN_CELLS, climb, refuse_divergence

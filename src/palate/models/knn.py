@@ -13,7 +13,7 @@ import numpy as np
 
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.neighbours import SIMILARITIES, nearest, weighted_sums
-from palate.kernels.sparse import Sparse, lengths, row_numbers, row_sums, transpose
+from palate.kernels.sparse import Sparse, lengths, row_numbers, transpose
 from palate.models.base import Model
 from palate.models.bias import fit_biases
 from palate.models.training import Parameters, Training
@@ -21,8 +21,11 @@ from palate.settings import choice, setting
 
 
 class Neighbours(Model):
-    """`similarity` is "pearson" for ratings and "cosine" for events unless given. `shrinkage` is the number of
-    shared ratings at which a similarity is halved. `damping` pulls a prediction with weak neighbours to the baseline."""
+    """`similarity` is "pearson" for ratings and "cosine" for events unless given.
+
+    `shrinkage` is the number of shared ratings at which a similarity is halved. `damping` pulls a prediction with
+    weak neighbours to the baseline.
+    """
 
     learns_from = "either"
     between_items: ClassVar[bool]
@@ -44,8 +47,9 @@ class Neighbours(Model):
             # A trace of popularity orders the items that no neighbour reaches.
             user_bias, item_bias = np.zeros(data.users), 1e-9 * lengths(data.by_item) / data.users
             evidence = compared = cells
-        sides = [compared, transpose(compared, data.items)][:: -1 if self.between_items else 1]
-        graph = nearest(*sides, similarity, self.shrinkage or 0.0, self.neighbours, data.spread)  # type: ignore[call-arg]
+        sides = [compared, transpose(compared, data.items)]
+        rows, columns = reversed(sides) if self.between_items else sides
+        graph = nearest(rows, columns, similarity, self.shrinkage or 0.0, self.neighbours, data.spread)
         weights = graph.values**2 if data.units else graph.values
         graph = graph._replace(values=weights, weights=weights)
         left, right = (evidence, transpose(graph, data.items)) if self.between_items else (graph, evidence)

@@ -1,8 +1,9 @@
 """Non-negative factorization by multiplicative updates (Lee and Seung 2001).
 
-Ratings, in stars: squared error over the rated cells, with ALS-WR's penalty (Luo, Zhou, Xia and Zhu 2014).
+Ratings, in stars: squared error over the rated cells. A row is pulled towards its side's mean row m, for a pull
+towards 0 would lower every prediction.
 
-    p_u ← p_u × Σ w r q_i / (Σ w r̂ q_i + λ n p_u)
+    p_u ← p_u × (Σ w r q_i + λ m) / (Σ w r̂ q_i + λ p_u)
 
 Counts: Kullback-Leibler divergence over all cells, where no event is a count of 0.
 
@@ -17,8 +18,8 @@ import numpy as np
 from palate.kernels.arrays import Floats
 from palate.kernels.jit import kernel
 from palate.kernels.lanes import LANES, load, store, vectors
-from palate.kernels.sparse import Sparse
-from palate.kernels.squares import dot
+from palate.kernels.sparse import Sparse, lengths
+from palate.kernels.squares import copy_system, dot
 from palate.models.base import Model
 from palate.models.training import Parameters, Training, from_star_factors
 from palate.settings import setting
@@ -31,29 +32,27 @@ def multiply(
     X: Floats,
     Y: Floats,
     cells: Sparse,
-    totals: Floats,
+    extra: Floats,
     counts: bool,
     regularization: float,
     work: Floats,
     first: int,
     last: int,
 ) -> None:
-    """Update the rows of X from `first` to `last`. For counts, `totals` is the sum of Y's rows."""
+    """Update the rows of X from `first` to `last`. The rows of `extra` join each numerator and denominator."""
     for row in range(first, last):
-        work[:] = 0
-        weight = 0.0
+        copy_system(extra, work)
         for at in range(cells.starts[row], cells.starts[row + 1]):
             other, w, value = cells.columns[at], cells.weights[at], cells.values[at]
             predicted = dot(X, row, Y, other)
             up, down = (value / predicted, np.float32(0)) if counts else (w * value, w * predicted)
-            weight += w
             for column in range(0, X.shape[1], LANES):
                 y = load(Y, other, column)
                 store(work, 0, column, load(work, 0, column) + up * y)
                 store(work, 1, column, load(work, 1, column) + down * y)
         for column in range(0, X.shape[1], LANES):
             x = load(X, row, column)
-            below = load(work, 1, column) + load(totals, 0, column) + regularization * (1 if counts else weight) * x
+            below = load(work, 1, column) + regularization * x
             store(X, row, column, (x + TINY) * load(work, 0, column) / (below + TINY))
 
 
@@ -69,20 +68,21 @@ class NMF(Model):
     epochs: int = setting(80, 1, 100_000)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
-        return {"regularization": (0.07, 1.4) if data.units else (1, 10)}
+        return {"regularization": (15, 1.5) if data.units else (10, 4)}
 
     def train(self, data: Training) -> Iterator[Parameters]:
-        k, units = self.factors, data.units
+        k, units, penalty = self.factors, data.units, self.regularization or 0.0
         P, Q = (np.abs(X) for X in data.random_factors(k, 2 / np.sqrt(k)))
         sides = [c._replace(values=units.to_stars(c.values)) if units else c for c in (data.by_user, data.by_item)]
 
-        def update(X: Floats, Y: Floats, cells: Sparse, totals: Floats, first: int, last: int) -> None:
-            multiply(X, Y, cells, totals, not units, self.regularization or 0.0, vectors(2, k), first, last)
+        def update(X: Floats, Y: Floats, cells: Sparse, extra: Floats, first: int, last: int) -> None:
+            multiply(X, Y, cells, extra, not units, penalty, vectors(2, k), first, last)
 
         for _ in range(self.epochs):
             for X, Y, cells in (P, Q, sides[0]), (Q, P, sides[1]):
-                totals = np.zeros_like(Y[:1]) if units else Y.sum(axis=0, keepdims=True)
-                data.spread(functools.partial(update, X, Y, cells, totals), len(X), 1024)
+                extra = vectors(2, k)
+                extra[0 if units else 1] = penalty * X[lengths(cells) > 0].mean(axis=0) if units else Y.sum(axis=0)
+                data.spread(functools.partial(update, X, Y, cells, extra), len(X), 1024)
             yield from_star_factors(P[:, :k], Q[:, :k], data) if units else {"P": P, "Q": Q}
 
     def likeness(self, parameters: Parameters, item: int) -> Floats | None:

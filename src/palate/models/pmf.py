@@ -22,14 +22,15 @@ class PMF(Model):
     name = "pmf"
     takes_weights = True
 
-    factors: int = setting(16, 1, 1024)
+    factors: int | None = setting(None, 1, 1024)
     regularization: float | None = setting(None, 1e-2, 1e6)
     epochs: int = setting(15, 1, 10_000)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
-        return {"regularization": (10, 1.4)}
+        return {"regularization": (7, 1.4), "factors": (8, 2)}
 
     def train(self, data: Training) -> Iterator[Parameters]:
+        assert self.factors
         k, (P, Q) = self.factors, data.random_factors(self.factors, 0.1)
         A, known = self.regularization * np.eye(k), lengths(data.by_user) > 0  # type: ignore[operator]
         for _ in range(self.epochs):

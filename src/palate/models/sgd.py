@@ -10,7 +10,7 @@ import numpy as np
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import kernel
 from palate.kernels.lanes import LANES, load, store
-from palate.kernels.sparse import row_numbers
+from palate.kernels.sparse import row_numbers, take
 from palate.kernels.squares import dot
 from palate.models.base import Model
 from palate.models.training import Parameters, Training
@@ -54,9 +54,9 @@ class SGD(Model):
         (P, Q), cells = data.random_factors(self.factors + 2, 0.03), data.by_user
         P[:, :2], Q[:, :2] = (0, 1), (1, 0)
         order = data.rng().permutation(len(cells.values))
-        shuffled = [part[order] for part in (row_numbers(cells), cells.columns, cells.values, cells.weights)]
+        users, (_, items, ratings, weights) = row_numbers(cells)[order], take(cells, order)
         masks = np.ones((3, P.shape[1]), np.float32)
         masks[0], masks[0, :2], masks[1, 1], masks[2, 0] = self.regularization, 0, 0, 0
         for epoch in range(self.epochs):
-            descend(P, Q, *shuffled, self.learning_rate * (1 - epoch / self.epochs), masks)
+            descend(P, Q, users, items, ratings, weights, self.learning_rate * (1 - epoch / self.epochs), masks)
             yield {"P": P, "Q": Q}

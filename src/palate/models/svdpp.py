@@ -14,7 +14,7 @@ import numpy as np
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import kernel
 from palate.kernels.lanes import LANES, load, store, vectors
-from palate.kernels.sparse import Sparse, as_scipy, lengths, row_numbers
+from palate.kernels.sparse import Sparse, as_scipy, lengths, row_numbers, take
 from palate.kernels.squares import dot
 from palate.models.base import Model
 from palate.models.training import Parameters, Training
@@ -80,8 +80,7 @@ class SVDpp(Model):
         masks[0], masks[0, :2], masks[1, 1], masks[2, 0], masks[3, :2] = self.regularization, 0, 0, 0, 0
         rows, users = row_numbers(cells), np.flatnonzero(lengths(cells))
         rated = as_scipy(cells, data.items, (lengths(cells)[rows] ** -0.5).astype(np.float32))
-        order = np.argsort(rows + rng.random(len(rows)))  # each user's ratings, shuffled
-        cells = Sparse(cells.starts, *(part[order] for part in cells[1:]))
+        cells = take(cells, np.argsort(rows + rng.random(len(rows))))  # each user's ratings, shuffled
         for epoch in range(self.epochs):
             rate = self.learning_rate * (1 - epoch / self.epochs)
             descend(P, Q, Y, cells, rng.permutation(users), rate, masks, vectors(3, k))

@@ -78,7 +78,7 @@ class XCLiMF(Model):
 
     factors: int = setting(16, 1, 1024)
     regularization: float | None = setting(None, 0, 10)
-    learning_rate: float = setting(0.02, 1e-9)
+    learning_rate: float = setting(0.05, 1e-9)
     epochs: int = setting(25, 1, 100_000)
     sample: int = setting(16, 1, 1000)
 
@@ -86,7 +86,8 @@ class XCLiMF(Model):
         return {"regularization": (0.01, 4)}
 
     def train(self, data: Training) -> Iterator[Parameters]:
-        (P, Q), cells, order = data.random_factors(self.factors, 0.01), data.by_user, data.rng()
+        cells, order = data.by_user, data.rng()
+        P, Q = (np.abs(X) for X in data.random_factors(self.factors, 0.01))  # the bound only pushes scores up
         relevance = satisfaction(data.units.to_stars(cells.values)) if data.units else np.ones_like(cells.values)
         cells, users = cells._replace(values=relevance.astype(np.float32)), np.flatnonzero(lengths(cells))
         work = stream(data.seed, "xclimf"), np.zeros(self.sample, np.uint32), np.zeros((3, self.sample))

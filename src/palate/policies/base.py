@@ -26,8 +26,8 @@ def ignore(state: Any, seen: Observation) -> None:
 class Policy(Settings):
     """Frozen settings, a state, and two kernels that the simulator and the engine both call.
 
-    `score` may also be plain Python. It changes nothing in the state, and `learn` depends on nothing but the state and the observation.
-    Neither may tell a row that was never observed from a spare one: an unknown user or item is a spare row.
+    `score` changes nothing in the state, and may be plain Python. `learn` depends on nothing but the state and the
+    observation. Neither may tell a row that was never observed from a spare one: an unknown id is a spare row.
     """
 
     score: ClassVar[Any]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from palate import policies
 from palate.errors import SettingError, brief
-from palate.policies.base import Policy
 from palate.models import Model
 from palate.models.base import MODELS
+from palate.policies.base import Policy
 from palate.policies.refit import Refit
 from palate.settings import parse_spec
 

@@ -1,0 +1,55 @@
+"""The batch models with their defaults: `python -m benchmarks.accuracy [PART...]`."""
+
+import warnings
+from typing import Any
+
+import palate
+from benchmarks.common import data_path, dataset, print_table, run_parts
+
+RATING = "bias als bpmf sgd svdpp fm item-knn user-knn pmf nmf svd".split()  # noqa: SIM905
+RANKING = "popularity ials ease bpr item-knn user-knn svd nmf xclimf".split()  # noqa: SIM905
+
+
+def table(title: str, names: list[str], metric: str, cases: dict[str, tuple[Any, float | None]]) -> None:
+    splits = {label: ([palate.split(events)], threshold) for label, (events, threshold) in cases.items()}
+
+    def row(name: str) -> list[str]:
+        results = [
+            palate.evaluate(name, split, metric, relevant_from=threshold).table.row(0, named=True)
+            for split, threshold in splits.values()
+        ]
+        seconds = f"{results[0]['fit_seconds']:.1f} + {results[0]['validation_seconds']:.1f}"
+        return [f"`{name}`", *(f"{result[metric]:.4f}" for result in results), seconds]
+
+    print_table(title, ["Model", *cases, "ML-1M seconds: fit + validation"], map(row, names))
+
+
+def ratings() -> None:
+    table("RMSE", RATING, "rmse", {name: (dataset(name), None) for name in ("ML-1M", "ML-100K", "Jester")})
+
+
+def rankings() -> None:
+    with warnings.catch_warnings(action="ignore", category=palate.PalateWarning):  # invoices without a customer
+        retail = palate.read(data_path("online-retail/online_retail.csv.gz"), skip_bad_rows=True)
+    cases: dict[str, tuple[Any, float | None]] = {
+        "ML-1M": (dataset("ML-1M"), 4),
+        "ML-100K": (dataset("ML-100K"), 4),
+        "Jester": (dataset("Jester"), 5),
+        "Last.fm": (palate.read(data_path("lastfm/user_artists.dat")), None),
+        "Online Retail": (retail, None),
+    }
+    table("NDCG@10", RANKING, "ndcg@10", cases)
+
+
+def coat() -> None:
+    train, test = data_path("coat/self-selected.csv"), data_path("coat/random.csv")
+    names = ["bias", "als", "sgd", "fm"]
+    plain, weighted = (palate.evaluate(names, test, "rmse", train=train, weighted=w).table for w in (False, True))
+    rows = [
+        (f"`{name}`", f"{a:.3f}", f"{b:.3f}") for name, a, b in zip(names, plain["rmse"], weighted["rmse"], strict=True)
+    ]
+    print_table("RMSE on Coat's randomly shown items", ["Model", "Unweighted", "Weighted by 1 / propensity"], rows)
+
+
+if __name__ == "__main__":
+    run_parts(ratings, rankings, coat)
