@@ -3,7 +3,9 @@
 Each side is timed from its own prepared matrix to a fitted model. Palate's validation is not in these times.
 """
 
+import contextlib
 import functools
+import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -48,7 +50,7 @@ def timed(fit: Callable[[], Any]) -> tuple[Any, float]:
 def compare(spec: str, metric: str, peer: str, run: Callable[[], Result]) -> list[str]:
     threshold = None if metric == "rmse" else 4
     ours = palate.evaluate(spec, [parts()], metric, relevant_from=threshold, threads=1).table.row(0, named=True)
-    with threadpoolctl.threadpool_limits(1):
+    with threadpoolctl.threadpool_limits(1), contextlib.redirect_stdout(sys.stderr):
         value, seconds = run()
     figures = f"{value:.4f}", f"{seconds:.2f}", f"{seconds / ours['fit_seconds']:.1f}"
     return [f"`{spec}`", f"{ours[metric]:.4f}", f"{ours['fit_seconds']:.2f}", peer, *figures]
@@ -133,7 +135,7 @@ def with_irspack(kind: Any, **settings: Any) -> Result:
 def rankings() -> None:
     als = {"factors": 64, "iterations": 10, "regularization": 40, "alpha": 2}
     ials = {"n_components": 64, "train_epochs": 10, "alpha0": 0.3, "reg": 0.01, "n_threads": 1}
-    bpr = {"factors": 63, "iterations": 50, "learning_rate": 0.02}
+    bpr = {"factors": 64}
     cases = [
         (
             "ials",
@@ -144,7 +146,7 @@ def rankings() -> None:
         ("ease", "irspack EASE, λ 500", lambda: with_irspack(irspack.DenseSLIMRecommender, reg=500)),
         (
             "bpr",
-            "implicit BPR, 63 factors, 50 epochs",
+            "implicit BPR, 64 factors, its 100 epochs",
             lambda: with_implicit(implicit.bpr.BayesianPersonalizedRanking, **bpr),
         ),
     ]

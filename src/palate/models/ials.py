@@ -38,7 +38,7 @@ class IALS(Model):
         halves = []
         for X, Y, cells in (P, Q, data.by_user), (Q, P, data.by_item):
             weights = np.float32(self.confidence) * cells.values
-            ridge = self.regularization * (len(Y) + row_sums(cells, weights))  # type: ignore[operator]
+            ridge = self.regularization * (len(Y) + row_sums(cells, weights))
             halves.append((X, Y, cells._replace(values=weights, weights=weights), ridge))
         for _ in range(self.epochs):
             for X, Y, cells, ridge in halves:

@@ -65,7 +65,7 @@ class NMF(Model):
 
     factors: int = setting(16, 1, 1024)
     regularization: float | None = setting(None, 0, 1e6)
-    epochs: int = setting(80, 1, 100_000)
+    epochs: int = setting(130, 1, 100_000)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
         return {"regularization": (15, 1.5) if data.units else (10, 4)}

@@ -70,7 +70,10 @@ def ascend(
 
 
 class XCLiMF(Model):
-    """Learns to put a user's best items first. Its scores are not ratings."""
+    """Learns to put a user's best items first. Its scores are not ratings.
+
+    The bound is loose: trained for long, it orders a user's rated items worse, so the rate is left to validation.
+    """
 
     name = "xclimf"
     learns_from = "either"
@@ -78,12 +81,12 @@ class XCLiMF(Model):
 
     factors: int = setting(16, 1, 1024)
     regularization: float | None = setting(None, 0, 10)
-    learning_rate: float = setting(0.05, 1e-9)
+    learning_rate: float | None = setting(None, 1e-9)
     epochs: int = setting(25, 1, 100_000)
     sample: int = setting(16, 1, 1000)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
-        return {"regularization": (0.01, 4)}
+        return {"learning_rate": (0.01, 2), "regularization": (0.01, 4)}
 
     def train(self, data: Training) -> Iterator[Parameters]:
         cells, order = data.by_user, data.rng()
@@ -92,5 +95,5 @@ class XCLiMF(Model):
         cells, users = cells._replace(values=relevance.astype(np.float32)), np.flatnonzero(lengths(cells))
         work = stream(data.seed, "xclimf"), np.zeros(self.sample, np.uint32), np.zeros((3, self.sample))
         for _ in range(self.epochs):
-            ascend(P, Q, cells, order.permutation(users), self.learning_rate, self.regularization or 0.0, *work)
+            ascend(P, Q, cells, order.permutation(users), self.learning_rate or 0.0, self.regularization or 0.0, *work)
             yield {"P": P, "Q": Q}
