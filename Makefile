@@ -21,6 +21,7 @@ speed: .venv/.peers
 
 figures: .venv/.core
 	$(BIN)/python -m benchmarks.regret
+	$(BIN)/python -m benchmarks.lists
 	$(BIN)/python -m benchmarks.accuracy
 
 $(BIN)/python:

@@ -7,7 +7,7 @@ import palate
 from benchmarks.common import data_path, dataset, print_table, run_parts
 
 RATING = "bias als bpmf sgd svdpp fm item-knn user-knn pmf nmf svd".split()  # noqa: SIM905
-RANKING = "popularity ials ease bpr item-knn user-knn svd nmf xclimf".split()  # noqa: SIM905
+RANKING = "popularity bayes-mf ials ease bpr item-knn user-knn svd nmf xclimf".split()  # noqa: SIM905
 
 
 def table(title: str, names: list[str], metric: str, cases: dict[str, tuple[Any, float | None]]) -> None:

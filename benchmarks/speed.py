@@ -4,12 +4,18 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from collections.abc import Callable
 
+import implicit
+import numpy as np
 import polars as pl
+import scipy.sparse
+import threadpoolctl
 from river import reco
 
 import palate
 from benchmarks.common import data_path, dataset, print_table, run_parts
+from palate.data.matrix import rating_matrix
 
 
 class RiverBiasedMF:
@@ -44,6 +50,55 @@ def steps() -> None:
         rates[f"`{policy}`"] = 10**6 / result.table["seconds"][0]
     rows = [(name, f"{rate:,.0f}", f"{rate / rates['river `BiasedMF`']:.0f}") for name, rate in rates.items()]
     print_table("Steps a second in `replay`", ["Policy", "Steps a second", "Times river"], rows)
+
+
+def microseconds(step: Callable[[int], object], times: int = 3000) -> float:
+    step(0)
+    began = time.perf_counter()
+    for n in range(1, times + 1):
+        step(n)
+    return (time.perf_counter() - began) / times * 1e6
+
+
+def live() -> None:
+    """A list of five from the whole catalogue, then a click on its second item. implicit's items never learn."""
+    liked = dataset("ML-1M").filter(pl.col("rating") >= 4)
+    engine, matrix = palate.Engine(), rating_matrix(liked)
+    engine.import_events(liked)
+    users = matrix.users.to_list()
+
+    def ours(user: int) -> None:
+        slate = engine.recommend(users[user], 5)
+        engine.feedback(slate.id, clicked=slate.items[1:2])
+
+    with threadpoolctl.threadpool_limits(1):
+        rows = scipy.sparse.csr_matrix((np.ones(len(matrix.values), np.float32), matrix.columns, matrix.starts))
+        peer = implicit.als.AlternatingLeastSquares(factors=32, num_threads=1, random_state=0)
+        peer.fit(rows, show_progress=False)
+        histories = [rows[user] for user in range(len(users))]  # keeping them current is not charged to the peer
+
+        def theirs(user: int) -> None:
+            peer.recommend(user, histories[user], N=5)
+            peer.partial_fit_users([user], histories[user])
+
+        times = {
+            "implicit `recommend`, `partial_fit_users`": microseconds(theirs),
+            "`Engine` `recommend`, `feedback`": microseconds(ours),
+        }
+    figures = [(name, f"{own:.0f}", f"{next(iter(times.values())) / own:.1f}") for name, own in times.items()]
+    print_table("A live step on ML-1M, 32 factors", ["Calls", "Microseconds", "Times faster"], figures)
+
+
+def long_histories() -> None:
+    """One user with every item, and one item with every user."""
+
+    def row(length: int) -> list[str]:
+        others, engine = np.arange(length).astype(str), palate.Engine()
+        engine.import_events(pl.DataFrame({"user": [*others, *["fan"] * length], "item": [*["hit"] * length, *others]}))
+        steps = (lambda n: engine.record("fan", f"new-{n}"), lambda n: engine.record(f"new-{n}", "hit"))
+        return [f"{length:,}", *(f"{microseconds(step, length // 2):.0f}" for step in steps)]
+
+    print_table("Microseconds an event", ["History", "Of a user", "Of an item"], map(row, (2000, 20_000)))
 
 
 def memory() -> None:
@@ -82,4 +137,4 @@ def startup() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(steps, memory, startup)
+    run_parts(steps, live, long_histories, memory, startup)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from palate.kernels.contract import Observation, Request, Scale
+from palate.kernels.contract import CLICKED, UNSEEN, Observation, Request, Scale
 from palate.kernels.draws import stream
 from palate.policies.base import Task
 from palate.policies.learner import Learner
@@ -15,17 +15,21 @@ STARS = Scale(1.0, 5.0)
 class Driver:
     """Calls a policy's kernels by hand, on row numbers."""
 
-    def __init__(self, policy, users=12, items=12, pairs=200, truth=None, scale=STARS):
-        self.policy, self.scale = policy, scale
-        self.learner = Learner(policy, Task(users, items, pairs, 0, truth))
-        self.state = self.learner.state
+    def __init__(self, policy, users=12, items=12, pairs=200, truth=None, scale=STARS, objective="rating"):
+        self.learner = Learner(policy, Task(users, items, pairs, 0, objective, truth))
+        self.policy, self.state, self.scale = self.learner.policy, self.learner.state, scale
 
-    def learn(self, user, item, rating, replaced=math.nan, bulk=False):
-        seen = Observation(int(user), int(item), float(rating), float(replaced), self.scale, bulk)
+    def learn(self, user, item, rating, replaced=math.nan, bulk=False, outcome=CLICKED, earlier=UNSEEN):
+        seen = Observation(
+            int(user), int(item), float(rating), float(replaced), self.scale, bulk, outcome, earlier, True, 1.0
+        )
         self.policy.learn(self.learner.pinned, seen)
+        self.learner.refit_if_due()
 
-    def score(self, user, items, seed=0):
-        request = Request(user, np.array(items, np.uint32), np.zeros(len(items)), stream(seed), self.scale)
+    def score(self, user, items, seed=0, k=1):
+        request = Request(
+            user, np.array(items, np.uint32), np.zeros(len(items)), stream(seed), self.scale, k, np.zeros(len(items))
+        )
         self.epsilon = self.policy.score(self.learner.pinned, request)
         return request.scores
 

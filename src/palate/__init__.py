@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from palate.data.read import read
     from palate.data.split import split
     from palate.engine.engine import Engine, Slate
+    from palate.evaluation.click_models import click_models
     from palate.evaluation.evaluate import evaluate
     from palate.evaluation.result import Evaluation
     from palate.models.rules import itemsets, rules
@@ -31,6 +32,7 @@ _HOMES = {
     "Evaluation": "evaluation.result",
     "Simulation": "simulation.result",
     "Slate": "engine.engine",
+    "click_models": "evaluation.click_models",
     "evaluate": "evaluation.evaluate",
     "itemsets": "models.rules",
     "read": "data.read",
@@ -52,6 +54,7 @@ __all__ = [
     "Slate",
     "StoreError",
     "UnknownSlateError",
+    "click_models",
     "evaluate",
     "itemsets",
     "metrics",

@@ -102,17 +102,22 @@ def parse_spec(spec: str, what: str, registry: Mapping[str, Callable[..., S]]) -
     name, _, rest = (part.strip() for part in spec.partition(":"))
     if name not in registry:
         raise unknown(what, name, registry)
+    return registry[name](**parse_pairs(rest, f"{name}:key=value,key=value"))
+
+
+def parse_pairs(pairs: str, example: str) -> dict[str, Any]:
+    """The numbers and words that `key=value,key=value` spells."""
     given: dict[str, Any] = {}
-    for pair in filter(str.strip, rest.split(",")):
+    for pair in filter(str.strip, pairs.split(",")):
         key, equals, text = (part.strip() for part in pair.partition("="))
         if not equals:
-            raise SettingError(f"{brief(pair)} is not key=value. Write {name}:key=value,key=value.")
+            raise SettingError(f"{brief(pair)} is not key=value. Write it like {example}.")
         if key in given:
-            raise SettingError(f"{brief(key)} is set twice in {brief(spec)}. Keep one.")
+            raise SettingError(f"{brief(key)} is set twice in {brief(pairs)}. Keep one.")
         given[key] = text
         with contextlib.suppress(ValueError):
             given[key] = float(text)
-    return registry[name](**given)
+    return given
 
 
 def labelled(given: Any, resolve: Callable[[Any], tuple[str, T]], what: str) -> dict[str, T]:

@@ -102,12 +102,11 @@ def test_a_users_error_is_a_short_message_and_status_2(command, message, palate_
 
 def test_the_demo_shows_learning(palate_cli, tmp_path):
     output = palate_cli("demo").stdout
-    regrets = [int(figure.replace(",", "")) for figure in re.findall(r"(\d+,\d+) ±", output)]
-    assert len(regrets) == 4
-    assert regrets == sorted(regrets)
-    ratings = [int(rating) for rating in re.findall(r"\d\.\d\d +(\d) *$", output, re.MULTILINE)]
-    assert len(ratings) == 15
-    assert sum(ratings[10:]) > sum(ratings[:5])
+    rates = [float(rate) for rate in re.findall(r"^[a-z-]+ +(0\.\d+) ±", output, re.MULTILINE)]
+    assert (len(rates), max(rates), min(rates)) == (4, rates[0], rates[3])
+    clicks = [line.rstrip().endswith("clicks") for line in output.splitlines() if " The " in line and "Ada" not in line]
+    assert len(clicks) == 15
+    assert sum(clicks[10:]) > sum(clicks[:5])
     assert (tmp_path / "palate-demo.html").exists()
 
 

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import palate
+from palate.kernels.contract import CLICKED, SKIPPED, UNSEEN
 from palate.store import memory
-from palate.store.records import CLICKED, SKIPPED, UNSEEN
 from tests.support import learned
 
 

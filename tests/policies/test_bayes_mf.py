@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import palate
-from palate.policies import BayesMF, bayes_mf
+from palate.policies import BayesMF, bayes_rating
 from tests.support import STARS, Driver, dense, random_ratings
 
 
@@ -16,8 +16,8 @@ def posterior(side, row, other, stars, seen, error):
     """One row's variational update, with the coordinate that is always 1 taken out by hand."""
     free = [side.bias, *range(2, 16)]
     Y, targets = other.mean[seen][:, free].astype(float), stars[seen] - 3 - other.mean[seen, 1 - side.bias]
-    factor = error / max(side.moments[bayes_mf.TASTE], 1 / 5) * (1 + 0.15 * np.arange(14))
-    precision = np.r_[error / side.moments[bayes_mf.SPREAD], factor]
+    factor = error / max(side.moments[bayes_rating.TASTE], 1 / 5) * (1 + 0.15 * np.arange(14))
+    precision = np.r_[error / side.moments[bayes_rating.SPREAD], factor]
     mean = np.r_[prior_bias(side, side.born[row]), side.seeds[side.born[row] % 256, 2:]]
     A = Y.T @ Y + np.diag(other.variance[seen][:, free].sum(0) + precision)
     return free, np.linalg.solve(A, Y.T @ targets + precision * mean), error / A.diagonal()
@@ -78,18 +78,21 @@ def test_priors_and_variances_are_learned_from_the_data(imported):
         driver.learn(user, item, stars[user, item], bulk=imported)
     if imported:
         driver.policy.fit(driver.learner.pinned, STARS)
-    spreads = driver.state.users.moments[bayes_mf.SPREAD], driver.state.items.moments[bayes_mf.SPREAD]
-    np.testing.assert_allclose(np.sqrt([*spreads, driver.state.variances[bayes_mf.ERROR]]), [0.6, 0.2, 0.5], rtol=0.2)
+    spreads = driver.state.users.moments[bayes_rating.SPREAD], driver.state.items.moments[bayes_rating.SPREAD]
+    np.testing.assert_allclose(
+        np.sqrt([*spreads, driver.state.variances[bayes_rating.ERROR]]), [0.6, 0.2, 0.5], rtol=0.2
+    )
 
 
-def test_a_new_users_next_list_reflects_their_ratings():
+@pytest.mark.parametrize("objective", ["rating", "click"])
+def test_a_new_users_next_list_reflects_their_ratings(objective):
     rows = [
         (user, f"{genre}{n}", 5 if (genre == "x") == user % 2 else 1)
         for user in range(40)
         for genre in "xy"
         for n in range(8)
     ]
-    engine = palate.Engine()
+    engine = palate.Engine(objective=objective)
     engine.import_events(pl.DataFrame(rows, ["user", "item", "rating"], orient="row"))
     for user, genre, other in ("ada", "x", "y"), ("bob", "y", "x"):
         slate = engine.recommend(user, 2, candidates=["x0", "y0"])
@@ -98,8 +101,9 @@ def test_a_new_users_next_list_reflects_their_ratings():
 
 
 @pytest.mark.parametrize("rating", [0, 5, -1e8])
-def test_constant_ratings_leave_scores_finite(rating):
-    engine = palate.Engine()
+@pytest.mark.parametrize("objective", ["rating", "click"])
+def test_constant_ratings_leave_scores_finite(rating, objective):
+    engine = palate.Engine(objective=objective)
     for user, item in np.ndindex(60, 40):
         engine.record(user, item, rating)
     assert np.isfinite(engine.recommend("new", 40).scores).all()

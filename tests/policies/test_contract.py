@@ -18,9 +18,14 @@ QUICK = {
     "greedy": "greedy:period=50",
     "pts": "pts:factors=4,particles=5",
 }
-ALL = [QUICK.get(name, name) for name in POLICIES if name not in MODELS] + ["als:factors=4,alpha=100"]
+ALL = [QUICK.get(name, name) for name in POLICIES if name not in MODELS] + [
+    "als:factors=4,alpha=100",
+    "bayes-mf:objective=click",
+    "bayes-mf:objective=rating",
+]
 LIVE = [spec for spec in ALL if not as_policy(spec).hindsight]
 LEARNING = [spec for spec in LIVE if spec != "random"]
+SINGLE = [spec for spec in LIVE if not as_policy(spec).hears_clicks or spec.endswith("rating")]  # made for ratings
 
 
 def regret(data, policy, **options):
@@ -48,10 +53,13 @@ def test_a_result_depends_on_the_seed_but_not_on_threads_or_row_order(spec, film
 
 @pytest.mark.parametrize("spec", LEARNING)
 def test_it_beats_random(spec, films):
-    assert regret(films, spec, steps=30_000) < 0.8 * regret(films, "random", steps=30_000)
+    if spec in SINGLE:
+        assert regret(films, spec, steps=30_000) < 0.8 * regret(films, "random", steps=30_000)
+    own, chance = palate.simulate(films, [spec, "random"], protocol="lists", rounds=60, runs=1).table["ndcg@5"]
+    assert own > 1.05 * chance
 
 
-@pytest.mark.parametrize("spec", LIVE)
+@pytest.mark.parametrize("spec", SINGLE)
 def test_the_rating_scale_does_not_matter(spec, films):
     stretched = films.with_columns(pl.col("rating") * 64 - 192)
     assert regret(stretched, spec, steps=300) / 64 == pytest.approx(regret(films, spec, steps=300), rel=0.02)
@@ -61,18 +69,15 @@ def test_the_rating_scale_does_not_matter(spec, films):
     ("spec", "key"), [(spec, key) for spec in ALL for key in as_policy(spec).settings if key != "model"]
 )
 def test_each_setting_has_an_effect(spec, key, films):
-    policy = as_policy(spec)
-    value = getattr(policy, key)
-    changed = dataclasses.replace(
-        policy,
-        **{
-            key: {"refresh": 1, "enough": 3, "period": 20, "factors": 1}.get(key)
-            or (value // 2 if isinstance(value, int) else value / 4 or 300)
-        },
+    policy = as_policy(spec).aimed_at("rating")
+    value, other = getattr(policy, key), "click" if getattr(policy, "objective", "") == "rating" else "rating"
+    special = {"refresh": 1, "enough": 3, "period": 20, "factors": 1, "objective": other, "explore_at": "top"}
+    new = special.get(key) or (not value if isinstance(value, bool) else type(value)(value / 4) or 300)
+    ways = [{"protocol": "lists", "rounds": 12}, {"steps": 3000}, {"protocol": "no-replay", "steps": 3000}]
+    tables = (
+        palate.simulate(films, [policy, dataclasses.replace(policy, **{key: new})], runs=1, **way).runs for way in ways
     )
-    assert any(
-        regret(films, changed, protocol=way) != regret(films, policy, protocol=way) for way in ("replay", "no-replay")
-    )
+    assert any(table[0, -1] != table[1, -1] for table in tables)
 
 
 @pytest.mark.parametrize("spec", ALL)

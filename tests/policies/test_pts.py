@@ -26,7 +26,7 @@ def test_a_particle_is_weighed_by_its_predictive_density():
         V = driver.state.V[particle::6, :3].astype(float)
         mean, covariance = user_posterior(V, means[2], counts[2])
         expected[particle] *= stats.norm.pdf(4, mean @ V[5], np.sqrt(0.5 + V[5] @ covariance @ V[5]))
-    pts.reweigh(driver.learner.pinned, Observation(2, 5, 4.0, np.nan, STARS, False))
+    pts.reweigh(driver.learner.pinned, Observation(2, 5, 4.0, np.nan, STARS, False, 2, 0, True, 1.0))
     np.testing.assert_allclose(driver.state.weight, expected / expected.sum(), rtol=1e-3)
 
 

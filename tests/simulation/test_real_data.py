@@ -1,4 +1,4 @@
-"""The thesis's chapter 3 and section 5.2, at full size."""
+"""The thesis's chapters 3 and 4 and section 5.2, at full size."""
 
 import pytest
 
@@ -43,3 +43,18 @@ def test_no_replay_on_movielens_1m(ml_1m):
 def test_the_same_defaults_keep_up_with_a_tuned_seals(real_data, file, steps, tuned):
     bayes_mf, seals = regrets(real_data / file, ["bayes-mf", tuned], protocol="no-replay", steps=steps, runs=6)
     assert bayes_mf <= 1.02 * seals
+
+
+@pytest.mark.parametrize(
+    ("protocol", "metric", "expected"), [("lists", "ndcg@5", [0.510, 0.759]), ("open", "click_rate", [0.093, 0.532])]
+)
+def test_the_list_protocols_on_movielens_1m(ml_1m, protocol, metric, expected):
+    *fixed, bayes_mf = palate.simulate(ml_1m, ["random", "popular", "bayes-mf"], protocol=protocol, runs=1).table[
+        metric
+    ]
+    assert fixed == pytest.approx(expected, abs=0.005)
+    assert bayes_mf > fixed[1]
+
+
+def test_a_store_serves_batch_quality_lists_after_an_import(ml_1m):
+    assert palate.evaluate("bayes-mf", [palate.split(ml_1m)], "ndcg@10", relevant_from=4).table["ndcg@10"][0] >= 0.315

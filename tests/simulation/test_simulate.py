@@ -101,9 +101,9 @@ def test_ties_favour_neither_the_first_nor_the_last_id(good):
 
 @pytest.mark.parametrize("spec", ["bayes-mf", "seals:alpha=100,period=50", "ucb1", "pts:factors=4,particles=5"])
 def test_the_engine_learns_what_the_simulator_learns(spec, films):
-    policy, truth = as_policy(spec), rating_matrix(films)
+    policy, truth = as_policy(spec).aimed_at("rating"), rating_matrix(films)
     learner, events = Learner(policy, Task(len(truth.users), len(truth.items), 2000, seed=3)), []
-    SingleItemWorld(truth, False, 0.0, 3).advance(learner.handle, 2000)
+    SingleItemWorld(truth, False, 2000, 0.0, 3).advance(learner, 2000)
 
     # The same run again through the plain loop, to hear its events.
     def overhear(state, seen):
@@ -111,7 +111,8 @@ def test_the_engine_learns_what_the_simulator_learns(spec, films):
         policy.learn(state, seen._replace(user=int(seen.user), item=int(seen.item)))
 
     twin = Learner(policy, Task(len(truth.users), len(truth.items), 2000, seed=3))
-    SingleItemWorld(truth, False, 0.0, 3).advance(Handle(twin.pinned, policy.score, overhear), 2000)
+    twin.handle = Handle(twin.pinned, policy.score, overhear, False)
+    SingleItemWorld(truth, False, 2000, 0.0, 3).advance(twin, 2000)
     engine = palate.Engine(policy=policy, seed=3, scale=(1, 5))
     for user, item, rating in events:
         engine.feedback(engine.recommend(user, 1, candidates=[item]).id, ratings={item: rating})

@@ -139,7 +139,7 @@ def test_an_interrupt_while_learning_leaves_no_half_state(store, monkeypatch):
 
     with palate.Engine(store) as engine:
         with monkeypatch.context() as patch:
-            patch.setattr(State, "_act", interrupt)
+            patch.setattr(State, "_note", interrupt)
             with pytest.raises(KeyboardInterrupt):
                 engine.record("ada", "new", 5)
         assert learned(engine) == opened(store)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import palate
-from palate.cli import demo, evaluate, export, import_, inspect, recommend, rules, simulate
+from palate.cli import clicks, demo, evaluate, export, import_, inspect, recommend, rules, simulate
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 app.command("demo")(demo.run)
@@ -18,6 +18,7 @@ app.command("export")(export.run)
 app.command("simulate")(simulate.run)
 app.command("evaluate")(evaluate.run)
 app.command("rules")(rules.run)
+app.command("clicks")(clicks.run)
 
 
 def _print_version(asked: bool) -> None:

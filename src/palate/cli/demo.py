@@ -14,7 +14,7 @@ from palate.progress import progress_bar
 if TYPE_CHECKING:
     from palate.data.synthetic import Cinema
 
-POLICIES = ("bayes-mf", "seals:alpha=500,period=250", "ucb1", "random")
+POLICIES = ("bayes-mf", "top-clicked", "dual-mf", "random")
 
 
 def run(
@@ -27,21 +27,22 @@ def run(
     check_output(report)
     world = cinema()
     if not as_json:
-        print("1. Four policies start from nothing, and learn from each rating that they earn.\n", flush=True)
-    result = palate.simulate(world.ratings, POLICIES, protocol="no-replay", steps=40_000)
+        print("1. Four policies start from nothing, and learn from each click and skip.\n", flush=True)
+    result = palate.simulate(world.ratings, POLICIES, protocol="open", rounds=20, runs=4)
     palate.report(result, report, "Four policies on made-up film ratings")
     if as_json:
         print_json(result.table.to_dicts())
         return
     print_result(result)
-    print(f"\nRegret is the rating lost against the best possible choice. Charts: {report.resolve().as_uri()}")
+    print("\nEach viewer gets a list of five a round. ERR@5 also rewards putting the best first.")
+    print(f"Charts: {report.resolve().as_uri()}")
     with progress_bar("Importing the other viewers", None):
         loved, rows = _visits(world)
-    print(f"\n2. The same bayes-mf, live. Ada is new. She gives 5 to {loved} and 2 to the rest.\n")
-    print_table(["List", "Film", "Genre", "Score", "Ada rates it"], rows, text_columns=3)
+    print(f"\n2. The same bayes-mf, live. Ada is new. She clicks {loved}, and skips the rest.\n")
+    print_table(["List", "Film", "Genre", "Score", "Ada"], rows, text_columns=3)
     print("\n3. Now try your own file of users, items and ratings:\n")
     print("   palate inspect ratings.csv")
-    print("   palate simulate ratings.csv --protocol no-replay --report report.html")
+    print("   palate simulate ratings.csv --protocol open --report report.html")
     print("   palate import shop ratings.csv && palate recommend shop --user ID")
 
 
@@ -53,9 +54,9 @@ def _visits(world: "Cinema") -> tuple[str, list[list[str]]]:
         for visit in "first", "second", "third":
             slate = engine.recommend("ada", k=5)
             loved = loved or world.genres[slate.items[-1]]
-            ratings = {film: 5 if world.genres[film] == loved else 2 for film in slate.items}
-            engine.feedback(slate.id, ratings=ratings)
+            clicked = [film for film in slate.items if world.genres[film] == loved]
+            engine.feedback(slate.id, clicked=clicked)
             for label, film, score in itertools.zip_longest([visit], slate.items, slate.scores):
-                rows.append([label or "", film, world.genres[film], f"{score:.2f}", str(ratings[film])])
+                rows.append([label or "", film, world.genres[film], f"{score:.2f}", "clicks" * (film in clicked)])
             rows.append([])
     return loved, rows[:-1]

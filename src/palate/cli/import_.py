@@ -11,6 +11,7 @@ from palate.cli.output import AsJson, print_json
 from palate.cli.reading import Reading, reads_events
 from palate.cli.stores import Store
 from palate.progress import progress_bar
+from palate.settings import parse_pairs
 
 
 @reads_events
@@ -23,13 +24,29 @@ def run(
     scale: Annotated[tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The rating scale.")] = None,
     repeats: Annotated[str | None, typer.Option(help="When a used item may return: never, rest or always.")] = None,
     rest: Annotated[int | None, typer.Option(help="Answered slates that a skipped item sits out.")] = None,
+    objective: Annotated[str | None, typer.Option(help="What to maximise: click (at first) or rating.")] = None,
+    explore: Annotated[float | None, typer.Option(metavar="SHARE", help="Of lists that are wholly random.")] = None,
+    weight: Annotated[
+        list[str] | None, typer.Option(metavar="KIND=W", help="Such as `purchase=3`. Repeatable.")
+    ] = None,
     as_json: AsJson = False,
     reading: Reading,
 ) -> None:
     """Learn from a file of past events, and set a store's settings. The store is made if it is new."""
+    weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
     with progress_bar("Importing", None):
         events = None if file is None else palate.read(file, **reading)  # first, so that a bad file makes no store
-        with palate.Engine(store, policy=policy, seed=seed, scale=scale, repeats=repeats, rest=rest) as engine:
+        with palate.Engine(
+            store,
+            policy=policy,
+            seed=seed,
+            scale=scale,
+            repeats=repeats,
+            rest=rest,
+            objective=objective,
+            explore=explore,
+            weights=weights,
+        ) as engine:
             imported = 0 if events is None else engine.import_events(events, id="id" if "id" in events else None)
             stats = engine.stats()
     if as_json:

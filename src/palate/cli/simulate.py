@@ -10,12 +10,19 @@ import palate
 from palate.cli.output import AsJson, check_output, print_json, print_table
 from palate.cli.reading import Reading, reads_events
 
+RIVALS = {
+    "replay": ("repeat-best", "seals", "ucb1"),
+    "no-replay": ("seals", "ucb1"),
+    "lists": ("dual-mf", "co-rating"),
+    "open": ("top-clicked", "dual-mf"),
+}
+
 
 @reads_events
 def run(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Ratings; without it, the demo's.")] = None,
     *,
-    protocol: Annotated[str, typer.Option(metavar="NAME", help="replay or no-replay.")] = "replay",
+    protocol: Annotated[str, typer.Option(metavar="NAME", help="replay, no-replay, lists or open.")] = "replay",
     policy: Annotated[
         list[str] | None,
         typer.Option(
@@ -24,6 +31,13 @@ def run(
         ),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="By default one a rating; half that in no-replay.")] = None,
+    rounds: Annotated[int | None, typer.Option(help="Lists for each user: by default 50, or 30 in open.")] = None,
+    click_model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="err (the default), navigational, informational or almost-random."),
+    ] = None,
+    history: Annotated[float, typer.Option(metavar="SHARE", help="Of each user's high ratings, imported first.")] = 0.0,
+    freeze: Annotated[bool, typer.Option("--freeze", help="Learn nothing after that import.")] = False,
     runs: Annotated[int, typer.Option(help="Runs of each policy; two or more give intervals.")] = 5,
     seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
     noise: Annotated[float, typer.Option(metavar="SD", help="Gaussian noise on each rating shown to a policy.")] = 0.0,
@@ -38,9 +52,20 @@ def run(
     if report:
         check_output(report, file)
     data = cinema().ratings if file is None else palate.read(file, **reading)
-    policies = policy or ["bayes-mf", "seals", "ucb1", "random", *["repeat-best"] * (protocol == "replay")]
+    policies = policy or ["bayes-mf", *RIVALS.get(protocol, ()), "random"]
     result = palate.simulate(
-        data, policies, protocol=protocol, steps=steps, runs=runs, seed=seed, noise=noise, threads=threads
+        data,
+        policies,
+        protocol=protocol,
+        steps=steps,
+        rounds=rounds,
+        click_model=click_model,
+        history=history,
+        freeze=freeze,
+        runs=runs,
+        seed=seed,
+        noise=noise,
+        threads=threads,
     )
     if as_json:
         print_json(result.table.to_dicts())

@@ -196,6 +196,8 @@ def _json_column(values: dict[int, Any], rows: int) -> pl.Series:
         return value if value is None or isinstance(value, str) else json.dumps(value)
 
     cells = [values.get(row) for row in range(rows)]
-    if all(isinstance(value, list | None) for value in values.values()) and any(values.values()):
+    if all(isinstance(value, list | None) for value in values.values()) and any(
+        value is not None for value in values.values()
+    ):
         return pl.Series([cell and [text(value) for value in cell] for cell in cells], dtype=pl.List(pl.String))
     return pl.Series([text(cell) for cell in cells], dtype=pl.String)

@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from palate.data.read import default_kind
+from palate.kernels.contract import CLICKED
 from palate.store.log import Log
-from palate.store.records import CLICKED, EVENT_COLUMNS, Block, Entry, Event, Feedback, Fit, Record
+from palate.store.records import EVENT_COLUMNS, Block, Entry, Event, Feedback, Fit, Record
 
 BLOCK_ROWS = 250_000
 _BULK_SHARE = 0.1  # a smaller import is learned event by event, which costs less than a fit to the whole store

@@ -2,21 +2,26 @@
 
 import datetime
 import decimal
+from collections.abc import Mapping
 from typing import Any
 
 import polars as pl
 
+from palate.data.ids import as_id
 from palate.data.limits import MAX_RATING
 from palate.data.times import parse_times
 from palate.engine.history import REPEATS
 from palate.errors import DataError, SettingError, brief, unknown
+from palate.policies.base import OBJECTIVES
 from palate.policies.registry import as_policy, is_registered
 from palate.settings import MAX_SEED, number, whole, within
 
 MAX_FILTER = 1_000_000  # items among `candidates`, and among `exclude`
 
 
-def check_settings(policy: Any, seed: Any, scale: Any, repeats: Any, rest: Any) -> dict[str, Any]:
+def check_settings(
+    policy: Any, seed: Any, scale: Any, repeats: Any, rest: Any, objective: Any, explore: Any, weights: Any
+) -> dict[str, Any]:
     """The store settings that were given, in their logged form."""
     given: dict[str, Any] = {}
     if policy is not None:
@@ -39,6 +44,18 @@ def check_settings(policy: Any, seed: Any, scale: Any, repeats: Any, rest: Any) 
         given["repeats"] = repeats
     if rest is not None:
         given["rest"] = whole("rest", rest, 0, 10**6)
+    if objective is not None:
+        if objective not in OBJECTIVES:
+            raise unknown("objective", objective, OBJECTIVES)
+        given["objective"] = objective
+    if explore is not None:
+        given["explore"] = number("explore", explore, 0, 1)
+    if weights is not None:
+        if not isinstance(weights, Mapping):
+            raise SettingError(f"weights must map kinds to numbers, such as {{'purchase': 3}}, not {brief(weights)}.")
+        given["weights"] = {
+            as_id("kind", kind).lower(): number("a weight", weight, 0, 1e6) for kind, weight in weights.items()
+        }
     return given
 
 

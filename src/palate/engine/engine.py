@@ -37,7 +37,7 @@ class Slate(NamedTuple):
     id: str
     items: list[str]
     scores: list[float]
-    personalised: bool  # False if the list owes nothing to what this user has rated
+    personalised: bool  # False if the list owes nothing to what this user did
 
 
 class Engine:
@@ -49,7 +49,8 @@ class Engine:
     `policy` is a SPEC or an object from `palate.policies`. `scale` is the lowest and highest rating, by default
     the range seen so far. `repeats` says when an item that a user clicked, rated or bought may be shown to them
     again: "never" (the default), after a "rest", or "always". `rest` is how many of a user's answered slates a
-    skipped item sits out: 10 by default.
+    skipped item sits out: 10 by default. `objective` is "click" (the default) or "rating". `explore` is a share of
+    lists that are wholly random. `weights` gives each kind of event outside a list its weight, 1 unless named.
     """
 
     def __init__(
@@ -61,8 +62,11 @@ class Engine:
         scale: tuple[float, float] | None = None,
         repeats: str | None = None,
         rest: int | None = None,
+        objective: str | None = None,
+        explore: float | None = None,
+        weights: Mapping[str, float] | None = None,
     ) -> None:
-        given = check_settings(policy, seed, scale, repeats, rest)
+        given = check_settings(policy, seed, scale, repeats, rest, objective, explore, weights)
         if store is not None and ("://" in str(store) or not str(store)):
             raise StoreError("A store is the path of a folder, such as 'shop'.")
         folder = None if store is None else Path(store).expanduser().absolute()
@@ -198,6 +202,19 @@ class Engine:
         with self._lock:
             self._replica.save()
         return imported
+
+    def similar(self, item: Id, k: int = 10, *, exclude: Iterable[Id] | None = None) -> pl.DataFrame:
+        """The `k` items most like `item`: rows of `item` and `score`. An unknown item gets the popular ones, at 0."""
+        asked = (
+            as_id("item", item),
+            whole("k", k, 1, MAX_K),
+            [] if exclude is None else as_ids("exclude", exclude, MAX_FILTER),
+        )
+        with self._lock:
+            self._refuse_if_closed()
+            return pl.DataFrame(
+                self._replica.current().similar(*asked), {"item": pl.String, "score": pl.Float64}, orient="col"
+            )
 
     def events(self) -> pl.DataFrame:
         """Every rating, click and purchase so far, in the form that `import_events` takes."""

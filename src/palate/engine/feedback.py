@@ -1,7 +1,8 @@
 """What a report of clicks and ratings says about each item of a slate."""
 
 from palate.errors import DataError, brief
-from palate.store.records import CLICKED, SKIPPED, UNSEEN, Feedback, Shown
+from palate.kernels.contract import CLICKED, SKIPPED, UNSEEN
+from palate.store.records import Feedback, Shown
 
 
 def merge(

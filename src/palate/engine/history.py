@@ -5,12 +5,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
-from palate.kernels.contract import Handle, Observation, Request, Scale, call_learn, call_score
+from palate.kernels.arrays import Floats, Ints, int64
+from palate.kernels.contract import (
+    CLICKED,
+    OUTSIDE,
+    SKIPPED,
+    UNSEEN,
+    Handle,
+    Observation,
+    Request,
+    Scale,
+    call_score,
+    tell,
+)
 from palate.kernels.draws import word
 from palate.kernels.jit import inline, kernel
 from palate.kernels.ranking import choose, propensities, top
-from palate.kernels.rows import Rows, append, find, new_rows, span
+from palate.kernels.rows import Rows, active_rows, append, find, new_rows, span
 
 REPEATS = ("never", "rest", "always")
 _FOREVER = 2**32 - 1
@@ -21,6 +32,7 @@ class HistoryWork(NamedTuple):
     positions: Ints
     candidates: Ints
     scores: Floats
+    doubts: Floats
 
 
 class History(NamedTuple):
@@ -29,6 +41,7 @@ class History(NamedTuple):
     rating: Floats  # by pair: the user's opinion
     rated_at: Ints  # by pair
     is_rated: Ints  # by pair
+    is_used: Ints  # by pair: clicked, rated or bought
     answered: Ints  # by user: slates with feedback
     actions: Ints  # by user: ratings, clicks and purchases
     taught: Ints  # by user: observations that the policy was given
@@ -44,6 +57,7 @@ def new_history(users: int, items: int, pairs: int, repeats: str, rest: int) -> 
         rating=np.zeros(pairs),
         rated_at=np.zeros(pairs, np.int64),
         is_rated=np.zeros(pairs, np.uint8),
+        is_used=np.zeros(pairs, np.uint8),
         answered=np.zeros(users, np.int64),
         actions=np.zeros(users, np.int64),
         taught=np.zeros(users, np.int64),
@@ -54,7 +68,9 @@ def new_history(users: int, items: int, pairs: int, repeats: str, rest: int) -> 
 
 
 def new_work(items: int, pool: int) -> HistoryWork:
-    return HistoryWork(np.zeros(items, np.uint32), np.zeros(pool, np.uint32), np.zeros(pool, np.uint32), np.zeros(pool))
+    return HistoryWork(
+        np.zeros(items, np.uint32), np.zeros(pool, np.uint32), np.zeros(pool, np.uint32), np.zeros(pool), np.zeros(pool)
+    )
 
 
 @kernel
@@ -69,26 +85,37 @@ def _set_aside(history: History, user: int, item: int, rest: int) -> int:
 
 
 @kernel
-def note_skip(history: History, user: int, item: int) -> None:
-    _set_aside(history, user, item, history.skip_rest)
-
-
-@kernel
-def note_action(
-    history: History, policy: Handle, scale: Scale, bulk: bool, user: int, item: int, rating: float, time: int
+def note(
+    history: History,
+    policy: Handle,
+    scale: Scale,
+    bulk: bool,
+    user: int,
+    item: int,
+    rating: float,
+    time: int,
+    outcome: int,
+    earlier: int,
+    opens: bool,
+    weight: float,
 ) -> None:
-    """Take in a click, purchase or rating. A rating older than the user's opinion teaches nothing."""
-    pair = _set_aside(history, user, item, history.action_rest)
-    if math.isnan(rating) or (history.is_rated[pair] and time < history.rated_at[pair]):
-        return
-    replaced = history.rating[pair] if history.is_rated[pair] else math.nan
-    history.rating[pair], history.rated_at[pair], history.is_rated[pair] = rating, time, 1
-    history.taught[user] += 1
-    call_learn(policy.learn, policy.state, Observation(user, item, rating, replaced, scale, bulk))
+    """Take in a skip, click, purchase or rating. A rating older than the user's opinion teaches nothing."""
+    pair = _set_aside(history, user, item, history.skip_rest if outcome == SKIPPED else history.action_rest)
+    history.actions[user] += outcome != SKIPPED and earlier != CLICKED
+    history.is_used[pair] |= outcome != SKIPPED
+    replaced = math.nan
+    if not math.isnan(rating):
+        if history.is_rated[pair]:
+            if time < history.rated_at[pair]:
+                return
+            replaced = history.rating[pair]
+        history.rating[pair], history.rated_at[pair], history.is_rated[pair] = rating, time, 1
+    history.taught[user] += policy.hears_clicks or not math.isnan(rating)
+    tell(policy, Observation(user, item, rating, replaced, scale, bulk, outcome, earlier, opens, weight))
 
 
 @kernel
-def note_actions(
+def note_events(
     history: History,
     policy: Handle,
     scale: Scale,
@@ -97,10 +124,35 @@ def note_actions(
     items: Ints,
     ratings: Floats,
     times: Ints,
+    weights: Floats,
 ) -> None:
     for n, user in enumerate(users):
-        history.actions[user] += 1
-        note_action(history, policy, scale, bulk, user, items[n], ratings[n], times[n])
+        note(
+            history,
+            policy,
+            scale,
+            bulk,
+            user,
+            items[n],
+            ratings[n],
+            times[n],
+            int64(OUTSIDE),
+            int64(UNSEEN),
+            True,
+            weights[n],
+        )
+
+
+@kernel
+def shared_users(history: History, item: int, both: Floats, each: Floats) -> None:
+    """For every item, count the users who used it, and those of them who also used `item`."""
+    rows = history.by_user
+    for user in rows.active[: active_rows(rows)]:
+        own = find(rows, int64(user), item)
+        has_it = own >= 0 and history.is_used[own] > 0
+        for slot in range(*span(rows, user)):
+            each[rows.other[slot]] += history.is_used[rows.pair[slot]]
+            both[rows.other[slot]] += history.is_used[rows.pair[slot]] * has_it
 
 
 @inline
@@ -152,6 +204,7 @@ def make_list(
     user: int,
     pool: Ints,
     excluded: Ints,
+    explore: float,
     rng: Ints,
     chosen: Ints,
     figures: Floats,
@@ -162,9 +215,11 @@ def make_list(
     """
     n = eligible(history, work, user, pool, excluded, len(chosen), rng)
     chosen, scores = chosen[:n], work.scores[:n]
-    epsilon = call_score(policy.score, policy.state, Request(user, work.candidates[:n], scores, rng, scale))
-    choose(scores, epsilon, rng, chosen)
-    propensities(scores, epsilon, chosen, figures[1])
+    request = Request(user, work.candidates[:n], scores, rng, scale, len(chosen), work.doubts[:n])
+    epsilon = call_score(policy.score, policy.state, request)
+    at_random = explore if math.isnan(epsilon) else epsilon + explore * (1 - epsilon)
+    choose(scores, at_random, rng, chosen)
+    propensities(scores, epsilon if math.isnan(epsilon) and explore < 1 else at_random, chosen, figures[1])
     for at in range(len(chosen)):
         figures[0, at] = scores[chosen[at]]
         chosen[at] = work.positions[chosen[at]]

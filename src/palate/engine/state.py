@@ -1,20 +1,22 @@
 """Learned state: what applying a log in order gives."""
 
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from palate.data.ids import Index
-from palate.engine.history import make_list, new_history, new_work, note_action, note_actions, note_skip
-from palate.kernels.arrays import Array, learned_arrays, restore
-from palate.kernels.contract import loop_for, scale_between
+from palate.engine.history import eligible, make_list, new_history, new_work, note, note_events, shared_users
+from palate.kernels.arrays import Array, cosines, learned_arrays, restore
+from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, UNSEEN, loop_for, scale_between
 from palate.kernels.draws import stream
 from palate.kernels.jit import pin
 from palate.policies.base import Task
 from palate.policies.learner import Learner
 from palate.policies.registry import as_policy
-from palate.store.records import CLICKED, SKIPPED, UNSEEN, Block, Entry, Event, Feedback, Fit, StoreSettings
+from palate.store.records import Block, Entry, Event, Feedback, Fit, StoreSettings
 
 
 class Listing(NamedTuple):
@@ -39,7 +41,7 @@ class State:
     def _allocate(self, users: int, items: int, pairs: int) -> None:
         self.capacity = users, items, pairs
         self.history = new_history(users, items, pairs, self.settings.repeats, self.settings.rest)
-        self.learner = Learner(self.policy, Task(users, items, pairs, self.settings.seed))
+        self.learner = Learner(self.policy, Task(users, items, pairs, self.settings.seed, self.settings.objective))
         self._history, self._work = pin(self.history), pin(self.history.work)
         self._catalogue: Array = np.arange(items, dtype=np.uint32)
 
@@ -49,11 +51,11 @@ class State:
     def _reserve(self, new_pairs: int) -> None:
         """Kernels check no bounds. Make room for the known ids, a spare row on each side, and `new_pairs`."""
         needed = len(self.users) + 1, len(self.items) + 1, int(self.history.by_user.used[2]) + new_pairs
-        if any(need > room for need, room in zip(needed, self.capacity, strict=True)):
+        if any(map(operator.gt, needed, self.capacity)):
             arrays = self.arrays()
             self._allocate(
                 *(
-                    room if need <= room else max(need, 2 * room)
+                    room if need <= room else max(need + need // 4, 2 * room)
                     for need, room in zip(needed, self.capacity, strict=True)
                 )
             )
@@ -72,46 +74,58 @@ class State:
                 user, item = self.users.add(record.user), self.items.add(record.item)
                 self._reserve(1)
                 self._widen(record.rating)
-                self._count(user)
-                self._act(user, item, record.rating, record.time)
+                weight = (self.settings.weights or {}).get(record.kind, 1.0) * (
+                    1.0 if record.quantity is None else record.quantity
+                )
+                self._note(user, item, record.rating, record.time, OUTSIDE, UNSEEN, True, weight)
             case Block():
                 self._apply_block(record)
             case Fit():
-                self.policy.fit(self.learner.pinned, self.scale)
+                self.learner.fit(self.scale)
+        self.learner.refit_if_due()
         self.offset, self.time = entry.offset, entry.time
 
-    def _count(self, user: int) -> None:
-        self.history.actions[user] += 1
-        self.events += 1
-
-    def _act(self, user: int, item: int, rating: float | None, time: int) -> None:
+    def _note(
+        self,
+        user: int,
+        item: int,
+        rating: float | None,
+        time: int,
+        outcome: int,
+        earlier: int,
+        opens: bool,
+        weight: float,
+    ) -> None:
+        self.events += outcome != SKIPPED and earlier != CLICKED
         rating = math.nan if rating is None else rating
-        note_action(self._history, self.learner.learning, self.scale, False, user, item, rating, time)
+        note(
+            self._history,
+            self.learner.learning,
+            self.scale,
+            False,
+            user,
+            item,
+            rating,
+            time,
+            outcome,
+            earlier,
+            opens,
+            weight,
+        )
 
     def _apply_feedback(self, record: Feedback, time: int) -> None:
         # A visitor without an id is a user of one slate. No caller's id holds a control character.
         user = self.users.add(record.user or f"\0{record.slate}")
-        items = [
-            None if outcome == UNSEEN else self.items.add(id)
-            for id, outcome in zip(record.items, record.outcomes, strict=True)
-        ]
-        self._reserve(len(items))
+        seen = len(record.outcomes) - record.outcomes.count(UNSEEN)  # the unseen ones end the list
+        items, opens = [self.items.add(id) for id in record.items[:seen]], record.earlier_outcomes is None
+        self._reserve(seen)
         self._widen(*record.ratings)
-        if record.earlier_outcomes is None:
-            self.history.answered[user] += 1
-        earlier_outcomes = record.earlier_outcomes or [UNSEEN] * len(items)
-        earlier_ratings = record.earlier_ratings or [None] * len(items)
-        for item, outcome, rating, *earlier in zip(
-            items, record.outcomes, record.ratings, earlier_outcomes, earlier_ratings, strict=True
-        ):
-            if item is None or [outcome, rating] == earlier:
-                continue
-            if outcome == SKIPPED:
-                note_skip(self._history, user, item)
-                continue
-            if earlier[0] != CLICKED:
-                self._count(user)
-            self._act(user, item, rating, time)
+        self.history.answered[user] += opens
+        for at, item in enumerate(items):
+            outcome, rating = record.outcomes[at], record.ratings[at]
+            earlier = record.earlier_outcomes[at] if record.earlier_outcomes else UNSEEN
+            if outcome != earlier or (record.earlier_ratings and rating != record.earlier_ratings[at]):
+                self._note(user, item, rating, time, outcome, earlier, opens and at == 0, 1.0)
 
     def _apply_block(self, block: Block) -> None:
         events = block.events
@@ -122,7 +136,9 @@ class State:
             events["rating"].to_numpy(writable=True),
             events["time"].to_physical().to_numpy(writable=True),
         )
-        note_actions(self._history, self.learner.learning, self.scale, block.bulk, users, items, ratings, times)
+        by_kind = events["kind"].replace_strict(self.settings.weights or {}, default=1.0, return_dtype=pl.Float64)
+        weights = (by_kind * events["count"].fill_null(1)).to_numpy(writable=True)
+        note_events(self._history, self.learner.learning, self.scale, block.bulk, users, items, ratings, times, weights)
         self.events += len(events)
 
     def listing(
@@ -143,7 +159,7 @@ class State:
         rng = stream(self.settings.seed, offset)
         policy = self.learner.handle
         n = loop_for(policy, make_list)(
-            self._history, work, policy, self.scale, row, pool, excluded, rng, chosen, figures
+            self._history, work, policy, self.scale, row, pool, excluded, self.settings.explore, rng, chosen, figures
         )
         scores, chances = figures[:, :n].tolist()
         return Listing(
@@ -153,3 +169,18 @@ class State:
             eligible=n,
             personalised=self.policy.personal and bool(self.history.taught[row]),
         )
+
+    def similar(self, item: str, k: int, exclude: list[str]) -> tuple[list[str], list[float]]:
+        """By the policy's vectors, or where it has none by shared users. Equals come in order of popularity."""
+        row, n, tastes = self.items.row(item), len(self.items), self.learner.policy.tastes(self.learner.state)
+        both, each = np.zeros((2, n + 1))
+        if tastes is not None and tastes[row].any():
+            scores = cosines(tastes[: n + 1], row)
+        else:
+            shared_users(self._history, row, both, each)
+            scores = both / np.sqrt(np.maximum(each * each[row], 1))
+        work, excluded = self.history.work, self.items.rows([item, *exclude])
+        found = eligible(self._history, self._work, len(self.users), self._catalogue[:n], excluded, 0, stream(0))
+        pool = work.candidates[:found]
+        best = pool[np.lexsort((-each[pool], -scores[pool]))[:k]]
+        return [self.items.ids[row] for row in best], scores[best].tolist()

@@ -15,10 +15,12 @@ from palate.errors import DataError, SettingError, brief
 from palate.evaluation.catalogue import ERRORS, Metric, parse_metric
 from palate.evaluation.measure import Ranking, Shares, in_training, rating_shares
 from palate.evaluation.result import Evaluation, summarise
+from palate.evaluation.served import Served
 from palate.kernels.threads import workers
 from palate.models import Model
 from palate.models.base import MODELS
 from palate.models.fitted import Fitted
+from palate.policies import BayesMF
 from palate.settings import labelled, number, parse_spec
 
 
@@ -141,7 +143,9 @@ def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _as_model(given: Any) -> tuple[str, Model]:
     if isinstance(given, str):
-        return given, parse_spec(given, "model", MODELS)
+        return given, parse_spec(
+            given, "model", MODELS | {"bayes-mf": lambda **settings: Served(policy=BayesMF(**settings))}
+        )
     if not isinstance(given, Model):
         raise SettingError(
             f"{brief(given)} is not a model. Give a name such as 'als', or one such as palate.models.ALS()."

@@ -9,7 +9,7 @@ from palate.data.ids import rows_of
 from palate.errors import DataError
 from palate.evaluation.catalogue import CASCADES, ERRORS, LISTS, ORDERS, Metric
 from palate.kernels.arrays import Array, Floats, Ints
-from palate.kernels.contract import scale_between, to_stars
+from palate.kernels.contract import as_stars, scale_between
 from palate.kernels.sparse import Sparse, as_scipy, row_numbers, sparse
 from palate.kernels.threads import Spread
 from palate.metrics import definitions
@@ -65,8 +65,7 @@ class Ranking:
         self.fitted, self.top, grade = fitted, 1.0, pl.lit(1.0)
         if "rating" in test and test["rating"].null_count() == 0:
             low, high = test.select(pl.col("rating").min(), high=pl.col("rating").max()).row(0)
-            stars = to_stars.py_func(scale_between(low, high), pl.col("rating").mean())  # type: ignore[attr-defined]
-            self.top, grade = 5.0, pl.col("rating").mean() if low > 0 and high <= 5 else stars
+            self.top, grade = 5.0, as_stars(scale_between(low, high), pl.col("rating").mean())
         pairs = test.filter(~in_training(fitted, test)).group_by("user", "item").agg(grade=grade)
         if pairs.is_empty():
             raise DataError("Every test row repeats a user and item of the training data, so there is nothing to find.")

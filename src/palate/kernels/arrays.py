@@ -30,3 +30,9 @@ def restore(targets: dict[str, Array], sources: dict[str, Array]) -> None:
     """Copy arrays into the first rows of those of a new state, which may be larger."""
     for path, target in targets.items():
         target[: len(sources[path])] = sources[path]
+
+
+def cosines(vectors: Floats, row: int) -> Floats:
+    """Between one row and every row; 0 for a row of zeros."""
+    norms = np.sqrt(np.einsum("ik,ik->i", vectors, vectors, dtype=float))
+    return vectors @ vectors[row] / np.maximum(norms * norms[row], 1e-300)

@@ -51,3 +51,14 @@ def normal(rng: Ints) -> float:
         radius = x * x + y * y
         if 0 < radius < 1:
             return x * math.sqrt(-2 * math.log(radius) / radius)
+
+
+@kernel
+def gamma(rng: Ints, shape: float) -> float:
+    """A draw from Gamma(shape, 1) for a shape of 1 or more (Marsaglia and Tsang 2000)."""
+    d = shape - 1 / 3
+    while True:
+        x = normal(rng)
+        v, u = (1 + x / math.sqrt(9 * d)) ** 3, uniform(rng)
+        if v > 0 and (u < 1 - 0.0331 * x**4 or math.log(u) < x * x / 2 + d * (1 - v + math.log(v))):
+            return d * v

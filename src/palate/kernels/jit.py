@@ -64,6 +64,11 @@ def inline(function: F) -> F:
     return kernel(function, inline=True)
 
 
+def shared(function: F) -> F:
+    """A function that kernels paste in, and that stays plain Python when Python calls it."""
+    return numba.extending.register_jitable(forceinline=True, _nrt=False)(function)
+
+
 def is_kernel(function: Any) -> bool:
     return numba.extending.is_jitted(function)
 

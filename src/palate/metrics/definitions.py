@@ -73,8 +73,12 @@ def err(lists: Graded, top: float = 5) -> Floats:
     return (stops * reached / _ranks(lists)).sum(axis=1)
 
 
+def no_click(chances: Floats) -> Floats:
+    return (1 - chances).prod(axis=1)
+
+
 def abandonment(lists: Graded, top: float = 5) -> Floats:
-    return (1 - satisfaction(lists.grades, top)).prod(axis=1)
+    return no_click(satisfaction(lists.grades, top))
 
 
 def auc(hits: Floats, others: Floats) -> float:

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Floats, Ints, cosines
 from palate.kernels.sparse import pair_dots
 from palate.models.training import Parameters, Training
 from palate.settings import Settings
@@ -49,5 +49,4 @@ class Algorithm(Settings):
         if "Q" not in parameters:
             return None
         Q = parameters["Q"][:, self.biases :]
-        norms = np.sqrt(np.einsum("ik,ik->i", Q, Q))
-        return Q @ Q[item] / np.maximum(norms * norms[item], 1e-30) if norms[item] else None
+        return cosines(Q, item) if Q[item].any() else None

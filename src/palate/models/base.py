@@ -31,7 +31,7 @@ class Model(Algorithm):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if "name" in vars(cls):
+        if isinstance(vars(cls).get("name"), str):
             MODELS.setdefault(cls.name, cls)
 
     def fit(

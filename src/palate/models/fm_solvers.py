@@ -14,7 +14,7 @@ from palate.kernels.draws import stream
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import LANES, load, store, total, vectors
 from palate.kernels.sparse import Sparse, lengths, transpose
-from palate.kernels.squares import accumulate, add_prior, clear, copy_row, dot, new_system, sample, solve
+from palate.kernels.squares import FIXED, accumulate, add_prior, clear, copy_row, dot, new_system, sample, solve
 
 
 class Problem(NamedTuple):
@@ -22,6 +22,8 @@ class Problem(NamedTuple):
     targets: Floats
     weights: Floats
     groups: Ints  # of each feature; under MCMC a group shares a prior
+    fits_intercept: bool = True
+    unbiased: int = -1  # a group whose features get no linear weight; ALS only
 
     @property
     def features(self) -> int:
@@ -135,6 +137,7 @@ def _alternate(
     errors = problem.targets - evaluate(machine, problem.rows, sums)
     priors = np.zeros((groups.max() + 1, 2, k))  # precisions and means
     priors[:, 0] = regularization or 5.0
+    priors[np.arange(len(priors)) == problem.unbiased, 0, 0] = FIXED
     draws = stream(rng.integers(2**62)) if rng else np.zeros(0, np.uint64)
     for epoch in range(epochs):
         if rng and epoch:  # Rendle 2012, section 3.3, with every hyperprior's constants at 1
@@ -146,8 +149,9 @@ def _alternate(
                 mean[:] = rng.normal(own.sum(axis=0) / (len(own) + 1), ((len(own) + 1) * precision) ** -0.5)
         mass = weights.sum(dtype=float)
         shift = np.float32(weights @ errors.astype(float) / mass + (rng.normal(0, mass**-0.5) if rng else 0))
-        machine.intercept[0] += shift
-        errors -= shift
+        if problem.fits_intercept:
+            machine.intercept[0] += shift
+            errors -= shift
         _sweep(theta, k, by_feature, weights, errors, sums, priors, groups, draws, work)
         yield
 
@@ -157,7 +161,9 @@ def _descend(machine: Machine, problem: Problem, order: Ints, rate: float, decay
     theta, rows = machine.theta, problem.rows
     for row in order:
         step = np.float32(rate * problem.weights[row] * (problem.targets[row] - _predict(machine, rows, row, sums, 0)))
-        machine.intercept[0] += step / 100  # it is in every row, and at the full rate would only jitter
+        machine.intercept[0] += (
+            problem.fits_intercept * step / 100
+        )  # it is in every row, and at the full rate would only jitter
         for cell in range(rows.starts[row], rows.starts[row + 1]):
             j, x = rows.columns[cell], rows.values[cell]
             keep, linear = 1 / (1 + rate * decay[j]), theta[j, 0]

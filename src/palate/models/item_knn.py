@@ -15,11 +15,9 @@ class ItemKNN(Neighbours):
     between_items = True
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
-        return (
-            {"neighbours": (300, 2), "shrinkage": (100, 3)}
-            if data.units
-            else {"neighbours": (40, 2), "shrinkage": (5, 4)}
-        )
+        if data.units:
+            return {"neighbours": (300, 2), "shrinkage": (100, 3), "damping": (0.03, 3)}
+        return {"neighbours": (40, 2), "shrinkage": (5, 4)}
 
     def likeness(self, parameters: Parameters, item: int) -> Floats | None:
         graph, likeness = part(parameters, "right"), np.zeros(len(parameters["item_bias"]))

@@ -33,7 +33,7 @@ class Neighbours(Model):
     similarity: str | None = choice(None, *SIMILARITIES)
     neighbours: int | None = setting(None, 1, 2000)
     shrinkage: float | None = setting(None)
-    damping: float = setting(0.03, 1e-9)
+    damping: float | None = setting(None, 1e-9)
 
     def train(self, data: Training) -> Iterator[Parameters]:
         assert self.neighbours

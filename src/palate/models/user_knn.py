@@ -11,8 +11,6 @@ class UserKNN(Neighbours):
     between_items = False
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
-        return (
-            {"neighbours": (400, 2), "shrinkage": (100, 3)}
-            if data.units
-            else {"neighbours": (80, 2), "shrinkage": (5, 4)}
-        )
+        if data.units:
+            return {"neighbours": (800, 2), "shrinkage": (100, 3), "damping": (0.01, 3)}
+        return {"neighbours": (80, 2), "shrinkage": (5, 4)}

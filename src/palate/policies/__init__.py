@@ -4,6 +4,9 @@ A policy is registered by its line here.
 """
 
 from palate.policies.bayes_mf import BayesMF as BayesMF
+from palate.policies.cascade_ts import CascadeTS as CascadeTS
+from palate.policies.co_rating import CoRating as CoRating
+from palate.policies.dual_mf import DualMF as DualMF
 from palate.policies.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
 from palate.policies.greedy import Greedy as Greedy
 from palate.policies.oracle import Oracle as Oracle
@@ -13,5 +16,7 @@ from palate.policies.random import Random as Random
 from palate.policies.refit import Refit as Refit
 from palate.policies.repeat_best import RepeatBest as RepeatBest
 from palate.policies.seals import SeALS as SeALS
+from palate.policies.svd_plus_minus import SVDPlusMinus as SVDPlusMinus
 from palate.policies.thompson import Thompson as Thompson
+from palate.policies.top_clicked import TopClicked as TopClicked
 from palate.policies.ucb1 import UCB1 as UCB1

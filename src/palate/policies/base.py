@@ -1,11 +1,14 @@
 """The contract that every policy meets."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from palate.data.matrix import Matrix
+from palate.kernels.arrays import Floats
 from palate.kernels.contract import Observation, Scale
 from palate.kernels.jit import kernel
 from palate.settings import Settings
+
+OBJECTIVES = ("click", "rating")
 
 
 class Task(NamedTuple):
@@ -15,6 +18,7 @@ class Task(NamedTuple):
     items: int
     pairs: int
     seed: int
+    objective: str = "rating"
     truth: Matrix | None = None  # the hidden ratings, given only to a policy with hindsight
 
 
@@ -33,7 +37,12 @@ class Policy(Settings):
     score: ClassVar[Any]
     learn: ClassVar[Any] = staticmethod(ignore)
     hindsight: ClassVar[bool] = False  # it reads the hidden ratings, so it runs in simulations only
+    hears_clicks: ClassVar[bool] = False  # it is also told of skips, and of clicks without a rating
     personal: ClassVar[bool] = True  # its lists depend on what the user did
+
+    def aimed_at(self, objective: str) -> Self:
+        """This policy as it runs for the most clicks, or for the highest ratings."""
+        return self
 
     def start(self, task: Task) -> Any:
         """A state that has seen nothing: a NamedTuple of numbers and arrays that grow along their first axis."""
@@ -41,3 +50,10 @@ class Policy(Settings):
 
     def fit(self, state: Any, scale: Scale) -> None:
         """Catch up with an import, whose observations `learn` has only noted."""
+
+    def refit(self, state: Any) -> None:
+        """Periodic work in Python. It runs once `learn` sets the state's field `due`, which it must clear."""
+
+    def tastes(self, state: Any) -> Floats | None:
+        """A vector for each item, whose cosines say which are alike."""
+        return None

@@ -1,323 +1,62 @@
-"""Bayesian matrix factorization that learns from each rating as it arrives, and explores where it is unsure.
+"""`bayes-mf`, the default policy: Bayesian matrix factorization that learns from each event, and explores where it is
+unsure. Its two objectives share their solver and row storage, and each has a file."""
 
-    stars − 3 = user bias + item bias + user · item factors + the pair's residual + noise
+import dataclasses
+from typing import Any, Self
 
-It is written as one product, P_u · Q_i, with P = (bias, 1, factors) and Q = (1, bias, factors). Each
-rating re-solves its user's and its item's Gaussian posterior, and pays for revisiting other rows in rotation.
-Those visits also set the priors, by online empirical Bayes. The variances of residual and noise
-come from prediction errors and from repeats, so no setting depends on the data set or its scale.
-
-    score = P_u · Q_i + exploration × the posterior deviation of the item's bias
-"""
-
-import math
-from typing import NamedTuple
-
-import numpy as np
-
-from palate.kernels.arrays import Floats, Ints, int64
-from palate.kernels.beliefs import (
-    Beliefs,
-    Workspace,
-    amend,
-    can_amend,
-    new_beliefs,
-    new_workspace,
-    next_turn,
-    rebuild,
-    save_up,
-    settle,
-)
-from palate.kernels.contract import Observation, Request, Scale, from_stars, to_stars
-from palate.kernels.jit import inline, kernel
-from palate.kernels.lanes import vectors
-from palate.kernels.rows import (
-    Ratings,
-    Rows,
-    active_rows,
-    mark,
-    new_ratings,
-    pair_count,
-    pair_of,
-    rate,
-    span,
-    unmark,
-)
-from palate.kernels.squares import FIXED, copy_row, dot
-from palate.policies.base import Policy, Task
-from palate.settings import setting
-
-IMPORT_SWEEPS = 20
-TIGHTENING = 0.15  # each factor's prior precision exceeds the last's, so that scarce data goes to the first few
-PRIOR_ROWS = 200  # how many rows the first guess at a prior is worth
-UNRATED_OPTIMISM = 1.8  # times the usual, for an item with no rating yet
-REPEAT_OPTIMISM = 0.25  # times the usual, where users come back to the same items
-HOPE, EASING = 2.5, 0.5  # a pair's optimism, and the width over which that fades at the top, in deviations
-LEADING = 4  # the factors whose size may loosen the prior of all
-MEAN_FIELD = 1.15  # variational Bayes underrates the size of factors, and would never loosen it
-SEEDS = 256  # rows of small random prior means, which keep the items' factors from all being 0
-
-# Running means over one side's rows, of: bias, (bias − its prior mean)², cohort, cohort², cohort × bias,
-# and the square of the leading factors.
-BIAS, SPREAD, COHORT, COHORT2, CROSS, TASTE = range(6)
-# Of the ratings: the variance of a first one about its prediction, and the sum and count for that of repeats.
-ERROR, SCATTER, REPEATS = range(3)
-
-
-class Side(NamedTuple):
-    rows: Rows
-    beliefs: Beliefs
-    moments: Floats
-    born: Ints  # the number of pairs before a row's first
-    doubt: Floats  # the deviation of each row's bias; 0 for a row that was never observed
-    seeds: Floats
-    bias: int  # the coordinate that holds it
-
-
-class BayesMFWork(NamedTuple):
-    solver: Workspace
-    user: Floats
-    marks: Ints
-
-
-class BayesMFState(NamedTuple):
-    ratings: Ratings
-    users: Side
-    items: Side
-    variances: Floats
-    work: BayesMFWork
-    k: int
-    regularization: float
-    exploration: float
-    revisits: int
-
-
-@inline
-def cohort(born: int) -> float:
-    """Items first rated late tend to be the obscure ones, and to be liked less or more. How much is learned."""
-    return math.log(1 + born / 100)
-
-
-@inline
-def prior_bias(side: Side, born: int) -> float:
-    m = side.moments
-    slope = (m[CROSS] - m[BIAS] * m[COHORT]) / (m[COHORT2] - m[COHORT] ** 2 + 0.1)
-    return m[BIAS] + slope * (cohort(born) - m[COHORT])
-
-
-@kernel
-def solve_row(state: BayesMFState, side: Side, row: int) -> None:
-    """Solve the equations in the workspace, under the current prior."""
-    prior, error = state.work.solver.prior, state.variances[ERROR]
-    copy_row(side.seeds, side.born[row] % SEEDS, prior, 1)
-    first = error / max(side.moments[TASTE], 1 / state.regularization)
-    for a in range(2, state.k):
-        prior[0, a] = first * (1 + TIGHTENING * (a - 2))
-    prior[0, side.bias], prior[1, side.bias] = error / side.moments[SPREAD], prior_bias(side, side.born[row])
-    prior[0, 1 - side.bias], prior[1, 1 - side.bias] = FIXED, 1
-    settle(side.beliefs, row, state.k, error, state.work.solver)
-    side.doubt[row] = math.sqrt(side.beliefs.variance[row, side.bias])
-
-
-@kernel
-def refit_row(state: BayesMFState, scale: Scale, side: Side, other: Side, row: int) -> None:
-    work, (start, stop) = state.work.solver, span(side.rows, row)
-    for n, pair in enumerate(side.rows.pair[start:stop]):
-        work.weights[n], work.pulls[n] = 1, to_stars(scale, state.ratings.mean[pair]) - 3
-    rebuild(side.beliefs, row, other.beliefs, side.rows.other[start:stop], work)
-    solve_row(state, side, row)
-
-
-@kernel
-def revisit(state: BayesMFState, scale: Scale, side: Side, other: Side, row: int) -> None:
-    """Refit a row, and move the prior of its side one row's worth towards it."""
-    refit_row(state, scale, side, other, row)
-    bias, x = side.beliefs.mean[row, side.bias], cohort(side.born[row])
-    spread = (bias - prior_bias(side, side.born[row])) ** 2 + side.beliefs.variance[row, side.bias]
-    step = 1 / (active_rows(side.rows) + PRIOR_ROWS)
-    taste, leading = 0.0, min(LEADING, state.k - 2)
-    for a in range(leading):
-        square = side.beliefs.mean[row, 2 + a] ** 2 + side.beliefs.variance[row, 2 + a]
-        taste += square * (1 + TIGHTENING * a) * MEAN_FIELD / leading
-    for at, value in enumerate((np.float64(bias), max(spread, 0.01), x, x * x, x * bias, taste)):
-        side.moments[at] += step * (value - side.moments[at])
-
-
-@kernel
-def welcome(side: Side, row: int) -> None:
-    """Start a row at its prior."""
-    side.born[row] = pair_count(side.rows)
-    copy_row(side.seeds, side.born[row] % SEEDS, side.beliefs.mean, row)
-    side.beliefs.mean[row, side.bias], side.beliefs.mean[row, 1 - side.bias] = (
-        prior_bias(side, side.born[row]),
-        1,
-    )
-    side.beliefs.variance[row, side.bias] = side.moments[SPREAD]
-
-
-@kernel
-def update(
-    state: BayesMFState,
-    scale: Scale,
-    side: Side,
-    other: Side,
-    row: int,
-    other_row: int,
-    new: bool,
-    pull: float,
-) -> None:
-    work = state.work.solver
-    if can_amend(side.beliefs, row):
-        work.weights[0], work.pulls[0] = new, pull
-        amend(side.beliefs, row, other.beliefs, other_row, work)
-        solve_row(state, side, row)
-    else:
-        refit_row(state, scale, side, other, row)
-    save_up(side.beliefs, state.revisits * new)
-    turn = next_turn(side.beliefs, side.rows)
-    while turn >= 0:
-        revisit(state, scale, side, other, turn)
-        turn = next_turn(side.beliefs, side.rows)
-
-
-@inline
-def note_error(state: BayesMFState, user: int, item: int, stars: float) -> None:
-    """Follow the variance of a first rating about its prediction, less what unsure biases explain."""
-    users, items, known = state.users.beliefs, state.items.beliefs, state.variances[ERROR]
-    squared = (stars - dot(users.mean, user, items.mean, item)) ** 2
-    squared *= known / (known + users.variance[user, 0] + items.variance[item, 1])
-    state.variances[ERROR] += (max(squared, 0.01) - known) / (10 + pair_count(state.users.rows) / 4)
-
-
-@kernel
-def learn(state: BayesMFState, seen: Observation) -> None:
-    users, items, ratings = state.users, state.items, state.ratings
-    for side, row in (users, seen.user), (items, seen.item):
-        if side.rows.length[row] == 0:
-            welcome(side, row)
-    pair = pair_of(ratings, seen.user, seen.item)
-    count, revises = ratings.times[pair], not math.isnan(seen.replaced)
-    before = to_stars(seen.scale, ratings.mean[pair]) - 3 if count else 0.0
-    rate(ratings, pair, seen.rating, revises)
-    if seen.bulk:
-        return
-    stars = to_stars(seen.scale, seen.rating) - 3
-    if count == 0:
-        note_error(state, seen.user, seen.item, stars)
-    elif not revises:
-        state.variances[SCATTER] += (stars - before) ** 2 * count / (count + 1)
-        state.variances[REPEATS] += 1
-    pull = to_stars(seen.scale, ratings.mean[pair]) - 3 - before
-    if count == 0 or abs(pull) > 1e-9:
-        update(state, seen.scale, users, items, seen.user, seen.item, count == 0, pull)
-        update(state, seen.scale, items, users, seen.item, seen.user, count == 0, pull)
-
-
-@inline
-def judge_rated(state: BayesMFState, scale: Scale, pair: int, predicted: float) -> float:
-    """Score a rated pair by its own posterior: as the prediction at which an unrated one is just as promising.
-
-    A pair's promise is its mean plus HOPE deviations, eased so that it never reaches the top of the scale.
-    So a rating known to be at the top cannot be beaten.
-    """
-    noise = (state.variances[SCATTER] + 0.1) / (state.variances[REPEATS] + 1)
-    residual = max(state.variances[ERROR] - noise, 0.1 * state.variances[ERROR])
-    gain = residual / (residual + noise / state.ratings.times[pair])
-    mean = predicted + gain * (to_stars(scale, state.ratings.mean[pair]) - 3 - predicted)
-    variance = residual * (1 - gain)
-    gap = 2 - mean - HOPE * math.sqrt(variance)
-    shortfall = (gap + math.sqrt(gap**2 + EASING**2 * variance)) / 2 + 0.002
-    unrated_gap = shortfall - EASING**2 * residual / (4 * shortfall)  # the same easing, undone
-    return 2 - unrated_gap - HOPE * math.sqrt(residual)
-
-
-@kernel
-def score(state: BayesMFState, request: Request) -> float:
-    users, items, P, marks = state.users, state.items, state.work.user, state.work.marks
-    now = pair_count(users.rows)
-    copy_row(users.beliefs.mean, request.user, P, 0)
-    if users.rows.length[request.user] == 0:
-        P[0, 0], P[0, 1] = prior_bias(users, now), 1
-    # Without repeats a known good item can wait its turn, so exploring costs little. With them it costs more.
-    optimism = state.exploration * (REPEAT_OPTIMISM + (1 - REPEAT_OPTIMISM) / (1 + state.variances[REPEATS] / 10))
-    unrated = P[0, 0] + prior_bias(items, now) + UNRATED_OPTIMISM * optimism * math.sqrt(items.moments[SPREAD])
-    middle, star = from_stars(request.scale, 3.0), (request.scale.high - request.scale.low) / 4
-    mark(users.rows, request.user, marks)
-    for n, item in enumerate(request.candidates):
-        predicted, doubt = dot(P, 0, items.beliefs.mean, item), items.doubt[item]
-        if marks[item]:
-            stars = judge_rated(state, request.scale, marks[item] - 1, predicted)
-        else:
-            stars = predicted + optimism * doubt + unrated * (doubt == 0)
-        request.scores[n] = middle + star * stars
-    unmark(users.rows, request.user, marks)
-    return 0.0
-
-
-@kernel
-def sweep(state: BayesMFState, scale: Scale) -> None:
-    """Revisit every row, then take the variance of the ratings from what is left unexplained."""
-    users, items = state.users, state.items
-    for side, other in (users, items), (items, users):
-        for row in side.rows.active[: active_rows(side.rows)]:
-            revisit(state, scale, side, other, int64(row))
-    squares = 0.0
-    for user in users.rows.active[: active_rows(users.rows)]:
-        for slot in range(*span(users.rows, user)):
-            item, stars = (
-                users.rows.other[slot],
-                to_stars(scale, state.ratings.mean[users.rows.pair[slot]]) - 3,
-            )
-            squares += (stars - dot(users.beliefs.mean, user, items.beliefs.mean, item)) ** 2
-            for a in range(state.k):
-                squares += users.beliefs.variance[user, a] * items.beliefs.mean[item, a] ** 2
-                squares += items.beliefs.variance[item, a] * users.beliefs.mean[user, a] ** 2
-    state.variances[ERROR] = max((squares + 10) / (pair_count(users.rows) + 10), 0.01)
+from palate.kernels.arrays import Floats
+from palate.kernels.contract import Scale
+from palate.kernels.placing import PLACES
+from palate.policies import bayes_click, bayes_rating
+from palate.policies.base import OBJECTIVES, Policy, Task
+from palate.settings import choice, setting
 
 
 class BayesMF(Policy):
-    """The default policy. It needs no setting for any data set or rating scale.
+    """It needs no setting for any data set or rating scale. Those left as None follow the objective.
 
-    `regularization` is the first factor's prior precision, which strong tastes in the data loosen.
-    `exploration` is the optimism about an item, in
-    deviations. `revisits` is how many older ratings on each side a new one pays for relearning.
+    `objective` is that of the store or the protocol unless given. `regularization` is the factors' prior precision.
+    `exploration` is the optimism about an item, in deviations, and `explore_at` is where in a list it acts.
+    `revisits` is how many older events on each side a new one pays for relearning.
     """
 
     name = "bayes-mf"
-    score = staticmethod(score)
-    learn = staticmethod(learn)
+    hears_clicks = True
 
-    factors: int = setting(14, 1, 254)
-    regularization: float = setting(5.0, 0.01, 1e6)
-    exploration: float = setting(0.9, 0, 100)
-    revisits: int = setting(60, 0, 10_000)
+    objective: str | None = choice(None, *OBJECTIVES)
+    factors: int | None = setting(None, 1, 254)
+    regularization: float | None = setting(None, 0.01, 1e6)
+    exploration: float | None = setting(None, 0, 100)
+    explore_at: str | None = choice(None, *PLACES)
+    revisits: int | None = setting(None, 0, 10_000)
 
-    def start(self, task: Task) -> BayesMFState:
-        k, ratings = self.factors + 2, new_ratings(task.users, task.items, task.pairs)
-        seeds = vectors(2, SEEDS, k)
-        seeds[1, :, 2:k] = np.random.default_rng(task.seed).normal(0, 0.01, (SEEDS, self.factors))
+    @property
+    def _model(self) -> Any:
+        return bayes_rating if self.objective == "rating" else bayes_click
 
-        def side(rows: Rows, n: int, bias: int, spread: float) -> Side:
-            moments, born, doubt = (
-                np.array([0, spread, 0, 0, 0, 1 / self.regularization]),
-                np.zeros(n, np.uint32),
-                np.zeros(n, np.float32),
-            )
-            return Side(rows, new_beliefs(n, task.pairs, k), moments, born, doubt, seeds[bias], bias)
+    @property
+    def score(self) -> Any:  # type: ignore[override]
+        return self._model.score
 
-        solver = new_workspace(max(task.users, task.items), k)
-        return BayesMFState(
-            ratings=ratings,
-            users=side(ratings.by_user, task.users, bias=0, spread=0.3),
-            items=side(ratings.by_item, task.items, bias=1, spread=0.16),
-            variances=np.array([1.0, 0, 0]),
-            work=BayesMFWork(solver, vectors(1, k), np.zeros(task.items, np.uint32)),
-            k=k,
-            regularization=self.regularization,
-            exploration=self.exploration,
-            revisits=self.revisits,
-        )
+    @property
+    def learn(self) -> Any:  # type: ignore[override]
+        return self._model.learn
 
-    def fit(self, state: BayesMFState, scale: Scale) -> None:
-        for _ in range(IMPORT_SWEEPS):
-            sweep(state, scale)
+    def aimed_at(self, objective: str) -> Self:
+        aimed = dataclasses.replace(self, objective=self.objective or objective)
+        open_settings = {key: value for key, value in aimed._model.DEFAULTS.items() if getattr(self, key) is None}
+        return dataclasses.replace(aimed, **open_settings)
+
+    def start(self, task: Task) -> Any:
+        place = PLACES.index(self.explore_at)
+        return self._model.start(task, self.factors, self.regularization, self.exploration, place, self.revisits)
+
+    def fit(self, state: Any, scale: Scale) -> None:
+        self._model.fit(state, scale)
+
+    def tastes(self, state: Any) -> Floats:
+        return state.items.beliefs.mean[:, self._model.BIASES :]
+
+    def factors_of(self, state: Any) -> tuple[Floats, Floats]:
+        """P and Q, whose product is the score without exploration. Rows never observed are at their prior."""
+        return self._model.factors_of(state)

@@ -2,20 +2,44 @@
 
 from typing import Any
 
-from palate.kernels.contract import OBSERVATION, REQUEST, Handle
+import numpy as np
+
+from palate.kernels.arrays import Ints
+from palate.kernels.contract import OBSERVATION, REQUEST, Handle, Scale
 from palate.kernels.jit import address_of, is_kernel, pin
 from palate.policies.base import Policy, Task
 
 
-class Learner:
+class Player:
+    """Whatever a loop can drive."""
+
+    handle: Handle
+    due: Ints = np.zeros(1, np.int64)
+
+    def fit(self, scale: Scale) -> None:
+        """Called after an import."""
+
+    def refit_if_due(self) -> None:
+        """Called whenever a loop returns, as it does at once when `due` is set."""
+
+
+class Learner(Player):
     """A policy's state, and the handle by which compiled loops call its kernels on that state."""
 
     def __init__(self, policy: Policy, task: Task) -> None:
+        self.policy = policy = policy.aimed_at(task.objective)
         self.state: Any = policy.start(task)
-        self.pinned = pin(self.state)
+        self.pinned, self.due = pin(self.state), getattr(self.state, "due", self.due)
         learn = address_of(policy.learn, self.pinned, OBSERVATION)
-        self.learning = Handle(self.pinned.address, 0, learn)  # compiled, even if the policy scores in Python
+        self.learning = Handle(self.pinned.address, 0, learn, policy.hears_clicks)  # compiled, whatever `score` is
         if is_kernel(policy.score):
             self.handle = self.learning._replace(score=address_of(policy.score, self.pinned, REQUEST))
         else:
-            self.handle = Handle(self.pinned, policy.score, policy.learn)
+            self.handle = Handle(self.pinned, policy.score, policy.learn, policy.hears_clicks)
+
+    def fit(self, scale: Scale) -> None:
+        self.policy.fit(self.pinned, scale)
+
+    def refit_if_due(self) -> None:
+        if self.due[0]:
+            self.policy.refit(self.pinned)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from palate.kernels.arrays import Floats
-from palate.kernels.contract import Request
+from palate.kernels.contract import Request, as_stars, scale_between
 from palate.kernels.jit import kernel
+from palate.metrics.definitions import satisfaction
 from palate.policies.base import Policy, Task
 
 
@@ -22,7 +23,7 @@ def score(state: PopularState, request: Request) -> float:
 
 
 class Popular(Policy):
-    """Knows every item's true mean from the start, and nothing about users. For simulations only."""
+    """Knows every item's true mean, or for clicks its true click rate, but no user. For simulations only."""
 
     name = "popular"
     score = staticmethod(score)
@@ -32,4 +33,7 @@ class Popular(Policy):
     def start(self, task: Task) -> PopularState:
         assert task.truth is not None
         items, ratings = task.truth.columns, task.truth.values
+        if task.objective == "click":
+            chances = satisfaction(as_stars(scale_between(ratings.min(), ratings.max()), ratings))
+            return PopularState(np.bincount(items, chances, task.items) / task.users)
         return PopularState(np.bincount(items, ratings, task.items) / np.bincount(items, None, task.items))

@@ -61,7 +61,7 @@ class PTSState(NamedTuple):
     journal: Ints  # the user and item of each recent step
     alike: Ints  # for two particles, the last step at which they were the same
     rated: Ints  # each item's number of ratings
-    due: Ints  # and the number at which it is next redrawn
+    redraw_at: Ints  # and the number at which it is next redrawn
     rng: Ints
     work: PTSWork
     factors: int
@@ -187,8 +187,8 @@ def learn(state: PTSState, seen: Observation) -> None:
     if concentration * len(state.weight) > 2:
         resample(state)
     redraw(state, seen.scale, ratings.by_user, seen.user, state.U, state.V)
-    if state.rated[item] >= state.due[item]:
-        state.due[item] = state.rated[item] + int(state.refresh * ratings.by_item.length[item])
+    if state.rated[item] >= state.redraw_at[item]:
+        state.redraw_at[item] = state.rated[item] + int(state.refresh * ratings.by_item.length[item])
         redraw(state, seen.scale, ratings.by_item, item, state.V, state.U)
 
 
@@ -229,7 +229,7 @@ class PTS(Policy):
             journal=np.zeros((JOURNAL, 2), np.int64),
             alike=np.zeros((particles, particles), np.int64),
             rated=np.zeros(task.items, np.int64),
-            due=np.zeros(task.items, np.int64),
+            redraw_at=np.zeros(task.items, np.int64),
             rng=stream(task.seed, "pts"),
             work=PTSWork(
                 system=new_system(self.factors),

@@ -132,3 +132,6 @@ class SeALS(Policy):
     def fit(self, state: SeALSState, scale: Scale) -> None:
         for _ in range(IMPORT_SWEEPS):
             sweep(state, scale, 1.0)
+
+    def tastes(self, state: SeALSState) -> Floats:
+        return state.V[:, min(1, self.factors - 1) :]

@@ -9,12 +9,32 @@ from palate.evaluation.catalogue import LOWER_IS_BETTER, parse_metric
 from palate.evaluation.result import Evaluation
 from palate.files import PathLike, replacing
 from palate.reports import charts
-from palate.reports.tables import describe, describe_evaluation, difference_table, evaluation_table, text_table
+from palate.reports.tables import (
+    HEADINGS,
+    describe,
+    describe_evaluation,
+    difference_table,
+    evaluation_table,
+    text_table,
+)
 from palate.simulation.result import Simulation
+
+Section = tuple[str, str, charts.Figure]  # a heading, a caption and a chart
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("palate.reports"), autoescape=True)
 
+_BY_ROUND = {
+    "click_rate": "The chance that a list gets a click. Higher is better, but read it beside ERR@5.",
+    "err@5": "The expected reciprocal of the rank at which the user is satisfied. Higher is better.",
+    "ndcg@5": "A list's gain, over that of the user's five best items. Higher is better.",
+    "abandonment": "The chance that a list gets no click. Lower is better.",
+}
+
 _PROTOCOLS = {
+    "lists": "In each round every user is shown five of the items that they rated, reads from the top, and clicks and "
+    "rates at most one. An item may be shown again.",
+    "open": "In each round every user is shown five items of the whole catalogue, reads from the top, and clicks and "
+    "rates at most one. What they clicked or skipped never returns, so rates fall as the best items are used up.",
     "replay": "At each step a random user is shown one of the items that they rated, and the policy learns that "
     "rating. An item may be shown again, so memory counts for more than learning.",
     "no-replay": "At each step a user is shown one of the items that they rated, and the policy learns that rating. "
@@ -51,8 +71,19 @@ def _evaluation(result: Evaluation) -> dict[str, Any]:
     }
 
 
-def _simulation(result: Simulation) -> dict[str, Any]:
-    sections = [
+def _list_charts(result: Simulation) -> list[Section]:
+    return [
+        (
+            f"{HEADINGS[name]} by round",
+            caption,
+            charts.curves(result.curves, "round", name, "Round", HEADINGS[name], digits=3),
+        )
+        for name, caption in _BY_ROUND.items()
+    ]
+
+
+def _regret_charts(result: Simulation) -> list[Section]:
+    return [
         (
             "Regret over time",
             "The rating lost so far, against always showing the user's best available item. Lower is better.",
@@ -69,6 +100,10 @@ def _simulation(result: Simulation) -> dict[str, Any]:
             charts.cost(result.table, "regret", "Final regret"),
         ),
     ]
+
+
+def _simulation(result: Simulation) -> dict[str, Any]:
+    sections = _list_charts(result) if "rounds" in result.setup else _regret_charts(result)
     return {
         "summary": describe(result.setup),
         "method": _PROTOCOLS[result.setup["protocol"]],

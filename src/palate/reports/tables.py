@@ -6,18 +6,27 @@ import polars as pl
 
 from palate.evaluation.result import Evaluation
 
-_HEADINGS = {"policy": "Policy", "regret": "Regret", "mean_reward": "Mean reward", "seconds": "Seconds a run"}
+HEADINGS = {
+    "policy": "Policy",
+    "regret": "Regret",
+    "mean_reward": "Mean reward",
+    "click_rate": "Click rate",
+    "abandonment": "Abandonment",
+    "err@5": "ERR@5",
+    "ndcg@5": "NDCG@5",
+    "seconds": "Seconds a run",
+}
 
 
 def text_table(table: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
     """The headings and the rows. A figure with an interval reads `mean ± half`."""
-    label, *figures = (name for name in _HEADINGS if name in table)
+    label, *figures = (name for name in HEADINGS if name in table)
     largest = table.select(pl.col(figures).abs().max()).row(0, named=True)
     digits = {name: 0 if largest[name] >= 1000 else 2 if name == "seconds" else 3 for name in figures}
     rows = [
         [row[label], *(_figure(row, name, digits[name]) for name in figures)] for row in table.iter_rows(named=True)
     ]
-    return [_HEADINGS[name] for name in (label, *figures)], rows
+    return [HEADINGS[name] for name in (label, *figures)], rows
 
 
 def _figure(row: dict[str, Any], name: str, digits: int) -> str:
@@ -31,9 +40,13 @@ def describe(setup: dict[str, Any]) -> str:
     """What was simulated, in a line."""
     noise = f" with noise {setup['noise']:g}" if setup["noise"] else ""
     runs = "1 run" if setup["runs"] == 1 else f"{setup['runs']} runs (± is a 95% interval)"
+    length = f"{setup['steps']:,} steps"
+    if "rounds" in setup:
+        history = f", {setup['history']:.0%} of history" * bool(setup["history"]) + ", frozen" * setup["freeze"]
+        length = f"{setup['rounds']:,} rounds of {setup['click_model']} clicks{history}"
     return (
         f"{setup['protocol']}{noise} on {setup['ratings']:,} ratings by {setup['users']:,} users of "
-        f"{setup['items']:,} items: {setup['steps']:,} steps, {runs}, seed {setup['seed']}"
+        f"{setup['items']:,} items: {length}, {runs}, seed {setup['seed']}"
     )
 
 

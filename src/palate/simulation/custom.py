@@ -8,14 +8,16 @@ import numpy as np
 
 from palate.data.matrix import Matrix
 from palate.errors import DataError, brief
-from palate.kernels.contract import Handle, Observation, Request, Scale
+from palate.kernels.contract import SKIPPED, Handle, Observation, Request, Scale
+from palate.policies.learner import Player
 
 
 @runtime_checkable
 class CustomPolicy(Protocol):
     """What `palate.simulate` asks of a policy written in plain Python. Each run gets its own deep copy.
 
-    An optional method `start(scale, seed)` is called before a run, with the lowest and highest rating.
+    An optional method `start(scale, seed)` is called before a run, with the lowest and highest rating, and an optional
+    `skip(user, item)` for each item of a list that the user passed over.
     """
 
     def recommend(self, user: str, candidates: list[str], k: int) -> Sequence[str]:
@@ -25,13 +27,13 @@ class CustomPolicy(Protocol):
         """Take in one rating."""
 
 
-class Translator:
+class Translator(Player):
     """Turns rows into the caller's ids and back."""
 
     def __init__(self, policy: CustomPolicy, truth: Matrix, scale: Scale, seed: int) -> None:
         self.policy = copy.deepcopy(policy)
         self.users, self.items = truth.users.to_list(), np.array(truth.items.to_list(), object)
-        self.handle = Handle(self, Translator.score, Translator.learn)
+        self.handle = Handle(self, Translator.score, Translator.learn, hasattr(policy, "skip"))
         if hasattr(self.policy, "start"):
             self.policy.start(tuple(scale), seed)
 
@@ -39,18 +41,24 @@ class Translator:
         # The order of a pool is the world's affair, and could tell a policy what was shown.
         order = np.argsort(request.candidates)
         candidates = self.items[request.candidates[order]].tolist()
-        answer = self.policy.recommend(self.users[request.user], candidates.copy(), 1)
+        k = min(request.k, len(candidates))
+        answer = self.policy.recommend(self.users[request.user], candidates.copy(), k)
         try:
-            (choice,) = () if isinstance(answer, str) else answer
-            at = candidates.index(str(choice))
+            places = [candidates.index(str(choice)) for choice in (() if isinstance(answer, str) else answer)]
         except (TypeError, ValueError):
+            places = []
+        if not len(places) == len(set(places)) == k:
             raise DataError(
                 f"{type(self.policy).__name__}.recommend returned {brief(answer)}. "
-                "Return a list of k=1 of the candidates."
-            ) from None
+                f"Return a list of k={k} distinct candidates."
+            )
         request.scores[:] = 0
-        request.scores[order[at]] = 1
+        request.scores[order[places]] = np.arange(k, 0, -1)
         return 0.0
 
     def learn(self, seen: Observation) -> None:
-        self.policy.learn(self.users[seen.user], self.items[seen.item], float(seen.rating))
+        user, item = self.users[seen.user], self.items[seen.item]
+        if seen.outcome == SKIPPED:
+            self.policy.skip(user, item)  # type: ignore[attr-defined]
+        else:
+            self.policy.learn(user, item, float(seen.rating))

@@ -1,7 +1,7 @@
 """What a simulation measured."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,13 +10,10 @@ from palate.kernels.arrays import Floats, Ints
 from palate.metrics.intervals import mean_with_interval
 from palate.metrics.tabular import Tabular
 
+Trace = dict[str, Floats]
+"""One run: for `seconds` and each figure, its total over each stretch of steps."""
 
-class Trace(NamedTuple):
-    """One run: the totals of each stretch of steps."""
-
-    reward: Floats
-    regret: Floats
-    seconds: Floats
+_CUMULATIVE = ("seconds", "regret")  # the other figures are means over steps
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,7 +21,8 @@ class Simulation(Tabular):
     """The result of `palate.simulate`. A figure's 95% interval over runs is in `<name>_low` and `<name>_high`.
 
     `table` has a row for each policy, and `runs` one for each policy and run. `curves` has a row for each policy
-    and checkpoint: `regret` and `seconds` up to that `step`, and `mean_reward` since the checkpoint before.
+    and checkpoint, which for lists is a round: `regret` and `seconds` up to that `step`, and each other figure as a
+    mean since the checkpoint before.
     `setup` says what was simulated.
     """
 
@@ -34,20 +32,18 @@ class Simulation(Tabular):
 
 
 def summarise(traces: dict[str, list[Trace]], checkpoints: Ints, setup: dict[str, Any]) -> Simulation:
-    steps, table, curves, runs = int(checkpoints[-1]), [], [], []
+    steps, (table, curves, runs) = int(checkpoints[-1]), (list[pl.DataFrame]() for _ in range(3))
     for policy, each in traces.items():
-        reward, regret, seconds = (np.array(part) for part in zip(*each, strict=True))
-        totals = {"seconds": seconds.sum(1), "regret": regret.sum(1), "mean_reward": reward.sum(1) / steps}
-        runs.append(pl.DataFrame({"policy": policy, "run": range(1, len(each) + 1), **totals}))
-        table.append(
-            {"policy": policy, "steps": steps, "seconds": totals["seconds"].mean()}
-            | mean_with_interval("regret", totals["regret"])
-            | mean_with_interval("mean_reward", totals["mean_reward"])
-        )
-        curve = (
-            {"policy": policy, "step": checkpoints, "seconds": seconds.cumsum(1).mean(0)}
-            | mean_with_interval("regret", regret.cumsum(1))
-            | mean_with_interval("mean_reward", reward / np.diff(checkpoints, prepend=0))
-        )
-        curves.append(pl.DataFrame(curve))
-    return Simulation(pl.DataFrame(table).fill_nan(None), pl.concat(curves).fill_nan(None), pl.concat(runs), setup)
+        row: dict[str, Any] = {"policy": policy, "steps": steps}
+        curve: dict[str, Any] = {"policy": policy, "step": checkpoints}
+        by_run: dict[str, Any] = {"policy": policy, "run": range(1, len(each) + 1)}
+        if "rounds" in setup:
+            curve["round"] = range(1, len(checkpoints) + 1)
+        for name in each[0]:
+            sums, cumulative = np.array([trace[name] for trace in each]), name in _CUMULATIVE
+            by_run[name] = sums.sum(1) / (1 if cumulative else steps)
+            row |= mean_with_interval(name, by_run[name])
+            curve |= mean_with_interval(name, sums.cumsum(1) if cumulative else sums / np.diff(checkpoints, prepend=0))
+        for frames, columns in (table, [row]), (curves, curve), (runs, by_run):
+            frames.append(pl.DataFrame(columns).drop("^seconds_.*$"))
+    return Simulation(pl.concat(table).fill_nan(None), pl.concat(curves).fill_nan(None), pl.concat(runs), setup)

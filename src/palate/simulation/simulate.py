@@ -1,5 +1,6 @@
 """`palate.simulate`: several policies, several runs each, on the same arrivals."""
 
+import functools
 import itertools
 import threading
 import time
@@ -19,21 +20,25 @@ from palate.kernels.draws import stream
 from palate.kernels.jit import is_kernel
 from palate.kernels.threads import thread_count
 from palate.policies.base import Policy, Task
-from palate.policies.learner import Learner
+from palate.policies.learner import Learner, Player
 from palate.policies.registry import as_policy
 from palate.progress import progress_bar
 from palate.settings import MAX_SEED, labelled, number, whole
 from palate.simulation.custom import CustomPolicy, Translator
+from palate.simulation.lists import CLICK_MODELS, ListWorld
 from palate.simulation.result import Simulation, Trace, summarise
 from palate.simulation.single import SingleItemWorld
 
-PROTOCOLS = ("replay", "no-replay")
+PROTOCOLS = ("replay", "no-replay", "lists", "open")
+ROUNDS = {"lists": 50, "open": 30}
 MAX_STEPS = 10**9
+MAX_ROUNDS = 10_000
 MAX_RUNS = 1000
 CHECKPOINTS = 100
 _STRETCH = 20_000  # steps between looks at the progress bar and at an interrupt
 
 Contestant = Policy | CustomPolicy
+World = SingleItemWorld | ListWorld
 
 
 def simulate(
@@ -42,6 +47,10 @@ def simulate(
     *,
     protocol: str = "replay",
     steps: int | None = None,
+    rounds: int | None = None,
+    click_model: str | None = None,
+    history: float = 0.0,
+    freeze: bool = False,
     runs: int = 5,
     seed: int = 0,
     noise: float = 0.0,
@@ -56,6 +65,11 @@ def simulate(
     In `replay` a uniformly drawn user may be shown any item that they rated, again and again. In `no-replay`
     users come in proportion to their ratings, and see each item once. `steps` defaults to the number of ratings
     in `replay` and to half of it in `no-replay`. `noise` is the deviation of Gaussian noise on each rating.
+
+    In `lists` and `open` every user is shown five items once a round, and clicks at most one by the `click_model`.
+    `lists` offers the items that they rated, and `open` all that they have not yet clicked or skipped. `history` is
+    the share of each user's high ratings that is imported first, and with `freeze` a policy learns nothing after it.
+
     The result depends on `seed`, and not on `threads`.
     """
     if protocol not in PROTOCOLS:
@@ -65,10 +79,29 @@ def simulate(
     noise = number("noise", noise, 0, MAX_RATING)
     threads = thread_count(threads)
     truth = rating_matrix(read(data))
-    steps = _steps(steps, protocol, len(truth.values))
+    setup: dict[str, Any] = {"protocol": protocol, "runs": runs, "seed": seed, "noise": noise}
+    world: Callable[[int], World]
+    if protocol in ROUNDS:
+        if steps is not None:
+            raise SettingError(f"{protocol} runs in rounds, so give --rounds (rounds=) and not --steps.")
+        most = min(MAX_ROUNDS, MAX_STEPS // len(truth.users))
+        rounds = whole("rounds", ROUNDS[protocol] if rounds is None else rounds, 1, most)
+        click_model, history = click_model or "err", number("history", history, 0, 1)
+        if click_model not in CLICK_MODELS:
+            raise unknown("click model", click_model, CLICK_MODELS)
+        steps, checkpoints = rounds * len(truth.users), np.arange(1, rounds + 1) * len(truth.users)
+        world = functools.partial(
+            ListWorld, truth, protocol == "open", click_model, steps, history, bool(freeze), noise
+        )
+        setup |= {"rounds": rounds, "click_model": click_model, "history": history, "freeze": bool(freeze)}
+    else:
+        if rounds is not None or click_model or history or freeze:
+            raise SettingError("Rounds, a click model, history and freezing are for the protocols lists and open.")
+        steps = _steps(steps, protocol, len(truth.values))
+        checkpoints = np.unique(np.linspace(0, steps, CHECKPOINTS + 1).round().astype(np.int64))[1:]
+        world = functools.partial(SingleItemWorld, truth, protocol == "replay", steps, noise)
 
-    checkpoints = np.unique(np.linspace(0, steps, CHECKPOINTS + 1).round().astype(np.int64))[1:]
-    plan = Plan(truth, protocol, noise, seed, checkpoints)
+    plan = Plan(truth, world, seed, checkpoints)
     with progress_bar("Compiling (first use only)", len(contestants), progress) as advance:
         for policy in contestants.values():
             if isinstance(policy, Policy):
@@ -76,8 +109,7 @@ def simulate(
             advance(1)
     with progress_bar("Simulating", len(contestants) * runs * steps, progress) as advance:
         traces = _run_all(plan, contestants, runs, threads, advance)
-    setup = {"protocol": protocol, "steps": steps, "runs": runs, "seed": seed, "noise": noise}
-    sizes = {"users": len(truth.users), "items": len(truth.items), "ratings": len(truth.values)}
+    sizes = {"steps": steps, "users": len(truth.users), "items": len(truth.items), "ratings": len(truth.values)}
     return summarise(traces, checkpoints, setup | sizes)
 
 
@@ -86,32 +118,34 @@ class Plan:
     """What all the runs of a simulation share."""
 
     truth: Matrix
-    protocol: str
-    noise: float
+    world: Callable[[int], World]  # from a seed
     seed: int
     checkpoints: Ints
     stop: threading.Event = field(default_factory=threading.Event)
 
-    def prepare(self, policy: Contestant, run: int) -> tuple[SingleItemWorld, Learner | Translator]:
+    def prepare(self, policy: Contestant, run: int) -> tuple[World, Player]:
         truth, seed = self.truth, int(stream(self.seed, run)[0] >> 33)
-        world = SingleItemWorld(truth, self.protocol == "replay", self.noise, seed)
+        world = self.world(seed)
         if not isinstance(policy, Policy):
             return world, Translator(policy, truth, world.scale, seed)
-        pairs = min(int(self.checkpoints[-1]), len(truth.values))
-        task = Task(len(truth.users), len(truth.items), pairs, seed, truth if policy.hindsight else None)
+        task = Task(
+            len(truth.users), len(truth.items), world.pairs, seed, world.objective, truth if policy.hindsight else None
+        )
         return world, Learner(policy, task)
 
     def run(self, policy: Contestant, run: int, advance: Callable[[int], None]) -> Trace:
-        world, learner = self.prepare(policy, run)
-        totals = np.zeros((len(self.checkpoints), 3))
+        world, player = self.prepare(policy, run)
+        world.begin(player)
+        totals = np.zeros((len(self.checkpoints), 1 + len(world.totals)))
         for at, (first, last) in enumerate(itertools.pairwise([0, *self.checkpoints.tolist()])):
             for step in range(first, last, _STRETCH):
                 if self.stop.is_set():
                     break
                 steps, began = min(_STRETCH, last - step), time.perf_counter()
-                totals[at] += *world.advance(learner.handle, steps), time.perf_counter() - began
+                totals[at, 1:] += world.advance(player, steps)
+                totals[at, 0] += time.perf_counter() - began
                 advance(steps)
-        return Trace(*totals.T)
+        return dict(zip(("seconds", *world.totals), totals.T, strict=True))
 
 
 def _run_all(

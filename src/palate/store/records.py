@@ -6,8 +6,6 @@ import polars as pl
 
 FORMAT_VERSION = 1
 
-UNSEEN, SKIPPED, CLICKED = 0, 1, 2
-
 EVENT_COLUMNS = pl.Schema(
     {
         "user": pl.String(),
@@ -29,6 +27,9 @@ class StoreSettings(NamedTuple):
     scale: list[float] | None = None  # None for the range seen so far
     repeats: str = "never"
     rest: int = 10
+    objective: str = "click"
+    explore: float = 0.0  # the share of lists that are wholly random
+    weights: dict[str, float] | None = None  # of each kind of event outside a list; 1 for any other
 
 
 class Shown(NamedTuple):
@@ -52,7 +53,7 @@ class Feedback(NamedTuple):
     token: str
     policy: str
     items: list[str]
-    outcomes: list[int]
+    outcomes: list[int]  # 0 unseen, 1 skipped, 2 clicked
     ratings: list[float | None]
     earlier_outcomes: list[int] | None  # None in a slate's first feedback
     earlier_ratings: list[float | None] | None

@@ -1,0 +1,65 @@
+"""The list protocols: `python -m benchmarks.lists [PART...]`."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import palate
+from benchmarks.common import dataset, print_table, run_parts
+from palate.simulation.lists import CLICK_MODELS
+
+HALF_ROUND = 3020  # of ML-1M: the thesis refits its baselines that often
+
+
+def cell(name: str, policy: str, first: str, runs: int = 1, **options: Any) -> str:
+    row = palate.simulate(dataset(name), policy, runs=runs, progress=False, **options).table.row(0, named=True)
+    return f"{row[first]:.3f} ({row['err@5']:.3f})"
+
+
+def whole_catalogue() -> None:
+    def row(policy: str) -> list[str]:
+        runs = 6 if policy == "bayes-mf" else 2
+        cases = ("ML-1M", 30), ("ML-100K", 30), ("Jester", 10)
+        return [
+            f"`{policy}`",
+            *(cell(name, policy, "click_rate", runs, protocol="open", rounds=n) for name, n in cases),
+        ]
+
+    policies = ["bayes-mf", "top-clicked", "dual-mf", "random", "popular", "oracle", "co-rating", "cascade-ts"]
+    policies += ["bayes-mf:explore_at=top", "bayes-mf:explore_at=bottom"]
+    print_table("`open`: click rate (ERR@5)", ["Policy", "ML-1M", "ML-100K", "Jester, 10 rounds"], map(row, policies))
+
+
+def history() -> None:
+    def row(share: float) -> list[object]:
+        options: dict[str, Any] = {"protocol": "open", "history": share}
+        return [
+            share,
+            *(cell("ML-1M", "bayes-mf", "click_rate", 2, freeze=frozen, **options) for frozen in (False, True)),
+        ]
+
+    print_table("`open` after an import: click rate (ERR@5)", ["History", "Learning", "Frozen"], map(row, (0.05, 0.5)))
+
+
+def click_table(policies: list[str]) -> None:
+    def row(policy: str) -> list[str]:
+        with ThreadPoolExecutor(2) as pool:
+            cells = pool.map(
+                lambda model: cell("ML-1M", policy, "ndcg@5", protocol="lists", click_model=model), CLICK_MODELS
+            )
+            return [f"`{policy}`", *cells]
+
+    print_table("`lists`: NDCG@5 (ERR@5)", ["Policy", *(f"`{model}`" for model in CLICK_MODELS)], map(row, policies))
+
+
+def rated_items() -> None:
+    placed = ["bayes-mf:explore_at=top", "bayes-mf:explore_at=bottom"]
+    click_table(["bayes-mf", *placed, "random", "popular", "dual-mf", "co-rating", "top-clicked", "cascade-ts"])
+
+
+def slow_baselines() -> None:
+    refitted = [f"{model}:factors=15,period={HALF_ROUND}" for model in ("als", "svdpp", "xclimf", "cofirank")]
+    click_table([*refitted, "svd-plus-minus", "pts"])
+
+
+if __name__ == "__main__":
+    run_parts(whole_catalogue, history, rated_items, slow_baselines)

@@ -1,0 +1,304 @@
+"""`bayes-mf`'s click objective: the most engagement, over a whole catalogue.
+
+One weighted least-squares model, f = P_u · Q_i, fits three kinds of evidence:
+
+    clicks and skips in lists      the target is the click's worth, or 0, and the weight 1 over a click's variance
+    events outside lists           the target is 1, or less for a low rating, as in implicit ALS
+    all pairs, through a Gramian   the target is 0, weakly, for history has no skips
+
+Coordinate 0 is the user's activity times the item's popularity. A score is f plus `exploration` deviations of it
+that come from doubt about the item.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from palate.data.limits import MAX_K
+from palate.kernels.arrays import Floats, Ints, int64
+from palate.kernels.beliefs import (
+    Beliefs,
+    Workspace,
+    amend,
+    can_amend,
+    new_beliefs,
+    new_workspace,
+    next_turn,
+    rebuild,
+    save_up,
+    settle,
+)
+from palate.kernels.contract import CLICKED, OUTSIDE, UNSEEN, Observation, Request, Scale, as_stars
+from palate.kernels.jit import inline, kernel
+from palate.kernels.lanes import LANES, load, store, vectors
+from palate.kernels.placing import place_exploration
+from palate.kernels.rows import Rows, active_rows, append, find, new_rows, span
+from palate.kernels.squares import accumulate, clear, copy_row, copy_system, dot, new_system
+from palate.policies.base import Task
+
+DEFAULTS = {"factors": 31, "regularization": 20.0, "exploration": 1.25, "explore_at": "throughout", "revisits": 30}
+BIASES = 1
+IMPORT_SWEEPS = 12
+SEEDS = 256
+
+# Found by search on MovieLens. Pairs are (users, items).
+SCALE_MEAN, SCALE_PRECISION = (1.0, 0.1), (6.0, 70.0)  # the prior of coordinate 0
+STIFFENING = (0.2, 0.1)  # the factors' prior precision that each of a row's pairs from lists adds
+OUTSIDE_WEIGHT = 10.0  # of a typical pair with events outside lists
+ZERO_WEIGHT, AT_DENSITY = 3.5, 0.02  # of a pair with none; it goes as the root of the share of pairs with some
+HALF_HISTORY = 50.0  # outside pairs at which a user's zeros count half
+OUTSIDE_STIFFENING = 0.009  # what a unit of the weight of outside pairs and zeros adds, at that density
+TASTE_DOUBT = 0.5  # how much of the doubt about an item's factors is worth exploring
+
+# Of each pair: its showings, their summed worth and its last click's; its amount of outside events and their target.
+TRIALS, WORTH, LAST_WORTH, AMOUNT, LIKING = range(5)
+# Of all outside events: their number of pairs, and the sum of the logarithms of those pairs' first amounts.
+PAIRS, LOG_AMOUNT = range(2)
+
+
+class Side(NamedTuple):
+    rows: Rows
+    beliefs: Beliefs
+    history: Floats  # each row's number of outside pairs
+    missed: Floats  # for an item, the number of all outside pairs before it came
+    seed: Ints
+    doubt: Floats  # for each row: the variance of coordinate 0, and the mean variance of the factors
+    seeds: Floats
+    gram: Floats  # Σ share × x xᵀ over the rows, as of the last rotation
+    next_gram: Floats
+    shares: Floats  # the sums of the shares in those two
+    is_items: bool
+
+
+class ClickWork(NamedTuple):
+    solver: Workspace
+    chosen: Ints
+
+
+class ClickState(NamedTuple):
+    users: Side
+    items: Side
+    pairs: Floats
+    outside: Floats
+    work: ClickWork
+    k: int
+    regularization: float
+    exploration: float
+    place: int
+    revisits: int
+
+
+@inline
+def share(state: ClickState, side: Side, row: int) -> float:
+    """How much a row's missing events mean: more with a user's history, and with an item's time in the catalogue."""
+    if side.is_items:
+        return 1 - (side.missed[row] + 1e-9) / (state.outside[PAIRS] + 1e-9)
+    return side.history[row] / (side.history[row] + HALF_HISTORY)
+
+
+@inline
+def evidence(state: ClickState, user: int, item: int, pair: int, for_item: bool) -> tuple[float, float]:
+    """A pair's weight, and its weight times its target."""
+    weight = pull = 0.0
+    if state.pairs[pair, TRIALS]:
+        P = state.users.beliefs.mean
+        rate = min(max(dot(P, user, state.items.beliefs.mean, item), 0.0), 0.5)
+        precision = 1.5 / (rate * (1 - rate) + 0.07)
+        if for_item:  # a user who clicks anything says less about an item
+            precision /= max(1.0, P[user, 0] ** 2)
+        weight, pull = precision * state.pairs[pair, TRIALS], precision * state.pairs[pair, WORTH]
+    if state.pairs[pair, AMOUNT] > 0:
+        typical = math.exp(state.outside[LOG_AMOUNT] / state.outside[PAIRS])
+        strength = OUTSIDE_WEIGHT * math.log2(1 + state.pairs[pair, AMOUNT] / typical)
+        weight, pull = weight + strength, pull + strength * state.pairs[pair, LIKING]
+    return weight, pull
+
+
+@kernel
+def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
+    """Add the weak zeros and the prior to the equations in the workspace, and solve them."""
+    work, k = state.work.solver, state.k
+    density = state.outside[PAIRS] / (active_rows(side.rows) * active_rows(other.rows))
+    fullness = math.sqrt(density / AT_DENSITY)
+    zero = ZERO_WEIGHT * fullness * share(state, side, row)
+    if zero > 0:
+        for column in range(0, work.system.shape[1], LANES):
+            for a in range(min(k, column + LANES)):
+                store(work.system, a, column, load(work.system, a, column) + zero * load(other.gram, a, column))
+    outside = OUTSIDE_WEIGHT * side.history[row] + zero * other.shares[0]
+    listed = side.rows.length[row] - side.history[row]
+    copy_row(side.seeds, side.seed[row], work.prior, 1)
+    work.prior[0] = state.regularization + STIFFENING[side.is_items] * listed + OUTSIDE_STIFFENING * fullness * outside
+    work.prior[0, 0] = SCALE_PRECISION[side.is_items]
+    spread = 0.0
+    for a in range(1, k):
+        spread += 1 / (work.system[a, a] + work.prior[0, a])
+    side.doubt[row, 0], side.doubt[row, 1] = 1 / (work.system[0, 0] + work.prior[0, 0]), spread / (k - 1)
+    settle(side.beliefs, row, k, 0.0, work)  # at no noise the variances are 0: counting them gained nothing here
+
+
+@kernel
+def refit_row(state: ClickState, side: Side, other: Side, row: int) -> None:
+    work, (start, stop) = state.work.solver, span(side.rows, row)
+    others = side.rows.other[start:stop]
+    for n, pair in enumerate(side.rows.pair[start:stop]):
+        user, item = (int64(others[n]), row) if side.is_items else (row, int64(others[n]))
+        work.weights[n], work.pulls[n] = evidence(state, user, item, pair, side.is_items)
+    rebuild(side.beliefs, row, other.beliefs, others, work)
+    solve_row(state, side, other, row)
+
+
+@kernel
+def revisit(state: ClickState, side: Side, other: Side, row: int) -> None:
+    """Refit a row and add it to its side's next Gramian, which takes over once the last row is in."""
+    refit_row(state, side, other, row)
+    work, weight = state.work.solver, share(state, side, row)
+    if weight > 0:
+        work.others[0], work.weights[0], work.pulls[0] = row, weight, 0
+        accumulate(side.next_gram, side.beliefs.mean, work.others, work.weights, work.pulls)
+        side.shares[1] += weight
+    if row == side.rows.active[active_rows(side.rows) - 1]:
+        copy_system(side.next_gram, side.gram)
+        side.shares[0] = side.shares[1]
+        forget_next_gram(side)
+
+
+@kernel
+def forget_next_gram(side: Side) -> None:
+    clear(side.next_gram)
+    side.shares[1] = 0
+
+
+@kernel
+def update(state: ClickState, side: Side, other: Side, row: int, other_row: int, weight: float, pull: float) -> None:
+    work = state.work.solver
+    if can_amend(side.beliefs, row) and weight >= 0:
+        work.weights[0], work.pulls[0] = weight, pull
+        amend(side.beliefs, row, other.beliefs, other_row, work)
+        solve_row(state, side, other, row)
+    else:
+        refit_row(state, side, other, row)
+    save_up(side.beliefs, state.revisits)
+    turn = next_turn(side.beliefs, side.rows)
+    while turn >= 0:
+        revisit(state, side, other, turn)
+        turn = next_turn(side.beliefs, side.rows)
+
+
+@inline
+def worth(scale: Scale, rating: float) -> float:
+    """Of a click: half for the click, and half for how it satisfied. An unrated one is worth as much as 4 stars."""
+    stars = 4.0 if math.isnan(rating) else as_stars(scale, rating)
+    return 0.5 + 0.5 * (2**stars - 1) / 32
+
+
+@kernel
+def note(state: ClickState, pair: int, seen: Observation) -> None:
+    cell = state.pairs[pair]
+    if seen.outcome == OUTSIDE:
+        if cell[AMOUNT] == 0:
+            cell[LIKING] = 1
+            if seen.weight > 0:
+                state.users.history[seen.user] += 1
+                state.items.history[seen.item] += 1
+                state.outside[PAIRS] += 1
+                state.outside[LOG_AMOUNT] += math.log(seen.weight)
+        if math.isnan(seen.replaced):  # a revised rating is no further event
+            cell[AMOUNT] = max(0.0, cell[AMOUNT] + seen.weight)
+    else:
+        cell[TRIALS] += seen.earlier == UNSEEN
+        if seen.outcome == CLICKED:  # a later rating of the same click takes the place of its last worth
+            cell[WORTH] -= cell[LAST_WORTH] * (seen.earlier == CLICKED)
+            cell[LAST_WORTH] = worth(seen.scale, seen.rating)
+            cell[WORTH] += cell[LAST_WORTH]
+    if not math.isnan(seen.rating):
+        cell[LIKING] = min(max((as_stars(seen.scale, seen.rating) - 1.5) / 2.5, 0.0), 1.0)
+
+
+@kernel
+def learn(state: ClickState, seen: Observation) -> None:
+    users, items, user, item = state.users, state.items, seen.user, seen.item
+    if items.rows.length[item] == 0:
+        items.seed[item], items.missed[item] = active_rows(items.rows) % SEEDS, state.outside[PAIRS] * (not seen.bulk)
+        copy_row(items.seeds, items.seed[item], items.beliefs.mean, item)
+    by_item = items.rows.length[item] < users.rows.length[user]  # search the shorter row
+    pair = find(items.rows, item, user) if by_item else find(users.rows, user, item)
+    if pair < 0:
+        append(users.rows, user, item)
+        pair = append(items.rows, item, user)
+    if seen.bulk:
+        note(state, pair, seen)
+        return
+    was_user, was_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
+    note(state, pair, seen)
+    for_user, for_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
+    update(state, users, items, user, item, for_user[0] - was_user[0], for_user[1] - was_user[1])
+    update(state, items, users, item, user, for_item[0] - was_item[0], for_item[1] - was_item[1])
+
+
+@kernel
+def score(state: ClickState, request: Request) -> float:
+    P, Q, doubt, user = state.users.beliefs.mean, state.items.beliefs.mean, state.items.doubt, request.user
+    activity = np.float32(state.exploration**2 * min(P[user, 0] ** 2, 1))
+    taste = np.float32(state.exploration**2 * TASTE_DOUBT * max(dot(P, user, P, user) - P[user, 0] ** 2, 0))
+    for n, item in enumerate(request.candidates):
+        bonus = request.doubts[n] = math.sqrt(activity * doubt[item, 0] + taste * doubt[item, 1])
+        request.scores[n] = dot(P, user, Q, item) + bonus
+    place_exploration(request, state.place, state.work.chosen)
+    return 0.0
+
+
+@kernel
+def sweep(state: ClickState) -> None:
+    for side, other in (state.users, state.items), (state.items, state.users):
+        forget_next_gram(side)
+        side.beliefs.counters[1] = 0
+        for row in side.rows.active[: active_rows(side.rows)]:
+            revisit(state, side, other, int64(row))
+
+
+def fit(state: ClickState, scale: Scale) -> None:
+    for _ in range(IMPORT_SWEEPS):
+        sweep(state)
+
+
+def factors_of(state: ClickState) -> tuple[Floats, Floats]:
+    return state.users.beliefs.mean, state.items.beliefs.mean
+
+
+def start(task: Task, factors: int, regularization: float, exploration: float, place: int, revisits: int) -> ClickState:
+    k, seeds = factors + 1, vectors(2, SEEDS, factors + 1)
+    seeds[1, :, 1:k] = np.random.default_rng(task.seed).normal(0, 0.001, (SEEDS, factors))
+    seeds[0, :, 0], seeds[1, :, 0] = SCALE_MEAN
+
+    def side(n: int, is_items: bool) -> Side:
+        beliefs, doubt = new_beliefs(n, task.pairs, k), np.zeros((n, 2), np.float32)
+        beliefs.mean[:, 0], doubt[:] = SCALE_MEAN[is_items], (1 / SCALE_PRECISION[is_items], 1 / regularization)
+        history, missed, seed = np.zeros(n), np.zeros(n), np.zeros(n, np.uint32)
+        return Side(
+            new_rows(n, task.pairs),
+            beliefs,
+            history,
+            missed,
+            seed,
+            doubt,
+            seeds[int(is_items)],
+            new_system(k),
+            new_system(k),
+            np.zeros(2),
+            is_items,
+        )
+
+    return ClickState(
+        users=side(task.users, False),
+        items=side(task.items, True),
+        pairs=np.zeros((task.pairs, 5), np.float32),
+        outside=np.zeros(2),
+        work=ClickWork(new_workspace(max(task.users, task.items), k), np.zeros(MAX_K, np.uint32)),
+        k=k,
+        regularization=regularization,
+        exploration=exploration,
+        place=place,
+        revisits=revisits,
+    )

@@ -1,0 +1,374 @@
+"""`bayes-mf`'s rating objective: the highest ratings, among given candidates.
+
+    stars − 3 = user bias + item bias + user · item factors + the pair's residual + noise
+
+It is written as one product, P_u · Q_i, with P = (bias, 1, factors) and Q = (1, bias, factors). Each
+rating re-solves its user's and its item's Gaussian posterior, and pays for revisiting other rows in rotation.
+Those visits also set the priors, by online empirical Bayes. The variances of residual and noise
+come from prediction errors and from repeats, so no setting depends on the data set or its scale.
+
+A skip, or a click without a rating, is evidence of a hidden rating under the click model learned so far. It enters
+as the Gaussian observation that would have moved the prediction as much.
+
+    score = P_u · Q_i + exploration × the posterior deviation of the item's bias
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from palate.data.limits import MAX_K
+from palate.kernels.arrays import Floats, Ints, int64
+from palate.kernels.beliefs import (
+    Beliefs,
+    Workspace,
+    amend,
+    can_amend,
+    new_beliefs,
+    new_workspace,
+    next_turn,
+    rebuild,
+    save_up,
+    settle,
+)
+from palate.kernels.clicks import ClickCounts, count_showing, hidden_rating, known_rating, new_click_counts
+from palate.kernels.contract import CLICKED, OUTSIDE, UNSEEN, Observation, Request, Scale, from_stars, to_stars
+from palate.kernels.jit import inline, kernel
+from palate.kernels.lanes import vectors
+from palate.kernels.placing import place_exploration
+from palate.kernels.rows import (
+    Ratings,
+    Rows,
+    active_rows,
+    mark,
+    new_ratings,
+    pair_count,
+    pair_of,
+    rate,
+    span,
+    unmark,
+)
+from palate.kernels.squares import FIXED, copy_row, dot
+from palate.kernels.tallies import Tallies, new_tallies, tally
+from palate.policies.base import Task
+
+DEFAULTS = {"factors": 14, "regularization": 5.0, "exploration": 0.9, "explore_at": "throughout", "revisits": 60}
+BIASES = 2
+IMPORT_SWEEPS = 20
+TIGHTENING = 0.15  # each factor's prior precision exceeds the last's, so that scarce data goes to the first few
+PRIOR_ROWS = 200  # how many rows the first guess at a prior is worth
+UNRATED_OPTIMISM = 1.8  # times the usual, for an item with no rating yet
+REPEAT_OPTIMISM = 0.25  # times the usual, where users come back to the same items
+HOPE, EASING = 2.5, 0.5  # a pair's optimism, and the width over which that fades at the top, in deviations
+LEADING = 4  # the factors whose size may loosen the prior of all
+MEAN_FIELD = 1.15  # variational Bayes underrates the size of factors, and would never loosen it
+SEEDS = 256  # rows of small random prior means, which keep the items' factors from all being 0
+
+# Running means over one side's rows, of: bias, (bias − its prior mean)², cohort, cohort², cohort × bias,
+# and the square of the leading factors.
+BIAS, SPREAD, COHORT, COHORT2, CROSS, TASTE = range(6)
+# Of the ratings: the variance of a first one about its prediction, and the sum and count for that of repeats.
+ERROR, SCATTER, REPEATS = range(3)
+
+
+class Side(NamedTuple):
+    rows: Rows
+    beliefs: Beliefs
+    moments: Floats
+    born: Ints  # the number of pairs before a row's first
+    doubt: Floats  # the deviation of each row's bias; 0 for a row that was never observed
+    seeds: Floats
+    bias: int  # the coordinate that holds it
+
+
+class RatingWork(NamedTuple):
+    solver: Workspace
+    user: Floats
+    marks: Ints
+    chosen: Ints
+
+
+class RatingState(NamedTuple):
+    ratings: Ratings
+    tallies: Tallies
+    hints: Floats  # for a pair without a rating: the weight of its clicks and skips, and that times their target
+    click_model: ClickCounts
+    users: Side
+    items: Side
+    variances: Floats
+    work: RatingWork
+    k: int
+    regularization: float
+    exploration: float
+    place: int
+    revisits: int
+
+
+@inline
+def cohort(born: int) -> float:
+    """Items first rated late tend to be the obscure ones, and to be liked less or more. How much is learned."""
+    return math.log(1 + born / 100)
+
+
+@inline
+def prior_bias(side: Side, born: int) -> float:
+    m = side.moments
+    slope = (m[CROSS] - m[BIAS] * m[COHORT]) / (m[COHORT2] - m[COHORT] ** 2 + 0.1)
+    return m[BIAS] + slope * (cohort(born) - m[COHORT])
+
+
+@kernel
+def solve_row(state: RatingState, side: Side, row: int) -> None:
+    """Solve the equations in the workspace, under the current prior."""
+    prior, error = state.work.solver.prior, state.variances[ERROR]
+    copy_row(side.seeds, side.born[row] % SEEDS, prior, 1)
+    first = error / max(side.moments[TASTE], 1 / state.regularization)
+    for a in range(2, state.k):
+        prior[0, a] = first * (1 + TIGHTENING * (a - 2))
+    prior[0, side.bias], prior[1, side.bias] = error / side.moments[SPREAD], prior_bias(side, side.born[row])
+    prior[0, 1 - side.bias], prior[1, 1 - side.bias] = FIXED, 1
+    settle(side.beliefs, row, state.k, error, state.work.solver)
+    side.doubt[row] = math.sqrt(side.beliefs.variance[row, side.bias])
+
+
+@inline
+def evidence(state: RatingState, scale: Scale, pair: int) -> tuple[float, float]:
+    """A pair's weight, and its weight times its target."""
+    if state.ratings.times[pair]:
+        return 1.0, to_stars(scale, state.ratings.mean[pair]) - 3
+    return state.hints[pair, 0], state.hints[pair, 1]
+
+
+@kernel
+def refit_row(state: RatingState, scale: Scale, side: Side, other: Side, row: int) -> None:
+    work, (start, stop) = state.work.solver, span(side.rows, row)
+    for n, pair in enumerate(side.rows.pair[start:stop]):
+        work.weights[n], work.pulls[n] = evidence(state, scale, pair)
+    rebuild(side.beliefs, row, other.beliefs, side.rows.other[start:stop], work)
+    solve_row(state, side, row)
+
+
+@kernel
+def revisit(state: RatingState, scale: Scale, side: Side, other: Side, row: int) -> None:
+    """Refit a row, and move the prior of its side one row's worth towards it."""
+    refit_row(state, scale, side, other, row)
+    bias, x = side.beliefs.mean[row, side.bias], cohort(side.born[row])
+    spread = (bias - prior_bias(side, side.born[row])) ** 2 + side.beliefs.variance[row, side.bias]
+    step = 1 / (active_rows(side.rows) + PRIOR_ROWS)
+    taste, leading = 0.0, min(LEADING, state.k - 2)
+    for a in range(leading):
+        square = side.beliefs.mean[row, 2 + a] ** 2 + side.beliefs.variance[row, 2 + a]
+        taste += square * (1 + TIGHTENING * a) * MEAN_FIELD / leading
+    for at, value in enumerate((np.float64(bias), max(spread, 0.01), x, x * x, x * bias, taste)):
+        side.moments[at] += step * (value - side.moments[at])
+
+
+@kernel
+def welcome(side: Side, row: int) -> None:
+    """Start a row at its prior."""
+    side.born[row] = pair_count(side.rows)
+    copy_row(side.seeds, side.born[row] % SEEDS, side.beliefs.mean, row)
+    side.beliefs.mean[row, side.bias], side.beliefs.mean[row, 1 - side.bias] = (
+        prior_bias(side, side.born[row]),
+        1,
+    )
+    side.beliefs.variance[row, side.bias] = side.moments[SPREAD]
+
+
+@kernel
+def update(
+    state: RatingState,
+    scale: Scale,
+    side: Side,
+    other: Side,
+    row: int,
+    other_row: int,
+    weight: float,
+    pull: float,
+) -> None:
+    work = state.work.solver
+    if can_amend(side.beliefs, row) and weight >= 0:
+        work.weights[0], work.pulls[0] = weight, pull
+        amend(side.beliefs, row, other.beliefs, other_row, work)
+        solve_row(state, side, row)
+    else:
+        refit_row(state, scale, side, other, row)
+    save_up(side.beliefs, int(state.revisits * abs(weight)))
+    turn = next_turn(side.beliefs, side.rows)
+    while turn >= 0:
+        revisit(state, scale, side, other, turn)
+        turn = next_turn(side.beliefs, side.rows)
+
+
+@inline
+def note_error(state: RatingState, user: int, item: int, stars: float) -> None:
+    """Follow the variance of a first rating about its prediction, less what unsure biases explain."""
+    users, items, known = state.users.beliefs, state.items.beliefs, state.variances[ERROR]
+    squared = (stars - dot(users.mean, user, items.mean, item)) ** 2
+    squared *= known / (known + users.variance[user, 0] + items.variance[item, 1])
+    state.variances[ERROR] += (max(squared, 0.01) - known) / (10 + pair_count(state.users.rows) / 4)
+
+
+@inline
+def guess_rating(state: RatingState, pair: int, predicted: float) -> tuple[float, float]:
+    clicks, skips = state.tallies.clicks[pair], state.tallies.skips[pair]
+    return hidden_rating(state.click_model, 3 + predicted, state.variances[ERROR], clicks, skips)
+
+
+@kernel
+def note_showing(state: RatingState, pair: int, seen: Observation) -> None:
+    """Update what a pair's clicks and skips hint at, and the click model."""
+    tally(state.tallies, pair, seen)
+    if state.ratings.times[pair]:
+        known_rating(state.click_model, to_stars(seen.scale, state.ratings.mean[pair]))
+    else:
+        predicted = dot(state.users.beliefs.mean, seen.user, state.items.beliefs.mean, seen.item)
+        shift, left = guess_rating(state, pair, predicted)
+        weight = max(1 - left, 0.01)
+        state.hints[pair, 0], state.hints[pair, 1] = weight, weight * predicted + shift
+    if seen.outcome != OUTSIDE and seen.earlier != CLICKED:
+        count_showing(state.click_model, seen.earlier == UNSEEN, seen.outcome == CLICKED)
+
+
+@kernel
+def learn(state: RatingState, seen: Observation) -> None:
+    users, items, ratings = state.users, state.items, state.ratings
+    for side, row in (users, seen.user), (items, seen.item):
+        if side.rows.length[row] == 0:
+            welcome(side, row)
+    pair = pair_of(ratings, seen.user, seen.item)
+    count, revises = ratings.times[pair], not math.isnan(seen.replaced)
+    before, stars = evidence(state, seen.scale, pair), to_stars(seen.scale, seen.rating) - 3
+    if not math.isnan(stars):
+        rate(ratings, pair, seen.rating, revises)
+        if count == 0 and not seen.bulk:
+            note_error(state, seen.user, seen.item, stars)
+        elif count and not revises:
+            state.variances[SCATTER] += (stars - before[1]) ** 2 * count / (count + 1)
+            state.variances[REPEATS] += 1
+    note_showing(state, pair, seen)
+    after = evidence(state, seen.scale, pair)
+    weight, pull = after[0] - before[0], after[1] - before[1]
+    if not seen.bulk and (weight != 0 or abs(pull) > 1e-9):
+        update(state, seen.scale, users, items, seen.user, seen.item, weight, pull)
+        update(state, seen.scale, items, users, seen.item, seen.user, weight, pull)
+
+
+@inline
+def judge_known(state: RatingState, scale: Scale, pair: int, predicted: float) -> tuple[float, float]:
+    """Score a pair by its own posterior, as the prediction at which a new one is just as promising. Also gives
+    the share of its doubt that is left.
+
+    A pair's promise is its mean plus HOPE deviations, eased so that it never reaches the top of the scale.
+    So a rating known to be at the top cannot be beaten.
+    """
+    noise = (state.variances[SCATTER] + 0.1) / (state.variances[REPEATS] + 1)
+    residual = max(state.variances[ERROR] - noise, 0.1 * state.variances[ERROR])
+    if state.ratings.times[pair]:
+        left = noise / (noise + residual * state.ratings.times[pair])
+        shift = (1 - left) * (to_stars(scale, state.ratings.mean[pair]) - 3 - predicted)
+    else:
+        shift, left = guess_rating(state, pair, predicted)
+    mean, variance = predicted + shift, residual * left
+    gap = 2 - mean - HOPE * math.sqrt(variance)
+    shortfall = (gap + math.sqrt(gap**2 + EASING**2 * variance)) / 2 + 0.002
+    unrated_gap = shortfall - EASING**2 * residual / (4 * shortfall)  # the same easing, undone
+    return 2 - unrated_gap - HOPE * math.sqrt(residual), left
+
+
+@kernel
+def score(state: RatingState, request: Request) -> float:
+    users, items, P, marks = state.users, state.items, state.work.user, state.work.marks
+    now = pair_count(users.rows)
+    copy_row(users.beliefs.mean, request.user, P, 0)
+    if users.rows.length[request.user] == 0:
+        P[0, 0], P[0, 1] = prior_bias(users, now), 1
+    # Without repeats a known good item can wait its turn, so exploring costs little. With them it costs more.
+    optimism = state.exploration * (REPEAT_OPTIMISM + (1 - REPEAT_OPTIMISM) / (1 + state.variances[REPEATS] / 10))
+    novel = UNRATED_OPTIMISM * math.sqrt(items.moments[SPREAD])
+    unrated = P[0, 0] + prior_bias(items, now) + optimism * novel
+    middle, star = from_stars(request.scale, 3.0), (request.scale.high - request.scale.low) / 4
+    mark(users.rows, request.user, marks)
+    for n, item in enumerate(request.candidates):
+        predicted, doubt = dot(P, 0, items.beliefs.mean, item), items.doubt[item]
+        if marks[item]:
+            stars, left = judge_known(state, request.scale, marks[item] - 1, predicted)
+            request.doubts[n] = star * optimism * doubt * left * left
+        else:
+            stars = predicted + optimism * doubt + unrated * (doubt == 0)
+            request.doubts[n] = star * optimism * (doubt if doubt else novel)
+        request.scores[n] = middle + star * stars
+    unmark(users.rows, request.user, marks)
+    place_exploration(request, state.place, state.work.chosen)
+    return 0.0
+
+
+@kernel
+def sweep(state: RatingState, scale: Scale) -> None:
+    """Revisit every row, then take the variance of the ratings from what is left unexplained."""
+    users, items = state.users, state.items
+    for side, other in (users, items), (items, users):
+        for row in side.rows.active[: active_rows(side.rows)]:
+            revisit(state, scale, side, other, int64(row))
+    squares, rated = 0.0, 0
+    for user in users.rows.active[: active_rows(users.rows)]:
+        for slot in range(*span(users.rows, user)):
+            if not state.ratings.times[users.rows.pair[slot]]:
+                continue
+            rated += 1
+            item, stars = (
+                users.rows.other[slot],
+                to_stars(scale, state.ratings.mean[users.rows.pair[slot]]) - 3,
+            )
+            squares += (stars - dot(users.beliefs.mean, user, items.beliefs.mean, item)) ** 2
+            for a in range(state.k):
+                squares += users.beliefs.variance[user, a] * items.beliefs.mean[item, a] ** 2
+                squares += items.beliefs.variance[item, a] * users.beliefs.mean[user, a] ** 2
+    state.variances[ERROR] = max((squares + 10) / (rated + 10), 0.01)
+
+
+def fit(state: RatingState, scale: Scale) -> None:
+    for _ in range(IMPORT_SWEEPS):
+        sweep(state, scale)
+
+
+def factors_of(state: RatingState) -> tuple[Floats, Floats]:
+    P, Q = state.users.beliefs.mean.copy(), state.items.beliefs.mean.copy()
+    for X, side in (P, state.users), (Q, state.items):
+        new = side.rows.length == 0
+        X[new, side.bias], X[new, 1 - side.bias] = prior_bias(side, pair_count(side.rows)), 1
+    return P, Q
+
+
+def start(
+    task: Task, factors: int, regularization: float, exploration: float, place: int, revisits: int
+) -> RatingState:
+    k, ratings = factors + 2, new_ratings(task.users, task.items, task.pairs)
+    seeds = vectors(2, SEEDS, k)
+    seeds[1, :, 2:k] = np.random.default_rng(task.seed).normal(0, 0.01, (SEEDS, factors))
+
+    def side(rows: Rows, n: int, bias: int, spread: float) -> Side:
+        moments, born, doubt = (
+            np.array([0, spread, 0, 0, 0, 1 / regularization]),
+            np.zeros(n, np.uint32),
+            np.zeros(n, np.float32),
+        )
+        return Side(rows, new_beliefs(n, task.pairs, k), moments, born, doubt, seeds[bias], bias)
+
+    solver = new_workspace(max(task.users, task.items), k)
+    return RatingState(
+        ratings=ratings,
+        tallies=new_tallies(task.pairs),
+        hints=np.zeros((task.pairs, 2), np.float32),
+        click_model=new_click_counts(),
+        users=side(ratings.by_user, task.users, bias=0, spread=0.3),
+        items=side(ratings.by_item, task.items, bias=1, spread=0.16),
+        variances=np.array([1.0, 0, 0]),
+        work=RatingWork(solver, vectors(1, k), np.zeros(task.items, np.uint32), np.zeros(MAX_K, np.uint32)),
+        k=k,
+        regularization=regularization,
+        exploration=exploration,
+        place=place,
+        revisits=revisits,
+    )
