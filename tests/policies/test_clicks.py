@@ -92,7 +92,7 @@ def test_a_click_objective_row_solves_its_normal_equations():
     bayes_click.refit_row(state, state.users, state.items, 2)
 
     g, fullness, h = (Q @ P[2]).clip(0, 0.5), np.sqrt(used.mean() / 0.02), used[2].sum()
-    precision, zero = 1.5 / (g * (1 - g) + 0.07), 3.5 * fullness * h / (h + 50)
+    precision, zero = 1.5 / (g * (1 - g) + 0.07), 3.5 * fullness * h / (h + 0.15 * 12)
     weights = precision * (CLICKS + SKIPS)[2] + 10 * used[2] + zero
     pulls = precision * CLICKS[2] * (0.5 + (2.0 ** RATINGS[2] - 1) / 64) + 10 * used[2]
     prior = np.r_[6, [20 + 0.2 * (EITHER & ~used)[2].sum() + 0.009 * fullness * (10 * h + 12 * zero)] * 3]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from palate.kernels.arrays import Floats
-from palate.kernels.contract import CLICKED, SKIPPED, Observation
+from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, Observation, as_stars
 from palate.kernels.jit import inline, kernel
 
 
@@ -20,9 +20,13 @@ def new_tallies(size: int) -> Tallies:
 
 @inline
 def tally(tallies: Tallies, at: int, seen: Observation) -> None:
-    """Count an observation, in place of the one that it corrects. An event outside a list counts as a click."""
-    tallies.skips[at] += (seen.outcome == SKIPPED) - (seen.earlier == SKIPPED)
-    tallies.clicks[at] += (seen.outcome != SKIPPED) - (seen.earlier == CLICKED)
+    """Count an observation, in place of the one that it corrects.
+
+    An event outside a list counts as a click, or as a skip if it is a rating from the lower half of the scale.
+    """
+    skipped = seen.outcome == SKIPPED or (seen.outcome == OUTSIDE and as_stars(seen.scale, seen.rating) < 3)
+    tallies.skips[at] += skipped - (seen.earlier == SKIPPED)
+    tallies.clicks[at] += (not skipped) - (seen.earlier == CLICKED)
 
 
 @kernel

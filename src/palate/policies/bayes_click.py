@@ -35,6 +35,7 @@ from palate.kernels.lanes import LANES, load, store, vectors
 from palate.kernels.placing import place_exploration
 from palate.kernels.rows import Rows, active_rows, append, find, new_rows, span
 from palate.kernels.squares import accumulate, clear, copy_row, copy_system, dot, new_system
+from palate.kernels.trials import Trials, count_trial, give_trial, new_trials
 from palate.policies.base import Task
 
 DEFAULTS = {"factors": 31, "regularization": 20.0, "exploration": 1.25, "explore_at": "throughout", "revisits": 30}
@@ -47,7 +48,7 @@ SCALE_MEAN, SCALE_PRECISION = (1.0, 0.1), (6.0, 70.0)  # the prior of coordinate
 STIFFENING = (0.2, 0.1)  # the factors' prior precision that each of a row's pairs from lists adds
 OUTSIDE_WEIGHT = 10.0  # of a typical pair with events outside lists
 ZERO_WEIGHT, AT_DENSITY = 3.5, 0.02  # of a pair with none; it goes as the root of the share of pairs with some
-HALF_HISTORY = 50.0  # outside pairs at which a user's zeros count half
+HALF_HISTORY, HALF_CATALOGUE = 50.0, 0.15  # a user's zeros count half at that many pairs, or that share of the items
 OUTSIDE_STIFFENING = 0.009  # what a unit of the weight of outside pairs and zeros adds, at that density
 TASTE_DOUBT = 0.5  # how much of the doubt about an item's factors is worth exploring
 
@@ -68,7 +69,7 @@ class Side(NamedTuple):
     gram: Floats  # Σ share × x xᵀ over the rows, as of the last rotation
     next_gram: Floats
     shares: Floats  # the sums of the shares in those two
-    is_items: bool
+    is_items: int  # 0 or 1
 
 
 class ClickWork(NamedTuple):
@@ -81,6 +82,7 @@ class ClickState(NamedTuple):
     items: Side
     pairs: Floats
     outside: Floats
+    trials: Trials
     work: ClickWork
     k: int
     regularization: float
@@ -94,7 +96,8 @@ def share(state: ClickState, side: Side, row: int) -> float:
     """How much a row's missing events mean: more with a user's history, and with an item's time in the catalogue."""
     if side.is_items:
         return 1 - (side.missed[row] + 1e-9) / (state.outside[PAIRS] + 1e-9)
-    return side.history[row] / (side.history[row] + HALF_HISTORY)
+    half = min(HALF_HISTORY, HALF_CATALOGUE * active_rows(state.items.rows))
+    return side.history[row] / (side.history[row] + half)
 
 
 @inline
@@ -131,6 +134,10 @@ def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
     copy_row(side.seeds, side.seed[row], work.prior, 1)
     work.prior[0] = state.regularization + STIFFENING[side.is_items] * listed + OUTSIDE_STIFFENING * fullness * outside
     work.prior[0, 0] = SCALE_PRECISION[side.is_items]
+    if side.is_items:
+        showings = state.trials.showings[row]
+        state.trials.late[row] = 1 - share(state, side, row)
+        state.trials.listed[row] = showings / max(1.0, showings + side.history[row])
     spread = 0.0
     for a in range(1, k):
         spread += 1 / (work.system[a, a] + work.prior[0, a])
@@ -144,7 +151,7 @@ def refit_row(state: ClickState, side: Side, other: Side, row: int) -> None:
     others = side.rows.other[start:stop]
     for n, pair in enumerate(side.rows.pair[start:stop]):
         user, item = (int64(others[n]), row) if side.is_items else (row, int64(others[n]))
-        work.weights[n], work.pulls[n] = evidence(state, user, item, pair, side.is_items)
+        work.weights[n], work.pulls[n] = evidence(state, user, item, pair, side.is_items == 1)
     rebuild(side.beliefs, row, other.beliefs, others, work)
     solve_row(state, side, other, row)
 
@@ -231,7 +238,11 @@ def learn(state: ClickState, seen: Observation) -> None:
         note(state, pair, seen)
         return
     was_user, was_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
+    earned = state.pairs[pair, WORTH]
     note(state, pair, seen)
+    if seen.outcome != OUTSIDE:
+        predicted, earned = dot(users.beliefs.mean, user, items.beliefs.mean, item), state.pairs[pair, WORTH] - earned
+        count_trial(state.trials, item, seen.opens, seen.earlier == UNSEEN, predicted, earned)
     for_user, for_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
     update(state, users, items, user, item, for_user[0] - was_user[0], for_user[1] - was_user[1])
     update(state, items, users, item, user, for_item[0] - was_item[0], for_item[1] - was_item[1])
@@ -245,6 +256,7 @@ def score(state: ClickState, request: Request) -> float:
     for n, item in enumerate(request.candidates):
         bonus = request.doubts[n] = math.sqrt(activity * doubt[item, 0] + taste * doubt[item, 1])
         request.scores[n] = dot(P, user, Q, item) + bonus
+    give_trial(state.trials, request, state.work.chosen)
     place_exploration(request, state.place, state.work.chosen)
     return 0.0
 
@@ -272,7 +284,7 @@ def start(task: Task, factors: int, regularization: float, exploration: float, p
     seeds[1, :, 1:k] = np.random.default_rng(task.seed).normal(0, 0.001, (SEEDS, factors))
     seeds[0, :, 0], seeds[1, :, 0] = SCALE_MEAN
 
-    def side(n: int, is_items: bool) -> Side:
+    def side(n: int, is_items: int) -> Side:
         beliefs, doubt = new_beliefs(n, task.pairs, k), np.zeros((n, 2), np.float32)
         beliefs.mean[:, 0], doubt[:] = SCALE_MEAN[is_items], (1 / SCALE_PRECISION[is_items], 1 / regularization)
         history, missed, seed = np.zeros(n), np.zeros(n), np.zeros(n, np.uint32)
@@ -283,7 +295,7 @@ def start(task: Task, factors: int, regularization: float, exploration: float, p
             missed,
             seed,
             doubt,
-            seeds[int(is_items)],
+            seeds[is_items],
             new_system(k),
             new_system(k),
             np.zeros(2),
@@ -291,10 +303,11 @@ def start(task: Task, factors: int, regularization: float, exploration: float, p
         )
 
     return ClickState(
-        users=side(task.users, False),
-        items=side(task.items, True),
+        users=side(task.users, 0),
+        items=side(task.items, 1),
         pairs=np.zeros((task.pairs, 5), np.float32),
         outside=np.zeros(2),
+        trials=new_trials(task.items),
         work=ClickWork(new_workspace(max(task.users, task.items), k), np.zeros(MAX_K, np.uint32)),
         k=k,
         regularization=regularization,
