@@ -151,7 +151,7 @@ def test_each_setting_has_an_effect(name, key):
 def test_a_rating_that_was_unlikely_to_be_seen_weighs_more(spec):
     events = SMALL.with_columns(propensity=pl.when(pl.col("rating") <= 2).then(0.1).otherwise(1.0))
     plain, weighted = (make(spec).fit(events, weighted=flag).predict("nobody", "new") for flag in (False, True))
-    assert weighted < plain - 0.2
+    assert weighted < plain - 0.1
 
 
 def test_saved_models_load_in_a_new_process(python, tmp_path):

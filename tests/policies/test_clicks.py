@@ -93,11 +93,22 @@ def test_a_click_objective_row_solves_its_normal_equations():
 
     g, fullness, h = (Q @ P[2]).clip(0, 0.5), np.sqrt(used.mean() / 0.02), used[2].sum()
     precision, zero = 1.5 / (g * (1 - g) + 0.07), 3.5 * fullness * h / (h + 0.15 * 12)
-    weights = precision * (CLICKS + SKIPS)[2] + 10 * used[2] + zero
-    pulls = precision * CLICKS[2] * (0.5 + (2.0 ** RATINGS[2] - 1) / 64) + 10 * used[2]
+    liking = np.where(RATED[2], ((RATINGS[2] - 1.5) / 2.5).clip(0, 1), 1)
+    as_history = 10 * used[2] + 10 * RATED[2]
+    weights = precision * (CLICKS + SKIPS)[2] / (1 + 4 * h / (h + 0.15 * 12)) + as_history + zero
+    pulls = precision * CLICKS[2] * (0.5 + (2.0 ** RATINGS[2] - 1) / 64) + as_history * liking
     prior = np.r_[6, [20 + 0.2 * (EITHER & ~used)[2].sum() + 0.009 * fullness * (10 * h + 12 * zero)] * 3]
     expected = np.linalg.solve(Q.T @ (weights[:, None] * Q) + np.diag(prior), Q.T @ pulls + [6, 0, 0, 0])
     np.testing.assert_allclose(state.users.beliefs.mean[2, :4], expected, atol=1e-4)
+
+
+def test_the_gramian_is_exact_after_every_event():
+    driver, rng = Driver(BayesMF(factors=3), objective="click"), np.random.default_rng(1)
+    for outcome in rng.choice([OUTSIDE, CLICKED, SKIPPED], 200):
+        driver.learn(*rng.integers(12, size=2), np.nan, outcome=outcome)
+        for side in driver.state.users, driver.state.items:
+            X = side.beliefs.mean[:, :4].astype(float)
+            np.testing.assert_allclose(side.gram[:, :4], X.T @ (side.counted[:, None] * X), atol=1e-9)
 
 
 @pytest.mark.parametrize(("place", "position"), [("top", 0), ("bottom", 2)])

@@ -3,7 +3,7 @@
 History has no skips, so it scores items far above their real click rates, and a late item, known only from lists,
 cannot compete. Its score is therefore raised by the ratio between what was predicted for the older items shown and
 what they earned. A late item keeps the place that its pessimistic score then deserves. Optimism earns only the last
-place, and at most one place in ten, so that a large batch of new items cannot flood the lists.
+place, and at most one place in 25, so that a large batch of new items cannot flood the lists.
 """
 
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from palate.kernels.jit import inline, kernel
 from palate.kernels.ranking import top
 
 FIRST_SHOWINGS = 10  # that a late item gets, whatever its score
-PLACES_A_TRIAL = 10
+PLACES_A_TRIAL = 25
 _MEMORY = 2_000  # showings over which the two sums fade
 SLATES, PREDICTED, EARNED = range(3)
 

@@ -65,7 +65,7 @@ class Neighbours(Model):
         sums = np.zeros((scores.shape[1], 2), np.float32)
         for row, user in zip(scores, users.tolist(), strict=True):
             weighted_sums(left, right, user, sums)
-            row += sums[:, 0] / (sums[:, 1] + self.damping) if parameters["rated"] else sums[:, 0]
+            row += sums[:, 0] / (sums[:, 1] + (self.damping or 0)) if parameters["rated"] else sums[:, 0]
         return scores
 
 

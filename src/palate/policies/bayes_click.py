@@ -31,10 +31,10 @@ from palate.kernels.beliefs import (
 )
 from palate.kernels.contract import CLICKED, OUTSIDE, UNSEEN, Observation, Request, Scale, as_stars
 from palate.kernels.jit import inline, kernel
-from palate.kernels.lanes import LANES, load, store, vectors
+from palate.kernels.lanes import padded, vectors
 from palate.kernels.placing import place_exploration
 from palate.kernels.rows import Rows, active_rows, append, find, new_rows, span
-from palate.kernels.squares import accumulate, clear, copy_row, copy_system, dot, new_system
+from palate.kernels.squares import copy_row, dot
 from palate.kernels.trials import Trials, count_trial, give_trial, new_trials
 from palate.policies.base import Task
 
@@ -50,6 +50,7 @@ OUTSIDE_WEIGHT = 10.0  # of a typical pair with events outside lists
 ZERO_WEIGHT, AT_DENSITY = 3.5, 0.02  # of a pair with none; it goes as the root of the share of pairs with some
 HALF_HISTORY, HALF_CATALOGUE = 50.0, 0.15  # a user's zeros count half at that many pairs, or that share of the items
 OUTSIDE_STIFFENING = 0.009  # what a unit of the weight of outside pairs and zeros adds, at that density
+SKIP_DISCOUNT = 4.0
 TASTE_DOUBT = 0.5  # how much of the doubt about an item's factors is worth exploring
 
 # Of each pair: its showings, their summed worth and its last click's; its amount of outside events and their target.
@@ -66,14 +67,15 @@ class Side(NamedTuple):
     seed: Ints
     doubt: Floats  # for each row: the variance of coordinate 0, and the mean variance of the factors
     seeds: Floats
-    gram: Floats  # Σ share × x xᵀ over the rows, as of the last rotation
-    next_gram: Floats
-    shares: Floats  # the sums of the shares in those two
+    counted: Floats  # the share with which each row is in the two sums below
+    gram: Floats  # Σ share × x xᵀ over the rows, in float64 since it is only ever amended
+    shares: Floats  # Σ share
     is_items: int  # 0 or 1
 
 
 class ClickWork(NamedTuple):
     solver: Workspace
+    before: Floats
     chosen: Ints
 
 
@@ -110,12 +112,31 @@ def evidence(state: ClickState, user: int, item: int, pair: int, for_item: bool)
         precision = 1.5 / (rate * (1 - rate) + 0.07)
         if for_item:  # a user who clicks anything says less about an item
             precision /= max(1.0, P[user, 0] ** 2)
-        weight, pull = precision * state.pairs[pair, TRIALS], precision * state.pairs[pair, WORTH]
+        # History scores a pair far above its click rate. So that what was shown stays comparable with what was
+        # not, a skip weighs less where both sides have a history, and a click also counts as history does.
+        old = share(state, state.items, item)
+        weight = precision * state.pairs[pair, TRIALS] / (1 + SKIP_DISCOUNT * old * share(state, state.users, user))
+        pull = precision * state.pairs[pair, WORTH]
+        if state.pairs[pair, WORTH] > 0:
+            weight, pull = weight + OUTSIDE_WEIGHT * old, pull + OUTSIDE_WEIGHT * old * state.pairs[pair, LIKING]
     if state.pairs[pair, AMOUNT] > 0:
         typical = math.exp(state.outside[LOG_AMOUNT] / state.outside[PAIRS])
         strength = OUTSIDE_WEIGHT * math.log2(1 + state.pairs[pair, AMOUNT] / typical)
         weight, pull = weight + strength, pull + strength * state.pairs[pair, LIKING]
     return weight, pull
+
+
+@kernel
+def recount(side: Side, row: int, before: Floats, weight: float) -> None:
+    """Put a row's new vector in the Gramian. One that lagged would make the two sides push each other off course."""
+    after, was = side.beliefs.mean[row], side.counted[row]
+    if weight > 0 or was > 0:
+        for a in range(len(side.gram)):
+            added, removed = weight * after[a], was * before[a]
+            for b in range(len(after)):
+                side.gram[a, b] += added * after[b] - removed * before[b]
+        side.shares[0] += weight - was
+        side.counted[row] = weight
 
 
 @kernel
@@ -126,9 +147,9 @@ def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
     fullness = math.sqrt(density / AT_DENSITY)
     zero = ZERO_WEIGHT * fullness * share(state, side, row)
     if zero > 0:
-        for column in range(0, work.system.shape[1], LANES):
-            for a in range(min(k, column + LANES)):
-                store(work.system, a, column, load(work.system, a, column) + zero * load(other.gram, a, column))
+        for a in range(k):
+            for b in range(work.system.shape[1]):
+                work.system[a, b] += zero * other.gram[a, b]
     outside = OUTSIDE_WEIGHT * side.history[row] + zero * other.shares[0]
     listed = side.rows.length[row] - side.history[row]
     copy_row(side.seeds, side.seed[row], work.prior, 1)
@@ -142,7 +163,9 @@ def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
     for a in range(1, k):
         spread += 1 / (work.system[a, a] + work.prior[0, a])
     side.doubt[row, 0], side.doubt[row, 1] = 1 / (work.system[0, 0] + work.prior[0, 0]), spread / (k - 1)
+    copy_row(side.beliefs.mean, row, state.work.before, 0)
     settle(side.beliefs, row, k, 0.0, work)  # at no noise the variances are 0: counting them gained nothing here
+    recount(side, row, state.work.before[0], share(state, side, row))
 
 
 @kernel
@@ -157,27 +180,6 @@ def refit_row(state: ClickState, side: Side, other: Side, row: int) -> None:
 
 
 @kernel
-def revisit(state: ClickState, side: Side, other: Side, row: int) -> None:
-    """Refit a row and add it to its side's next Gramian, which takes over once the last row is in."""
-    refit_row(state, side, other, row)
-    work, weight = state.work.solver, share(state, side, row)
-    if weight > 0:
-        work.others[0], work.weights[0], work.pulls[0] = row, weight, 0
-        accumulate(side.next_gram, side.beliefs.mean, work.others, work.weights, work.pulls)
-        side.shares[1] += weight
-    if row == side.rows.active[active_rows(side.rows) - 1]:
-        copy_system(side.next_gram, side.gram)
-        side.shares[0] = side.shares[1]
-        forget_next_gram(side)
-
-
-@kernel
-def forget_next_gram(side: Side) -> None:
-    clear(side.next_gram)
-    side.shares[1] = 0
-
-
-@kernel
 def update(state: ClickState, side: Side, other: Side, row: int, other_row: int, weight: float, pull: float) -> None:
     work = state.work.solver
     if can_amend(side.beliefs, row) and weight >= 0:
@@ -189,7 +191,7 @@ def update(state: ClickState, side: Side, other: Side, row: int, other_row: int,
     save_up(side.beliefs, state.revisits)
     turn = next_turn(side.beliefs, side.rows)
     while turn >= 0:
-        revisit(state, side, other, turn)
+        refit_row(state, side, other, turn)
         turn = next_turn(side.beliefs, side.rows)
 
 
@@ -203,14 +205,14 @@ def worth(scale: Scale, rating: float) -> float:
 @kernel
 def note(state: ClickState, pair: int, seen: Observation) -> None:
     cell = state.pairs[pair]
+    if cell[AMOUNT] == 0 and cell[WORTH] == 0:
+        cell[LIKING] = 1
     if seen.outcome == OUTSIDE:
-        if cell[AMOUNT] == 0:
-            cell[LIKING] = 1
-            if seen.weight > 0:
-                state.users.history[seen.user] += 1
-                state.items.history[seen.item] += 1
-                state.outside[PAIRS] += 1
-                state.outside[LOG_AMOUNT] += math.log(seen.weight)
+        if cell[AMOUNT] == 0 and seen.weight > 0:
+            state.users.history[seen.user] += 1
+            state.items.history[seen.item] += 1
+            state.outside[PAIRS] += 1
+            state.outside[LOG_AMOUNT] += math.log(seen.weight)
         if math.isnan(seen.replaced):  # a revised rating is no further event
             cell[AMOUNT] = max(0.0, cell[AMOUNT] + seen.weight)
     else:
@@ -264,10 +266,8 @@ def score(state: ClickState, request: Request) -> float:
 @kernel
 def sweep(state: ClickState) -> None:
     for side, other in (state.users, state.items), (state.items, state.users):
-        forget_next_gram(side)
-        side.beliefs.counters[1] = 0
         for row in side.rows.active[: active_rows(side.rows)]:
-            revisit(state, side, other, int64(row))
+            refit_row(state, side, other, int64(row))
 
 
 def fit(state: ClickState, scale: Scale) -> None:
@@ -296,9 +296,9 @@ def start(task: Task, factors: int, regularization: float, exploration: float, p
             seed,
             doubt,
             seeds[is_items],
-            new_system(k),
-            new_system(k),
-            np.zeros(2),
+            np.zeros(n),
+            np.zeros((k, padded(k))),
+            np.zeros(1),
             is_items,
         )
 
@@ -308,7 +308,7 @@ def start(task: Task, factors: int, regularization: float, exploration: float, p
         pairs=np.zeros((task.pairs, 5), np.float32),
         outside=np.zeros(2),
         trials=new_trials(task.items),
-        work=ClickWork(new_workspace(max(task.users, task.items), k), np.zeros(MAX_K, np.uint32)),
+        work=ClickWork(new_workspace(max(task.users, task.items), k), vectors(1, k), np.zeros(MAX_K, np.uint32)),
         k=k,
         regularization=regularization,
         exploration=exploration,

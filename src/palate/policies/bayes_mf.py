@@ -35,11 +35,11 @@ class BayesMF(Policy):
         return bayes_rating if self.objective == "rating" else bayes_click
 
     @property
-    def score(self) -> Any:  # type: ignore[override]
+    def score(self) -> Any:
         return self._model.score
 
     @property
-    def learn(self) -> Any:  # type: ignore[override]
+    def learn(self) -> Any:
         return self._model.learn
 
     def aimed_at(self, objective: str) -> Self:
