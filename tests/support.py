@@ -50,7 +50,7 @@ def dense(ratings, users=12, items=12):
 
 def learned(engine):
     """An engine's ids and arrays, without the spare capacity at their ends or the times of day."""
-    state = engine._replica.current()
+    state = engine._ledger.replica.current()
     arrays = {path: np.trim_zeros(array.ravel(), "b").tobytes() for path, array in state.arrays().items()}
     del arrays["history.rated_at"]
     return {"users": state.users.ids.copy(), "items": state.items.ids.copy(), "scale": state.scale, **arrays}

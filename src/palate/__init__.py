@@ -15,9 +15,10 @@ from palate.errors import (
 
 if TYPE_CHECKING:
     from palate import metrics, models, policies
+    from palate.client import Client
     from palate.data.read import read
     from palate.data.split import split
-    from palate.engine.engine import Engine, Slate
+    from palate.engine.engine import Engine
     from palate.evaluation.click_models import click_models
     from palate.evaluation.evaluate import evaluate
     from palate.evaluation.result import Evaluation
@@ -25,13 +26,15 @@ if TYPE_CHECKING:
     from palate.reports.page import report
     from palate.simulation.result import Simulation
     from palate.simulation.simulate import simulate
+    from palate.slate import Slate
 
 # Imported on first use, so that `palate --help` loads neither numba nor polars.
 _HOMES = {
+    "Client": "client",
     "Engine": "engine.engine",
     "Evaluation": "evaluation.result",
     "Simulation": "simulation.result",
-    "Slate": "engine.engine",
+    "Slate": "slate",
     "click_models": "evaluation.click_models",
     "evaluate": "evaluation.evaluate",
     "itemsets": "models.rules",
@@ -43,6 +46,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Client",
     "DataError",
     "Engine",
     "Evaluation",

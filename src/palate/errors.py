@@ -2,10 +2,18 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Self
 
 
 class PalateError(Exception):
     """The base of every error that is the caller's to fix."""
+
+    field: str | None = None
+
+    def at(self, field: str) -> Self:
+        """This error, marked with the argument that caused it."""
+        self.field = field
+        return self
 
 
 class DataError(PalateError, ValueError):

@@ -13,19 +13,25 @@ PathLike = str | os.PathLike[str]
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` once it is complete and on disk."""
+def drafting(path: PathLike) -> Iterator[Path]:
+    """The path of a draft, which takes the place of `path` once it is complete and on disk."""
     path = Path(path).expanduser().resolve()
     draft = path.parent / f".{path.name}.{secrets.token_hex(4)}.draft"
     try:
-        with draft.open("wb") as file:
-            try:
-                yield file
-                file.flush()
+        draft.touch()
+        try:
+            yield draft
+            with draft.open("r+b") as file:
                 os.fsync(file.fileno())
-                file.close()
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Open a draft of `path`."""
+    with drafting(path) as draft, draft.open("wb") as file:
+        yield file

@@ -31,7 +31,8 @@ def make(request, tmp_path):
 
 
 def logged(engine, slate):
-    return engine._log.slate(int(slate.id.partition("-")[0]))
+    entry, feedback = engine._ledger.log.slate(int(slate.id.partition("-")[0]))
+    return entry.record, feedback
 
 
 def test_an_integer_id_is_its_decimal_spelling(make, tmp_path):

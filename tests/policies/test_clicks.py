@@ -201,7 +201,9 @@ def test_late_and_repeated_feedback_counts_as_if_it_had_come_at_once(policy, cou
 def test_a_reserved_share_of_random_lists_is_in_the_propensities():
     engine = tiny_store(explore=0.3)
     slates = [
-        engine._log.slate(int(engine.recommend("ada", 2, candidates=["x0", "x1", "y0"]).id.split("-")[0]))[0]
+        engine._ledger.log.slate(int(engine.recommend("ada", 2, candidates=["x0", "x1", "y0"]).id.split("-")[0]))[
+            0
+        ].record
         for _ in range(5000)
     ]
     for position in 0, 1:

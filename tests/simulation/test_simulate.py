@@ -117,7 +117,7 @@ def test_the_engine_learns_what_the_simulator_learns(spec, films):
     for user, item, rating in events:
         engine.feedback(engine.recommend(user, 1, candidates=[item]).id, ratings={item: rating})
 
-    live = engine._replica.current()
+    live = engine._ledger.replica.current()
     users = [truth.users.index_of(user) for user in live.users.ids]
     items = [truth.items.index_of(item) for item in live.items.ids]
     for side, rows, part in {

@@ -125,11 +125,11 @@ def test_an_import_that_fails_midway_leaves_nothing(store, films, monkeypatch):
     monkeypatch.setattr(actions, "BLOCK_ROWS", 1000)
     with palate.Engine(store) as engine:
         before, pages = learned(engine), sql(store, "PRAGMA page_count")[0][0]
-        engine._log._db.execute(f"PRAGMA max_page_count = {pages + 5}")
+        engine._ledger.log._db.execute(f"PRAGMA max_page_count = {pages + 5}")
         with pytest.raises(palate.StoreError, match="full"):
             engine.import_events(films)
         assert (learned(engine), len(engine.events())) == (before, len(films))
-        engine._log._db.execute("PRAGMA max_page_count = 100000")
+        engine._ledger.log._db.execute("PRAGMA max_page_count = 100000")
         assert engine.import_events(films) == len(films)
 
 

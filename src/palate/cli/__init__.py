@@ -7,14 +7,32 @@ from typing import Annotated, Any
 import typer
 
 import palate
-from palate.cli import clicks, demo, evaluate, export, import_, inspect, recommend, rules, simulate
+from palate.cli import (
+    backup,
+    clicks,
+    demo,
+    erase,
+    evaluate,
+    expire,
+    export,
+    import_,
+    inspect,
+    recommend,
+    rules,
+    serve,
+    simulate,
+)
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 app.command("demo")(demo.run)
 app.command("inspect")(inspect.run)
 app.command("import")(import_.run)
 app.command("recommend")(recommend.run)
+app.command("serve")(serve.run)
 app.command("export")(export.run)
+app.command("backup")(backup.run)
+app.command("erase")(erase.run)
+app.command("expire")(expire.run)
 app.command("simulate")(simulate.run)
 app.command("evaluate")(evaluate.run)
 app.command("rules")(rules.run)

@@ -1,6 +1,8 @@
 """`palate demo`."""
 
 import itertools
+import tempfile
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +10,7 @@ import typer
 
 import palate
 from palate.cli.output import AsJson, check_output, print_json, print_table
+from palate.cli.serve import MAX_QUEUE, Port
 from palate.cli.simulate import print_result
 from palate.progress import progress_bar
 
@@ -19,13 +22,18 @@ POLICIES = ("bayes-mf", "top-clicked", "dual-mf", "random")
 
 def run(
     report: Annotated[Path, typer.Option(metavar="FILE.html", help="Where the charts go.")] = Path("palate-demo.html"),
+    serve: Annotated[bool, typer.Option("--serve", help="Open a storefront and its dashboard instead.")] = False,
+    port: Port = 8000,
     as_json: AsJson = False,
 ) -> None:
     """Compare a few policies on made-up film ratings, then watch one viewer's list learn."""
     from palate.data.synthetic import cinema
 
-    check_output(report)
     world = cinema()
+    if serve:
+        _serve(world, port)
+        return
+    check_output(report)
     if not as_json:
         print("1. Four policies start from nothing, and learn from each click and skip.\n", flush=True)
     result = palate.simulate(world.ratings, POLICIES, protocol="open", rounds=20, runs=4)
@@ -44,6 +52,29 @@ def run(
     print("   palate inspect ratings.csv")
     print("   palate simulate ratings.csv --protocol open --report report.html")
     print("   palate import shop ratings.csv && palate recommend shop --user ID")
+    print("\n   Or click around a storefront that learns: palate demo --serve")
+
+
+def _serve(world: "Cinema", port: int) -> None:
+    from palate.service import server, shop
+    from palate.service.access import Access
+    from palate.service.gate import Gate
+    from palate.service.monitor import start_logging
+    from palate.service.worker import Worker
+
+    with server.listen("127.0.0.1", port, keyed=False) as listener, tempfile.TemporaryDirectory() as store:
+        with progress_bar("Stocking the shelves", None):
+            shop.stock_shelves(store, world)
+        gate, url, closing = Gate(Worker(store), Access(), MAX_QUEUE), server.url_of(listener), threading.Event()
+        app = server.make_app(gate, shop=True)
+        shop.add_shop(app, gate)
+        print(f"Storefront: {url}/shop\nDashboard:  {url}/\nCtrl-C stops it, and nothing is kept.", flush=True)
+        start_logging(access_log=False)
+        threading.Thread(target=shop.browse, args=[url, world.genres, closing], daemon=True).start()
+        try:
+            server.run(app, gate, listener)
+        finally:
+            closing.set()
 
 
 def _visits(world: "Cinema") -> tuple[str, list[list[str]]]:

@@ -1,28 +1,39 @@
 """`palate export`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from palate.cli.output import AsJson, check_output, print_json
+from palate.cli import backup
+from palate.cli.output import AsJson, check_output, print_outcome
 from palate.cli.stores import Store, open_existing
+
+_OUT = "The events, as .csv, .csv.gz, .jsonl or .parquet; or everything, as .palate."
 
 
 def run(
     store: Store,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Ends with .csv, .csv.gz, .jsonl or .parquet.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help=_OUT)],
+    items: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the catalogue, as a table.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write every rating, click and purchase of a store to a file that `palate import` reads."""
-    from palate.data.write import check_destination, write_events
+    """Write a store to files that `palate import` reads."""
+    from palate.data.write import check_destination, write_events, write_table
 
-    check_output(out)
-    check_destination(out)
+    whole = out.suffix.lower() == ".palate"
+    for table in filter(None, [None if whole else out, items]):
+        check_output(table, out if table is items else None)
+        check_destination(table)
     with open_existing(store) as engine:
-        events = engine.events()
+        events, catalogue = None if whole else engine.events(), engine.items()
+    if items:
+        write_table(catalogue, items)
+    if events is None:
+        backup.run(store, out, as_json)
+        return
     write_events(events, out)
-    if as_json:
-        print_json({"events": len(events), "file": str(out)})
-    else:
-        print(f"Wrote {len(events):,} events to {out}.")
+    print_outcome(as_json, f"Wrote {len(events):,} events to {out}.", events=len(events), file=str(out))
+    if not items and any(column.count() for column in catalogue.drop("item")):
+        print("The items' attributes are not in it. Add --items FILE, or end --out with .palate.", file=sys.stderr)

@@ -17,8 +17,10 @@ from palate.settings import parse_pairs
 @reads_events
 def run(
     store: Store,
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Past events.")] = None,
+    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Past events, or a backup.")] = None,
     *,
+    items: Annotated[Path | None, typer.Option(metavar="FILE", help="Items and their attributes.")] = None,
+    items_key: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of --items with the ids.")] = None,
     policy: Annotated[str | None, typer.Option(metavar="SPEC", help="The store's policy; bayes-mf at first.")] = None,
     seed: Annotated[int | None, typer.Option(help="The store's seed; 0 at first.")] = None,
     scale: Annotated[tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The rating scale.")] = None,
@@ -32,10 +34,18 @@ def run(
     as_json: AsJson = False,
     reading: Reading,
 ) -> None:
-    """Learn from a file of past events, and set a store's settings. The store is made if it is new."""
+    """Learn from past events, take in a catalogue, and set a store's settings. The store is made if it is new."""
+    from palate.data.attributes import read_attributes
+    from palate.store.backup import is_backup, restore
+
     weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
     with progress_bar("Importing", None):
-        events = None if file is None else palate.read(file, **reading)  # first, so that a bad file makes no store
+        # Files are read first, so that a bad one makes no store.
+        rows = items and read_attributes(items, "item", items_key, reading.get("decimal"))
+        restored = file is not None and is_backup(file)
+        events = None if file is None or restored else palate.read(file, **reading)
+        if file and restored:
+            restore(file, Path(store).expanduser())
         with palate.Engine(
             store,
             policy=policy,
@@ -48,7 +58,10 @@ def run(
             weights=weights,
         ) as engine:
             imported = 0 if events is None else engine.import_events(events, id="id" if "id" in events else None)
+            if rows:
+                engine.put_items([attributes | {"": id} for id, attributes in rows.items()], key="")
             stats = engine.stats()
+    imported = stats["events"] if restored else imported
     if as_json:
         print_json({"imported": imported} | stats)
         return
@@ -57,7 +70,7 @@ def run(
         if events is not None and imported < len(events)
         else ""
     )
-    print(f"Imported {imported:,} events{known}.")
+    print(f"Imported {imported:,} events{known}{f', and the attributes of {len(rows):,} items' if rows else ''}.")
     print("The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(**stats))
     if events is not None:
         print(f"Next: {shlex.join(['palate', 'recommend', store, '--user', events['user'][0]])}")

@@ -19,6 +19,10 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2, allow_nan=False))
 
 
+def print_outcome(as_json: bool, sentence: str, **facts: Any) -> None:
+    print(json.dumps(facts, indent=2) if as_json else sentence)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     """The first `text_columns` are aligned left, and the figures after them right."""
     columns = [

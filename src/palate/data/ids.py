@@ -17,6 +17,8 @@ _UNFIT = re.compile("[\x00-\x1f\ud800-\udfff]")
 
 def as_id(what: str, value: Any) -> str:
     """A caller's id as text: an integer is its decimal spelling, and spaces around it do not count."""
+    if type(value) is str and 0 < len(value) <= MAX_ID_LENGTH and value.isalnum():  # most are, and it is quick
+        return value
     if isinstance(value, str):
         text = str(value).strip()
     elif isinstance(value, numbers.Integral) and not isinstance(value, bool) and abs(int(value)) < 10**MAX_ID_LENGTH:
@@ -78,6 +80,10 @@ class Index:
         if row == len(self.ids):
             self.ids.append(id)
         return row
+
+    def rename(self, id: str, new: str) -> None:
+        row = self._rows[new] = self._rows.pop(id)
+        self.ids[row] = new
 
     def add_all(self, ids: pl.Series) -> Ints:
         distinct = ids.unique(maintain_order=True)

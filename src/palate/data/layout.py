@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Callable
 
 import polars as pl
 
@@ -26,7 +27,7 @@ def chosen_names(choices: Choices) -> set[str]:
     return {str(column) for column in choices.values() if not str(column).isdigit()} - {"none"}
 
 
-def take_header(table: Table, header: bool | None, choices: Choices) -> Table:
+def take_header(table: Table, find: Callable[[list[list[str]]], int | None]) -> Table:
     """The table without blank rows, and with the header and whatever stands above it taken out of its rows."""
     if table.names is not None or not table.columns:
         return table
@@ -34,7 +35,7 @@ def take_header(table: Table, header: bool | None, choices: Choices) -> Table:
     faulty = pl.col(FAULT).is_not_null() if FAULT in table.cells else pl.lit(False)
     cells = table.cells.filter(pl.any_horizontal(text != "" for text in texts) | faulty)
     rows = [list(row) for row in cells.head(_TOP).select(texts).rows()]
-    at = _find_header(rows, header, chosen_names(choices)) if rows else None
+    at = find(rows) if rows else None
     if at is None:
         names, notes = None, []
         width = max((_width(row) for row in rows), key=[_width(row) for row in rows].count, default=0)
@@ -57,12 +58,13 @@ def _width(row: list[str]) -> int:
     return max((n + 1 for n, cell in enumerate(row) if cell), default=0)
 
 
-def _find_header(rows: list[list[str]], header: bool | None, named: set[str]) -> int | None:
+def numeric(row: list[str]) -> set[int]:
+    return {n for n, cell in enumerate(row) if _NUMBER.fullmatch(cell)}
+
+
+def find_header(rows: list[list[str]], header: bool | None, named: set[str]) -> int | None:
     if header is False:
         return None
-
-    def numeric(row: list[str]) -> set[int]:
-        return {n for n, cell in enumerate(row) if _NUMBER.fullmatch(cell)}
 
     filled = [sum(map(bool, row)) for row in rows]
     usual = max(filled, key=filled.count)
@@ -82,7 +84,7 @@ def _find_header(rows: list[list[str]], header: bool | None, named: set[str]) ->
 
 def assign_roles(table: Table, choices: Choices) -> dict[str, str]:
     """For each role that the table fills, its column in `table.cells`."""
-    roles = {role: _chosen(table, role, column) for role, column in choices.items() if column != "none"}
+    roles = {role: chosen_column(table, role, column) for role, column in choices.items() if column != "none"}
     if len(set(roles.values())) < len(roles):
         raise DataError("one column is named for two roles. Give each role its own column.")
     if table.names is None:
@@ -128,7 +130,7 @@ def clock_column(table: Table, roles: dict[str, str]) -> str | None:
     return None
 
 
-def _chosen(table: Table, role: str, wanted: str | int) -> str:
+def chosen_column(table: Table, role: str, wanted: str | int) -> str:
     text, names = str(wanted).strip(), table.names or []
     matches = [n for n, name in enumerate(names) if name.strip() == text]
     matches = matches or [n for n, name in enumerate(names) if plain(name) == plain(text) != ""]

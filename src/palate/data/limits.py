@@ -8,3 +8,5 @@ MAX_ID_LENGTH = 256
 MAX_RATING = 1e8  # in size; epoch times lie above it, so a misplaced time column is caught
 MAX_COUNT = 1e12
 MAX_K = 1_000  # items in a list
+MAX_ATTRIBUTES = 1_000  # names in a catalogue, and values in one list
+MAX_TEXT = 20_000  # characters of an attribute's value

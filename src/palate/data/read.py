@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from palate.data.layout import Choices, assign_roles, chosen_names, clock_column, option, take_header
+from palate.data.layout import Choices, assign_roles, chosen_names, clock_column, find_header, option, take_header
 from palate.data.limits import MAX_COUNT, MAX_ID_LENGTH, MAX_RATING
 from palate.data.names import TIERS
 from palate.data.sources import basket_table, file_table, frame_table
@@ -62,7 +62,7 @@ def read(
             table = (
                 basket_table(path, separator) if baskets else file_table(path, separator, sheet, chosen_names(choices))
             )
-        table = take_header(table, header, choices)
+        table = take_header(table, lambda rows: find_header(rows, header, chosen_names(choices)))
         if table.cells.is_empty():
             raise DataError("it has no rows of events.")
         events = _without_bad_rows(table, _parse(table, choices, decimal, time_format), skip_bad_rows)

@@ -17,7 +17,7 @@ from palate.data.delimited import split_rows, split_text
 from palate.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, MAX_SHEET_CELLS
 from palate.data.names import count_names
 from palate.data.table import FAULT, LINE, Table, numbered
-from palate.data.write import HEADER, unguarded
+from palate.data.write import HEADER, ITEMS_HEADER, unguarded
 from palate.errors import DataError, brief
 
 
@@ -62,7 +62,7 @@ def file_table(path: Path, separator: str | None, sheet: str | None, named: set[
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _json(text)
     table = split_text(text, separator, named)
-    if text.startswith(HEADER):
+    if text.startswith((HEADER, ITEMS_HEADER)):
         table.cells = unguarded(table.cells)
     return table
 

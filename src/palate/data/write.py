@@ -1,6 +1,7 @@
-"""Writing events to a file that `palate.read` reads back as they were."""
+"""Writing tables that a spreadsheet opens safely, and that Palate reads back as they were."""
 
 import gzip
+import re
 from pathlib import Path
 
 import polars as pl
@@ -9,6 +10,7 @@ from palate.errors import DataError
 from palate.files import replacing
 
 HEADER = "user,item,kind,rating,count,time,event_id"
+ITEMS_HEADER = "item,available,stock"
 _TIME = "%Y-%m-%dT%H:%M:%S%.fZ"
 # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. Text that already
 # has apostrophes there gets one more, so that the reader can always take exactly one away.
@@ -23,22 +25,31 @@ def check_destination(path: Path) -> None:
 
 
 def write_events(events: pl.DataFrame, path: Path) -> None:
-    """Write a store's events, in the format that the file's name ends with."""
+    write_table(events.rename({"id": "event_id"}).select(HEADER.split(",")), path)
+
+
+def write_table(table: pl.DataFrame, path: Path) -> None:
+    """Write in the format that the file's name ends with."""
     check_destination(path)
-    events, ending = events.rename({"id": "event_id"}).select(HEADER.split(",")), path.suffix.lower()
+    ending = path.suffix.lower()
     with replacing(path) as file:
         if ending == ".parquet":
-            events.write_parquet(file)
+            table.write_parquet(file)
         elif ending == ".jsonl":
-            events.with_columns(pl.col("time").dt.to_string(_TIME)).write_ndjson(file)
+            table.with_columns(pl.selectors.datetime().dt.to_string(_TIME)).write_ndjson(file)
         else:
-            guarded = events.with_columns(pl.col(pl.String).str.replace(f"^{_FORMULA}", "'$1"))
+            guarded = pl.DataFrame([_guarded(column) for column in table])
             if ending == ".gz":
                 file.write(gzip.compress(guarded.write_csv(datetime_format=_TIME).encode(), 4))
             else:
                 guarded.write_csv(file, datetime_format=_TIME)
 
 
+def _guarded(column: pl.Series) -> pl.Series:
+    cells = column.str.replace(f"^{_FORMULA}", "'$1") if column.dtype == pl.String else column
+    return cells.alias(re.sub(f"^{_FORMULA}", r"'\1", column.name))
+
+
 def unguarded(cells: pl.DataFrame) -> pl.DataFrame:
-    """The cells of a CSV file that `write_events` wrote, without the apostrophes that it added."""
+    """The cells of a CSV file that Palate wrote, without the apostrophes that it added."""
     return cells.with_columns(pl.col(pl.String).str.replace(f"^'{_FORMULA}", "$1"))

@@ -1,5 +1,6 @@
 """A caller's arguments, checked once on their way into the engine."""
 
+import contextlib
 import datetime
 import decimal
 from collections.abc import Mapping
@@ -17,10 +18,18 @@ from palate.policies.registry import as_policy, is_registered
 from palate.settings import MAX_SEED, number, whole, within
 
 MAX_FILTER = 1_000_000  # items among `candidates`, and among `exclude`
+_EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 
 def check_settings(
-    policy: Any, seed: Any, scale: Any, repeats: Any, rest: Any, objective: Any, explore: Any, weights: Any
+    policy: Any = None,
+    seed: Any = None,
+    scale: Any = None,
+    repeats: Any = None,
+    rest: Any = None,
+    objective: Any = None,
+    explore: Any = None,
+    weights: Any = None,
 ) -> dict[str, Any]:
     """The store settings that were given, in their logged form."""
     given: dict[str, Any] = {}
@@ -74,14 +83,20 @@ def check_scale(scale: list[float] | None, *ratings: Any) -> None:
             raise DataError(
                 f"The rating {rating:g} is outside this store's scale of {scale[0]:g} to {scale[1]:g}. "
                 "Mend it, or open the store with a wider scale."
-            )
+            ).at("rating")
 
 
 def check_time(value: Any) -> int:
     """A datetime, ISO 8601 text or epoch time, in microseconds."""
     if within(value, -6e10, 1e11):
         return round(float(value) * 1_000_000)
+    if within(value, 1e11, 1e14):  # milliseconds, as JavaScript gives them
+        return round(float(value) * 1_000)
     text = value.isoformat() if isinstance(value, datetime.date) else str(value).strip()
+    if text[4:5] == "-":  # the usual form, at a thousandth of the cost
+        with contextlib.suppress(ValueError):
+            moment = datetime.datetime.fromisoformat(text)
+            return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) // datetime.timedelta(microseconds=1)
     try:
         micros = parse_times(pl.Series([text]), None).to_physical()[0]
     except (DataError, UnicodeError):

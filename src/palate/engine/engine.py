@@ -1,43 +1,31 @@
 """`palate.Engine`: recommend, observe, learn."""
 
-import secrets
-import threading
 import time as clock
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
-from palate.data.ids import as_id, as_ids
-from palate.data.limits import MAX_COUNT, MAX_K
+from palate.data.attributes import attribute_table, read_attributes
+from palate.data.ids import as_id
 from palate.data.read import read
-from palate.engine.actions import all_actions, import_records, new_events
-from palate.engine.checks import MAX_FILTER, check_amount, check_scale, check_settings, check_time
-from palate.engine.feedback import merge
-from palate.engine.recovery import Replica
-from palate.engine.state import State
-from palate.errors import DataError, ExpiredSlateError, StoreError, UnknownSlateError, brief
+from palate.engine import lists, lookups, operations
+from palate.engine.actions import all_actions
+from palate.engine.checks import check_settings
+from palate.engine.ledger import Ledger
+from palate.engine.operations import check_event, check_request
+from palate.engine.state import NAMELESS
+from palate.errors import PalateError, StoreError, unknown
 from palate.files import PathLike
 from palate.policies.base import Policy
-from palate.settings import whole
-from palate.store.log import Log
-from palate.store.memory import SLATES_KEPT, MemoryLog
-from palate.store.records import Entry, Event, Record, Shown, StoreSettings
-from palate.store.sqlite import SQLiteLog
+from palate.settings import number
+from palate.slate import Slate
+from palate.store.backup import back_up
+from palate.store.records import StoreSettings
 
 Id = str | int
-T = TypeVar("T")
-
-
-class Slate(NamedTuple):
-    """One list that was shown. Its `id` goes back with the feedback."""
-
-    id: str
-    items: list[str]
-    scores: list[float]
-    personalised: bool  # False if the list owes nothing to what this user did
+_LISTS_A_COMMIT = 500
 
 
 class Engine:
@@ -69,22 +57,7 @@ class Engine:
         given = check_settings(policy, seed, scale, repeats, rest, objective, explore, weights)
         if store is not None and ("://" in str(store) or not str(store)):
             raise StoreError("A store is the path of a folder, such as 'shop'.")
-        folder = None if store is None else Path(store).expanduser().absolute()
-        self._log: Log = SQLiteLog(folder) if folder else MemoryLog()
-        self._replica, self._lock, self._closed = Replica(self._log, folder), threading.Lock(), False
-        try:
-            self._settle(given)
-            self._replica.current()
-        except BaseException:
-            self._log.close()
-            raise
-
-    def _settle(self, given: dict[str, Any]) -> None:
-        stored = self._log.settings()
-        if stored is None or stored._replace(**given) != stored:
-            with self._log.writing():
-                settings = (self._log.settings() or StoreSettings())._replace(**given)
-                self._log.append(Entry(self._log.last() + 1, clock.time_ns() // 1000, settings))
+        self._ledger = Ledger(None if store is None else Path(store).expanduser().absolute(), given)
 
     def recommend(
         self,
@@ -93,26 +66,35 @@ class Engine:
         *,
         candidates: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
+        where: Mapping[str, Any] | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> Slate:
         """The `k` best items that `user` may be shown, or all of them if they are fewer. It learns nothing.
 
         Only `candidates` are considered if given, even those that the store has never seen, and never `exclude`.
+        `where` filters on attributes, like `{"genre": "Comedy", "price": {"lte": 20}}`.
         """
-        who = None if user is None else as_id("user", user)
-        request: dict[str, Any] = {"k": whole("k", k, 1, MAX_K)}
-        for name, ids in ("candidates", candidates), ("exclude", exclude):
-            if ids is not None:
-                request[name] = as_ids(name, ids, MAX_FILTER)
+        return self._ledger.commit(operations.recommend(user, check_request(k, candidates, exclude, where, context)))
 
-        def show(state: State, now: int) -> tuple[list[Record], Slate]:
-            offset, token = state.offset + 1, secrets.token_hex(8)
-            *listing, personalised = state.listing(
-                offset, who, request["k"], request.get("candidates"), request.get("exclude", [])
-            )
-            shown = Shown(who, token, state.settings.policy, *listing, request)  # type: ignore[arg-type,call-arg]
-            return [shown], Slate(f"{offset}-{token}", shown.items.copy(), shown.scores.copy(), bool(personalised))
-
-        return self._commit(show)
+    def recommend_all(self, k: int = 10, *, where: Mapping[str, Any] | None = None) -> pl.DataFrame:
+        """Every user's list: rows of `user`, `rank`, `item`, `score` and the `slate` that takes its feedback."""
+        request = check_request(k, where=where)
+        with self._ledger.view() as state:
+            users = [user for user in state.users.ids if not user.startswith(NAMELESS)]
+        schema = {"user": pl.String, "rank": pl.Int32, "item": pl.String, "score": pl.Float64, "slate": pl.String}
+        frames = [pl.DataFrame(schema=schema)]
+        for at in range(0, len(users), _LISTS_A_COMMIT):
+            group = users[at : at + _LISTS_A_COMMIT]
+            slates = self._ledger.commit_all([operations.recommend(user, request) for user in group])
+            if isinstance(slates[0], PalateError):
+                raise slates[0]
+            rows = [
+                (user, rank, item, score, slate.id)
+                for user, slate in zip(group, slates, strict=True)
+                for rank, (item, score) in enumerate(zip(slate.items, slate.scores, strict=True), 1)
+            ]
+            frames.append(pl.DataFrame(rows, schema, orient="row"))
+        return pl.concat(frames)
 
     def feedback(
         self,
@@ -126,30 +108,7 @@ class Engine:
         A rated item counts as clicked. Items above the last click count as skipped. With no click, all do, or
         the first `seen`.
         """
-        if not isinstance(ratings, Mapping | None):
-            raise DataError(f"ratings must map items to numbers, such as {{'film-17': 4}}, not {brief(ratings)}.")
-        clicks = [] if clicked is None else as_ids("clicked", clicked, MAX_FILTER)
-        stars = {as_id("rated item", item): check_amount("rating", rating) for item, rating in (ratings or {}).items()}
-        visible = None if seen is None else whole("seen", seen, 0, MAX_K)
-        number, _, token = slate.partition("-") if isinstance(slate, str) else ("", "", "")
-        offset = int(number) if number.isdecimal() and len(number) < 19 else 0
-
-        def report(state: State, now: int) -> tuple[list[Record], None]:
-            shown, earlier = self._log.slate(offset)
-            if shown is None and self._log.expired(offset):
-                raise ExpiredSlateError(
-                    f"The slate {brief(slate)} has expired: in memory, an engine keeps its last {SLATES_KEPT:,}. "
-                    "Use `record` for this feedback, or give the engine a folder."
-                )
-            if shown is None or shown.token != token:
-                raise UnknownSlateError(
-                    f"This store never showed a slate {brief(slate)}. Give the `id` that `recommend` returned."
-                )
-            check_scale(state.settings.scale, *stars.values())
-            merged = merge(offset, shown, earlier, clicks, stars, visible)
-            return [merged] if merged else [], None
-
-        self._commit(report)
+        self._ledger.commit(operations.feedback(slate, clicked, ratings, seen))
 
     def record(
         self,
@@ -164,106 +123,87 @@ class Engine:
     ) -> None:
         """Learn from something that happened outside a list. An event with an `id` counts once.
 
-        `kind` defaults to "rating" with a rating, and else to "click". `time` is a datetime, ISO 8601 text or
-        epoch seconds, and defaults to now.
+        `kind` defaults to "rating" with a rating, and else to "click". A "purchase" lowers the item's stock by its
+        `count`. `time` is a datetime, ISO 8601 text or epoch seconds, and defaults to now.
         """
-        kind = ("click" if rating is None else "rating") if kind is None else as_id("kind", kind).lower()
-        event = Event(
-            user=as_id("user", user),
-            item=as_id("item", item),
-            kind=kind,
-            rating=None if rating is None and kind != "rating" else check_amount("rating", rating),
-            quantity=None if count is None else check_amount("count", count, MAX_COUNT),
-            time=0 if time is None else check_time(time),
-            id=None if id is None else as_id("event id", id),
-        )
-
-        def note(state: State, now: int) -> tuple[list[Record], None]:
-            check_scale(state.settings.scale, event.rating)
-            if event.id is not None and self._log.known([event.id]):
-                return [], None
-            return [event._replace(time=now) if time is None else event], None
-
-        self._commit(note)
+        self._ledger.commit(operations.record([check_event(user, item, rating, kind, count, time, id)]))
 
     def import_events(self, source: Any, **options: Any) -> int:
         """Learn from all the events of a path or a table, or from none if that fails. Returns how many were new.
 
         `options` are those of `palate.read`.
         """
-        events = read(source, **options)
-
-        def take(state: State, now: int) -> tuple[list[Record], int]:
-            fresh = new_events(events, self._log, now)
-            check_scale(state.settings.scale, fresh["rating"].min(), fresh["rating"].max())
-            return import_records(fresh, state.events, state.offset + 1, state.settings.seed), len(fresh)
-
-        imported = self._commit(take)
-        with self._lock:
-            self._replica.save()
+        imported = self._ledger.commit(operations.import_events(read(source, **options)))
+        self._ledger.save()
         return imported
 
-    def similar(self, item: Id, k: int = 10, *, exclude: Iterable[Id] | None = None) -> pl.DataFrame:
+    def put_items(self, source: Any, *, key: str | None = None, decimal: str | None = None) -> int:
+        """Add or change items, from a path, a table or a list like `[{"item": "mug", "price": 4, "stock": 12}]`.
+
+        Attributes that a row does not name stay, and None removes one. An item whose `available` is false, or whose
+        `stock` is 0, is in no list. `key` names the column of ids, and `decimal` a file's decimal mark.
+        """
+        return self._ledger.commit(operations.put("item", read_attributes(source, "item", key, decimal)))
+
+    def similar(
+        self, item: Id, k: int = 10, *, exclude: Iterable[Id] | None = None, where: Mapping[str, Any] | None = None
+    ) -> pl.DataFrame:
         """The `k` items most like `item`: rows of `item` and `score`. An unknown item gets the popular ones, at 0."""
-        asked = (
-            as_id("item", item),
-            whole("k", k, 1, MAX_K),
-            [] if exclude is None else as_ids("exclude", exclude, MAX_FILTER),
-        )
-        with self._lock:
-            self._refuse_if_closed()
-            return pl.DataFrame(
-                self._replica.current().similar(*asked), {"item": pl.String, "score": pl.Float64}, orient="col"
-            )
+        asked = as_id("item", item), check_request(k, exclude=exclude, where=where)
+        with self._ledger.view() as state:
+            return pl.DataFrame(lists.similar(state, *asked), {"item": pl.String, "score": pl.Float64}, orient="col")
+
+    def user(self, user: Id) -> dict[str, Any]:
+        """A user's counts and attributes, the last 100 items that they met, and their list. It logs no slate."""
+        with self._ledger.view() as state:
+            return lookups.user(state, as_id("user", user))
+
+    def item(self, item: Id) -> dict[str, Any]:
+        """An item's counts, attributes and neighbours."""
+        with self._ledger.view() as state:
+            return lookups.item(state, as_id("item", item))
+
+    def stats(self) -> dict[str, Any]:
+        """The numbers of `events`, `users` with one, `items` and `available` ones; the `policy` and the `scale`."""
+        with self._ledger.view() as state:
+            return lookups.stats(state)
 
     def events(self) -> pl.DataFrame:
         """Every rating, click and purchase so far, in the form that `import_events` takes."""
-        with self._lock:
-            self._refuse_if_closed()
-            return all_actions(self._log.read(0, self._log.last()))
+        with self._ledger.view() as state:
+            upto = state.offset
+        with self._ledger.log.reader() as log:
+            return all_actions(log.read(0, upto))
 
-    def stats(self) -> dict[str, Any]:
-        """The numbers of `events`, of `users` with an event and of `items`, the `policy` and the rating `scale`."""
-        with self._lock:
-            self._refuse_if_closed()
-            state = self._replica.current()
-            return {
-                "events": state.events,
-                "users": int(np.count_nonzero(state.history.actions)),
-                "items": len(state.items),
-                "policy": state.settings.policy,
-                "scale": state.seen.copy() or None,
-            }
+    def items(self) -> pl.DataFrame:
+        """Every item with its attributes, in the form that `put_items` takes."""
+        with self._ledger.view() as state:
+            rows = {id: dict(state.catalogue.rows.get(row, {})) for row, id in enumerate(state.items.ids)}
+        return attribute_table(rows, "item")
 
-    def _commit(self, decide: Callable[[State, int], tuple[list[Record], T]]) -> T:
-        """Append the records that `decide` makes of the latest state, and apply them once they are durable."""
-        with self._lock:
-            self._refuse_if_closed()
-            self._replica.current()  # most catching up happens here, where it holds up no other process
-            with self._log.writing():
-                state = self._replica.current()
-                now = max(clock.time_ns() // 1000, state.time)  # which rating is the latest must survive a clock change
-                records, answer = decide(state, now)
-                entries = [Entry(offset, now, record) for offset, record in enumerate(records, state.offset + 1)]
-                for entry in entries:
-                    self._log.append(entry)
-            for entry in entries:
-                self._replica.apply(entry)
-            return answer
+    def configure(self, **settings: Any) -> dict[str, Any]:
+        """Change any of the settings that `Engine` takes, and return them all. No history is lost."""
+        for name in settings.keys() - StoreSettings._fields:
+            raise unknown("setting", name, StoreSettings._fields)
+        return self._ledger.configure(check_settings(**settings))._asdict()
 
-    def _refuse_if_closed(self) -> None:
-        if self._closed:
-            raise StoreError("This engine is closed. Open the store again with palate.Engine.")
+    def erase(self, user: Id) -> bool:
+        """Delete all that the store holds of a user, and unlearn it. Returns whether it held anything."""
+        return self._ledger.erase(as_id("user", user))
+
+    def expire(self, days: float) -> int:
+        """Delete slates older than that, and return how many. They take no more feedback; what they taught stays."""
+        return self._ledger.expire(round((clock.time() - 86_400 * number("days", days, 0, 100_000)) * 1e6))
+
+    def backup(self, path: PathLike) -> None:
+        """Write the whole store to one file, which `palate import` makes a new store of. Others may go on writing."""
+        if not self._ledger.folder:
+            raise StoreError("An engine in memory has no store to back up. Save its `events()` and `items()`.")
+        back_up(self._ledger.folder, Path(path).expanduser())
 
     def close(self) -> None:
         """Write a snapshot for a quick next start, and let go of the store. Nothing is lost without this call."""
-        with self._lock:
-            if not self._closed:
-                self._closed = True
-                try:
-                    self._replica.save()
-                finally:
-                    self._log.close()
+        self._ledger.close()
 
     def __enter__(self) -> Self:
         return self

@@ -2,12 +2,11 @@
 
 from palate.errors import DataError, brief
 from palate.kernels.contract import CLICKED, SKIPPED, UNSEEN
-from palate.store.records import Feedback, Shown
+from palate.store.records import Entry, Feedback, Shown
 
 
 def merge(
-    offset: int,
-    slate: Shown,
+    shown: Entry,
     earlier: Feedback | None,
     clicked: list[str],
     ratings: dict[str, float],
@@ -18,6 +17,8 @@ def merge(
     A rated item counts as clicked. Items above the last click were skipped, and those below it unseen. With no
     click at all, the first `seen` were skipped. Nothing is ever taken back, but a click replaces a skip.
     """
+    slate = shown.record
+    assert isinstance(slate, Shown)
     items = slate.items
     outcomes = list(earlier.outcomes) if earlier else [UNSEEN] * len(items)
     stars: list[float | None] = list(earlier.ratings) if earlier else [None] * len(items)
@@ -25,7 +26,7 @@ def merge(
         if item not in items:
             raise DataError(
                 f"The item {brief(item)} was not in this slate. Use `record` for what happened outside a list."
-            )
+            ).at("ratings" if item in ratings else "clicked")
         position = items.index(item)
         outcomes[position], stars[position] = CLICKED, ratings.get(item, stars[position])
     if CLICKED in outcomes:
@@ -34,4 +35,4 @@ def merge(
     before = (earlier.outcomes, earlier.ratings) if earlier else (None, None)
     if (outcomes, stars) == before:
         return None
-    return Feedback(slate.user, offset, slate.token, slate.policy, items, outcomes, stars, *before)
+    return Feedback(slate.user, shown.offset, slate.token, slate.policy, items, outcomes, stars, *before, shown.time)

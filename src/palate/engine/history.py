@@ -24,6 +24,7 @@ from palate.kernels.ranking import choose, propensities, top
 from palate.kernels.rows import Rows, active_rows, append, find, new_rows, span
 
 REPEATS = ("never", "rest", "always")
+FANS = 0  # a column of `tallies`; the others are numbered by outcome
 _FOREVER = 2**32 - 1
 
 
@@ -45,6 +46,7 @@ class History(NamedTuple):
     answered: Ints  # by user: slates with feedback
     actions: Ints  # by user: ratings, clicks and purchases
     taught: Ints  # by user: observations that the policy was given
+    tallies: Ints  # by item: its users who clicked, rated or bought; its skips, clicks and outside events
     work: HistoryWork
     skip_rest: int
     action_rest: int
@@ -61,6 +63,7 @@ def new_history(users: int, items: int, pairs: int, repeats: str, rest: int) -> 
         answered=np.zeros(users, np.int64),
         actions=np.zeros(users, np.int64),
         taught=np.zeros(users, np.int64),
+        tallies=np.zeros((items, 4), np.int64),
         work=new_work(items, items),
         skip_rest=rest,
         action_rest={"never": _FOREVER, "rest": rest, "always": 0}[repeats],
@@ -102,6 +105,9 @@ def note(
     """Take in a skip, click, purchase or rating. A rating older than the user's opinion teaches nothing."""
     pair = _set_aside(history, user, item, history.skip_rest if outcome == SKIPPED else history.action_rest)
     history.actions[user] += outcome != SKIPPED and earlier != CLICKED
+    history.tallies[item, FANS] += outcome != SKIPPED and not history.is_used[pair]
+    history.tallies[item, outcome] += outcome != earlier
+    history.tallies[item, SKIPPED] -= earlier == SKIPPED
     history.is_used[pair] |= outcome != SKIPPED
     replaced = math.nan
     if not math.isnan(rating):
@@ -144,15 +150,14 @@ def note_events(
 
 
 @kernel
-def shared_users(history: History, item: int, both: Floats, each: Floats) -> None:
-    """For every item, count the users who used it, and those of them who also used `item`."""
+def shared_users(history: History, item: int, both: Floats) -> None:
+    """For every item, count the users who used both it and `item`."""
     rows = history.by_user
     for user in rows.active[: active_rows(rows)]:
         own = find(rows, int64(user), item)
-        has_it = own >= 0 and history.is_used[own] > 0
-        for slot in range(*span(rows, user)):
-            each[rows.other[slot]] += history.is_used[rows.pair[slot]]
-            both[rows.other[slot]] += history.is_used[rows.pair[slot]] * has_it
+        if own >= 0 and history.is_used[own]:
+            for slot in range(*span(rows, user)):
+                both[rows.other[slot]] += history.is_used[rows.pair[slot]]
 
 
 @inline

@@ -2,17 +2,22 @@
 
 import functools
 import hashlib
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from pathlib import Path
+from typing import Any
 
 from palate.data.ids import Index
 from palate.engine.state import State
-from palate.kernels.arrays import restore
+from palate.kernels.arrays import Array, restore
 from palate.kernels.contract import scale_between
 from palate.store import snapshot
 from palate.store.log import Log
 from palate.store.records import Entry, Shown, StoreSettings
 
 _SNAPSHOT_SHARE = 0.01  # replaying that share of the events costs about as much as writing a snapshot
+_PATIENCE = 1.0  # seconds to wait for relearning before serving on without it
 
 
 @functools.cache
@@ -26,71 +31,122 @@ def _code() -> str:
 
 
 class Replica:
-    """One process's copy of the learned state."""
+    """One process's copy of the learned state. After an erasure or new settings it relearns the whole log."""
 
     def __init__(self, log: Log, folder: Path | None) -> None:
         self._log, self._folder = log, folder
         self._state: State | None = None  # None while it is being changed, so an interrupt leaves no half state
         self._anchor = 0, 0  # the offset and time of the last entry that changed the state
         self._unsaved = 0.0
+        self.patient = True  # it waits for relearning; else that has a thread, and the old state serves meanwhile
+        self.successor: Future[Replica] | None = None
 
     def current(self) -> State:
         """The state, with every committed entry applied."""
+        replaced = self.successor is not None and self._take_over()
         state, last = self._state or self._open(), self._log.last()
-        if state.offset < last:
-            for entry in self._log.read(state.offset, last):
-                self.apply(entry)
-            state.offset = last
-            if self._log.settings() != state.settings:
-                self._state = None
+        if state.offset == last and not replaced:
+            return state
+        settings = self._log.settings()
+        assert settings is not None
+        if settings.learns_like(state.settings) and self._log.last_erasure() == state.erasure:
+            state.settings = settings
+        elif self.patient:
+            self._state = None
+            return self.current()
+        elif self.successor is None:
+            self.successor = Future()
+            threading.Thread(target=self._relearn, args=[self.successor], daemon=True).start()
+            if wait([self.successor], _PATIENCE).done:
                 return self.current()
+        for entry in self._log.read(state.offset, last):
+            self.apply(entry)
+        state.offset = last
         return state
+
+    def _relearn(self, successor: "Future[Replica]") -> None:
+        try:
+            with self._log.reader() as log:
+                fresh = Replica(log, self._folder)
+                fresh.current()
+                fresh.current()  # what came in meanwhile
+            successor.set_result(fresh)
+        except Exception as error:
+            successor.set_exception(error)
+
+    def _take_over(self) -> bool:
+        if not (self.successor and self.successor.done()):
+            return False
+        done, self.successor, self._state = self.successor, None, None
+        fresh = done.result()
+        self._state, self._anchor, self._unsaved = fresh._state, fresh._anchor, fresh._unsaved
+        return True
 
     def apply(self, entry: Entry) -> None:
         """Take in the next entry, once it is committed."""
-        state, self._state = self._state, None
+        state = self._state
         assert state is not None
-        events = state.events
+        if isinstance(entry.record, Shown):
+            state.offset, state.time = entry.offset, entry.time
+            return
+        self._state, events = None, state.events
         state.apply(entry)
-        self._state = state
-        if not isinstance(entry.record, Shown):
-            self._anchor = entry.offset, entry.time
-            self._unsaved += max(1, state.events - events)
+        self._state, self._anchor = state, (entry.offset, entry.time)
+        self._unsaved += max(1, state.events - events, len(getattr(entry.record, "rows", ())))
 
     def _open(self) -> State:
-        settings = self._log.settings()
+        settings, erasure = self._log.settings(), self._log.last_erasure()
         assert settings is not None
-        self._state, self._unsaved = self._load(settings) or State(settings), 0
-        self._anchor = self._state.offset, self._state.time
-        return self._state
+        state = self._state = self._load(settings, erasure) or State(settings)
+        state.erasure, self._anchor, self._unsaved = erasure, (state.offset, state.time), 0
+        return state
 
-    def _load(self, settings: StoreSettings) -> State | None:
+    def _load(self, settings: StoreSettings, erasure: int) -> State | None:
         facts, arrays = (self._folder and snapshot.load(self._folder)) or ({}, {})
-        if facts.get("code") != _code() or facts["settings"] != list(settings):
+        if facts.get("code") != _code() or facts["erasure"] != erasure:
             return None
         offset, time = facts["anchor"]
         if [entry.time for entry in self._log.read(offset - 1, offset)] != [time]:
             return None  # of another log, or of a later one than the backup that was restored
+        if not settings.learns_like(StoreSettings(*facts["settings"])):
+            return None
         state = State(settings, facts["capacity"])
         state.users, state.items = Index(facts["users"]), Index(facts["items"])
         state.offset, state.time, state.events, state.seen = offset, time, facts["events"], facts["seen"]
         state.scale = scale_between(*state.seen or (1, 5))
+        for table, (names, rows) in zip((state.catalogue, state.profiles), facts["attributes"], strict=True):
+            table.names.update(dict.fromkeys(names, 0))
+            for row, attributes in rows:
+                table.update(row, attributes)
         restore(state.arrays(), arrays)
         return state
 
-    def save(self) -> None:
-        """Write a snapshot, if enough has changed since the last one."""
-        state = self._state
-        if self._folder and state and self._unsaved > _SNAPSHOT_SHARE * state.events:
-            facts = {
-                "code": _code(),
-                "settings": state.settings,
-                "anchor": self._anchor,
-                "capacity": state.capacity,
-                "events": state.events,
-                "seen": state.seen,
-                "users": state.users.ids,
-                "items": state.items.ids,
-            }
-            snapshot.save(self._folder, facts, state.arrays())
-            self._unsaved = 0
+    def capture(self, copy: bool) -> Callable[[], None]:
+        """The function that writes a snapshot of the state as it is now, if enough has changed since the last one."""
+        state, folder = self._state, self._folder
+        if not (folder and state and self._unsaved > _SNAPSHOT_SHARE * state.events) or self.successor:
+            return lambda: None
+        facts: dict[str, Any] = {
+            "code": _code(),
+            "settings": state.settings,
+            "erasure": state.erasure,
+            "anchor": self._anchor,
+            "capacity": state.capacity,
+            "events": state.events,
+            "seen": state.seen,
+            "users": state.users.ids.copy(),
+            "items": state.items.ids.copy(),
+            "attributes": [
+                [list(table.names), [(row, own.copy()) for row, own in table.rows.items()]]
+                for table in (state.catalogue, state.profiles)
+            ],
+        }
+        self._unsaved = 0
+        arrays = {path: array.copy() if copy else array for path, array in state.arrays().items()}
+        return functools.partial(self._write, folder, facts, arrays)
+
+    def _write(self, folder: Path, facts: dict[str, Any], arrays: dict[str, Array]) -> None:
+        snapshot.save(folder, facts, arrays)
+        with self._log.reader() as log:
+            if log.last_erasure() != facts["erasure"]:  # it holds a user who was erased since
+                snapshot.discard(folder)

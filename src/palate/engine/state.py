@@ -2,29 +2,23 @@
 
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from palate.data.ids import Index
-from palate.engine.history import eligible, make_list, new_history, new_work, note, note_events, shared_users
-from palate.kernels.arrays import Array, cosines, learned_arrays, restore
-from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, UNSEEN, loop_for, scale_between
-from palate.kernels.draws import stream
+from palate.engine.catalogue import Catalogue
+from palate.engine.history import new_history, note, note_events
+from palate.kernels.arrays import Array, learned_arrays, restore
+from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, UNSEEN, scale_between
 from palate.kernels.jit import pin
 from palate.policies.base import Task
 from palate.policies.learner import Learner
 from palate.policies.registry import as_policy
-from palate.store.records import Block, Entry, Event, Feedback, Fit, StoreSettings
+from palate.store.records import Attributes, Block, Entry, Erasure, Event, Feedback, Fit, Sale, StoreSettings
 
-
-class Listing(NamedTuple):
-    items: list[str]
-    scores: list[float]
-    propensities: list[float | None]
-    eligible: int
-    personalised: bool
+NAMELESS = "\0"  # starts the id of a visitor or of an erased user. No caller's id holds a control character.
 
 
 class State:
@@ -33,20 +27,22 @@ class State:
     def __init__(self, settings: StoreSettings, capacity: tuple[int, int, int] = (64, 64, 256)) -> None:
         self.settings, self.policy = settings, as_policy(settings.policy)
         self.users, self.items = Index(), Index()
+        self.catalogue, self.profiles = Catalogue(), Catalogue()
         self.offset = self.time = self.events = 0
+        self.erasure = 0  # the offset of the last erasure that had happened when learning began
         self.seen: list[float] = list(settings.scale or [])  # the lowest and the highest rating
         self.scale = scale_between(*self.seen or (1, 5))
         self._allocate(*capacity)
 
     def _allocate(self, users: int, items: int, pairs: int) -> None:
         self.capacity = users, items, pairs
-        self.history = new_history(users, items, pairs, self.settings.repeats, self.settings.rest)
+        self._history = new_history(users, items, pairs, self.settings.repeats, self.settings.rest)
         self.learner = Learner(self.policy, Task(users, items, pairs, self.settings.seed, self.settings.objective))
-        self._history, self._work = pin(self.history), pin(self.history.work)
-        self._catalogue: Array = np.arange(items, dtype=np.uint32)
+        self.history, self.work = pin(self._history), pin(self._history.work)
+        self.every_item: Array = np.arange(items, dtype=np.uint32)
 
     def arrays(self) -> dict[str, Array]:
-        return learned_arrays(self.history, "history.") | learned_arrays(self.learner.state, "policy.")
+        return learned_arrays(self._history, "history.") | learned_arrays(self.learner.state, "policy.")
 
     def _reserve(self, new_pairs: int) -> None:
         """Kernels check no bounds. Make room for the known ids, a spare row on each side, and `new_pairs`."""
@@ -80,8 +76,14 @@ class State:
                 self._note(user, item, record.rating, record.time, OUTSIDE, UNSEEN, True, weight)
             case Block():
                 self._apply_block(record)
-            case Fit():
+            case Fit() if self.events:
                 self.learner.fit(self.scale)
+            case Attributes():
+                self._apply_attributes(record)
+            case Sale():
+                self.catalogue.sell(self.items.row(record.item), record.quantity)
+            case Erasure() if entry.offset > self.erasure:
+                self._drop_user(record, entry.offset)
         self.learner.refit_if_due()
         self.offset, self.time = entry.offset, entry.time
 
@@ -99,7 +101,7 @@ class State:
         self.events += outcome != SKIPPED and earlier != CLICKED
         rating = math.nan if rating is None else rating
         note(
-            self._history,
+            self.history,
             self.learner.learning,
             self.scale,
             False,
@@ -114,8 +116,7 @@ class State:
         )
 
     def _apply_feedback(self, record: Feedback, time: int) -> None:
-        # A visitor without an id is a user of one slate. No caller's id holds a control character.
-        user = self.users.add(record.user or f"\0{record.slate}")
+        user = self.users.add(record.user or f"{NAMELESS}{record.slate}")  # a visitor is a user of one slate
         seen = len(record.outcomes) - record.outcomes.count(UNSEEN)  # the unseen ones end the list
         items, opens = [self.items.add(id) for id in record.items[:seen]], record.earlier_outcomes is None
         self._reserve(seen)
@@ -138,49 +139,19 @@ class State:
         )
         by_kind = events["kind"].replace_strict(self.settings.weights or {}, default=1.0, return_dtype=pl.Float64)
         weights = (by_kind * events["count"].fill_null(1)).to_numpy(writable=True)
-        note_events(self._history, self.learner.learning, self.scale, block.bulk, users, items, ratings, times, weights)
+        note_events(self.history, self.learner.learning, self.scale, block.bulk, users, items, ratings, times, weights)
         self.events += len(events)
 
-    def listing(
-        self, offset: int, user: str | None, k: int, candidates: list[str] | None, exclude: list[str]
-    ) -> Listing:
-        """The list for the slate at `offset`. It changes nothing."""
-        row, work = self.users.row(user), self._work
-        if candidates is None:
-            ids, pool = self.items.ids, self._catalogue[: len(self.items)]
-            excluded = self.items.rows(exclude)
-        else:  # unknown candidates share the spare row, so only their ids tell the excluded ones apart
-            unwanted = set(exclude)
-            ids = [id for id in candidates if id not in unwanted]
-            pool, excluded = self.items.rows(ids), self._catalogue[:0]
-            if len(pool) > len(self._catalogue):
-                work = pin(new_work(len(self._catalogue), len(pool)))
-        chosen, figures = np.empty(k, np.uint32), np.empty((2, k))
-        rng = stream(self.settings.seed, offset)
-        policy = self.learner.handle
-        n = loop_for(policy, make_list)(
-            self._history, work, policy, self.scale, row, pool, excluded, self.settings.explore, rng, chosen, figures
-        )
-        scores, chances = figures[:, :n].tolist()
-        return Listing(
-            items=[ids[position] for position in chosen[:n].tolist()],
-            scores=scores,
-            propensities=[None if math.isnan(chance) else chance for chance in chances],
-            eligible=n,
-            personalised=self.policy.personal and bool(self.history.taught[row]),
-        )
+    def _apply_attributes(self, record: Attributes) -> None:
+        index, table = (self.items, self.catalogue) if record.side == "item" else (self.users, self.profiles)
+        for id, changes in record.rows.items():
+            table.update(index.add(id), changes)
+        self._reserve(0)
 
-    def similar(self, item: str, k: int, exclude: list[str]) -> tuple[list[str], list[float]]:
-        """By the policy's vectors, or where it has none by shared users. Equals come in order of popularity."""
-        row, n, tastes = self.items.row(item), len(self.items), self.learner.policy.tastes(self.learner.state)
-        both, each = np.zeros((2, n + 1))
-        if tastes is not None and tastes[row].any():
-            scores = cosines(tastes[: n + 1], row)
-        else:
-            shared_users(self._history, row, both, each)
-            scores = both / np.sqrt(np.maximum(each * each[row], 1))
-        work, excluded = self.history.work, self.items.rows([item, *exclude])
-        found = eligible(self._history, self._work, len(self.users), self._catalogue[:n], excluded, 0, stream(0))
-        pool = work.candidates[:found]
-        best = pool[np.lexsort((-each[pool], -scores[pool]))[:k]]
-        return [self.items.ids[row] for row in best], scores[best].tolist()
+    def _drop_user(self, erasure: Erasure, offset: int) -> None:
+        """Make an erased user a stranger at once. Only relearning takes out what they taught about items."""
+        for user in [user for user in self.users.ids if Erasure.of(user, erasure.salt) == erasure]:
+            row = self.users.row(user)
+            self.users.rename(user, f"{NAMELESS}{offset}")
+            self.events -= int(self.history.actions[row])
+            self.history.actions[row] = 0

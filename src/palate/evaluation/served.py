@@ -44,7 +44,7 @@ class Served(Model):
         engine, began = Engine(policy=self.policy, seed=seed), time.perf_counter()
         engine.import_events(events)
         summary = {"spec": self.spec, "fit_seconds": time.perf_counter() - began, "validation_seconds": 0.0}
-        state, (pairs, _pair) = engine._replica.current(), number_pairs(events)
+        state, (pairs, _pair) = engine._ledger.replica.current(), number_pairs(events)
         rows = (
             [*index.rows(ids.to_list()), len(index)]
             for index, ids in ((state.users, pairs.users), (state.items, pairs.items))

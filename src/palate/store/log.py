@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from palate.store.records import Entry, Feedback, Shown, StoreSettings
+from palate.store.records import Entry, Feedback, StoreSettings
 
 
 class Log(Protocol):
@@ -19,17 +19,29 @@ class Log(Protocol):
     def last(self) -> int:
         """The offset of the last entry, or 0."""
 
-    def read(self, after: int, upto: int) -> Iterator[Entry]:
-        """The entries in that range of offsets that learned state depends on: all but slates."""
+    def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
+        """The entries in that range of offsets. Learned state does not depend on slates."""
+
+    def reader(self) -> AbstractContextManager["Log"]:
+        """The same log, for a long read in another thread."""
 
     def settings(self) -> StoreSettings | None:
         """The latest settings."""
 
-    def slate(self, offset: int) -> tuple[Shown | None, Feedback | None]:
+    def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         """The slate at an offset, if there is one and it is still kept, and its latest feedback."""
 
-    def expired(self, offset: int) -> bool:
-        """Whether a slate was at this offset and is no longer kept."""
+    def erase(self, user: str) -> bool:
+        """Delete all that is logged of a user, inside `writing`, and say whether there was any."""
+
+    def last_erasure(self) -> int:
+        """The offset of the last erasure, or 0."""
+
+    def expire(self, before: int, most: int) -> tuple[int, int]:
+        """Delete the oldest slates shown before a time, inside `writing`. Returns how many, and the last offset."""
+
+    def last_expired(self) -> int:
+        """The offset up to which slates are no longer kept, or 0."""
 
     def known(self, ids: list[str]) -> set[str]:
         """Those of the event ids that are in the log."""

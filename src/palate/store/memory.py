@@ -2,10 +2,12 @@
 
 import bisect
 import contextlib
+import heapq
+import itertools
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from palate.store.records import Entry, Feedback, Shown, StoreSettings, event_ids
+from palate.store.records import Entry, Erasure, Feedback, Shown, StoreSettings, event_ids, without
 
 SLATES_KEPT = 10_000
 
@@ -15,10 +17,10 @@ class MemoryLog:
 
     def __init__(self) -> None:
         self._entries: list[Entry] = []
-        self._slates = OrderedDict[int, tuple[Shown, Feedback | None]]()
+        self._slates = OrderedDict[int, tuple[Entry, Feedback | None]]()
         self._ids: set[str] = set()
         self._settings: StoreSettings | None = None
-        self._last = self._forgotten = 0
+        self._last = self._forgotten = self._erasure = 0
 
     def writing(self) -> contextlib.nullcontext[None]:
         return contextlib.nullcontext()
@@ -26,7 +28,7 @@ class MemoryLog:
     def append(self, entry: Entry) -> None:
         self._last, _, record = entry
         if isinstance(record, Shown):
-            self._slates[entry.offset] = record, None
+            self._slates[entry.offset] = entry, None
             if len(self._slates) > SLATES_KEPT:
                 self._forgotten, _ = self._slates.popitem(last=False)
             return
@@ -35,24 +37,48 @@ class MemoryLog:
             self._slates[record.slate] = self._slates[record.slate][0], record
         elif isinstance(record, StoreSettings):
             self._settings = record
+        elif isinstance(record, Erasure):
+            self._erasure = entry.offset
         else:
             self._ids.update(event_ids(record))
 
     def last(self) -> int:
         return self._last
 
-    def read(self, after: int, upto: int) -> Iterator[Entry]:
+    def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
         start, stop = (bisect.bisect(self._entries, end, key=lambda entry: entry.offset) for end in (after, upto))
-        return iter(self._entries[start:stop])
+        shown = [entry for entry, _ in list(self._slates.values()) if after < entry.offset <= upto] if slates else []
+        return heapq.merge(self._entries[start:stop], shown)
+
+    def reader(self) -> contextlib.nullcontext["MemoryLog"]:
+        return contextlib.nullcontext(self)
 
     def settings(self) -> StoreSettings | None:
         return self._settings
 
-    def slate(self, offset: int) -> tuple[Shown | None, Feedback | None]:
+    def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         return self._slates.get(offset, (None, None))
 
-    def expired(self, offset: int) -> bool:
-        return 0 < offset <= self._forgotten and not any(self.read(offset - 1, offset))
+    def erase(self, user: str) -> bool:
+        slates = [offset for offset, (entry, _) in self._slates.items() if not without(entry.record, user)]
+        for offset in slates:
+            del self._slates[offset]
+        pairs = [(entry, without(entry.record, user)) for entry in self._entries]
+        self._entries = [entry._replace(record=rest) for entry, rest in pairs if rest]
+        self._ids = {id for entry in self._entries for id in event_ids(entry.record)}
+        return bool(slates) or any(rest is not entry.record for entry, rest in pairs)
+
+    def last_erasure(self) -> int:
+        return self._erasure
+
+    def expire(self, before: int, most: int) -> tuple[int, int]:
+        old = [entry.offset for entry, _ in itertools.islice(self._slates.values(), most) if entry.time < before]
+        for _ in old:
+            self._forgotten, _ = self._slates.popitem(last=False)
+        return len(old), self._forgotten
+
+    def last_expired(self) -> int:
+        return self._forgotten
 
     def known(self, ids: list[str]) -> set[str]:
         return self._ids.intersection(ids)

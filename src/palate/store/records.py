@@ -1,5 +1,6 @@
 """The records of a log, format version 1. Ids are the caller's, and times are microseconds since 1970 in UTC."""
 
+import hashlib
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -31,6 +32,9 @@ class StoreSettings(NamedTuple):
     explore: float = 0.0  # the share of lists that are wholly random
     weights: dict[str, float] | None = None  # of each kind of event outside a list; 1 for any other
 
+    def learns_like(self, other: "StoreSettings") -> bool:
+        return self._replace(explore=0) == other._replace(explore=0)
+
 
 class Shown(NamedTuple):
     """A slate, with all that an off-policy estimate needs to know of how it was made."""
@@ -57,6 +61,7 @@ class Feedback(NamedTuple):
     ratings: list[float | None]
     earlier_outcomes: list[int] | None  # None in a slate's first feedback
     earlier_ratings: list[float | None] | None
+    shown_at: int
 
 
 class Event(NamedTuple):
@@ -85,7 +90,38 @@ class Fit(NamedTuple):
     seed: int
 
 
-Record = StoreSettings | Shown | Feedback | Event | Block | Fit
+class Attributes(NamedTuple):
+    """Changes to items or users. A value of None removes the attribute, and those not named stay."""
+
+    side: str  # "item" or "user"
+    rows: dict[str, dict[str, Any]]
+
+
+class Sale(NamedTuple):
+    """A fall in an item's stock. It is apart from its purchase, so that erasing the buyer restocks nothing."""
+
+    item: str
+    quantity: float
+
+
+class Erasure(NamedTuple):
+    """A user's records were deleted. The digest tells other processes whom to drop, without keeping the id."""
+
+    salt: str
+    digest: str
+
+    @classmethod
+    def of(cls, user: str, salt: str) -> "Erasure":
+        return cls(salt, hashlib.sha256(f"{salt}{user}".encode()).hexdigest())
+
+
+class Expiry(NamedTuple):
+    """The slates up to an offset were deleted."""
+
+    upto: int
+
+
+Record = StoreSettings | Shown | Feedback | Event | Block | Fit | Attributes | Sale | Erasure | Expiry
 
 KINDS: dict[str, type[Record]] = {
     "settings": StoreSettings,
@@ -94,6 +130,10 @@ KINDS: dict[str, type[Record]] = {
     "event": Event,
     "block": Block,
     "fit": Fit,
+    "attributes": Attributes,
+    "sale": Sale,
+    "erasure": Erasure,
+    "expiry": Expiry,
 }
 
 
@@ -110,3 +150,13 @@ def event_ids(record: Record) -> list[str]:
     if isinstance(record, Block):
         return record.events["id"].drop_nulls().to_list()
     return [record.id] if isinstance(record, Event) and record.id is not None else []
+
+
+def without(record: Record, user: str) -> Record | None:
+    """What is left of a record once a user is erased: the same object if it holds nothing of theirs."""
+    if isinstance(record, Block) and (record.events["user"] == user).any():
+        others = record.events.filter(pl.col("user") != user)
+        return record._replace(events=others) if len(others) else None
+    if isinstance(record, Attributes) and record.side == "user" and user in record.rows:
+        return record._replace(rows={id: row for id, row in record.rows.items() if id != user})
+    return None if getattr(record, "user", None) == user else record

@@ -35,6 +35,12 @@ def load(folder: Path) -> tuple[dict[str, Any], dict[str, Array]] | None:
         return read_archive(path)
     except DataError:
         warnings.warn(f"{path} is damaged, so the store is being rebuilt from its log.", PalateWarning, stacklevel=2)
+        discard(folder)
+        return None
+
+
+def discard(folder: Path) -> None:
+    """Delete the folder's snapshot, and any draft of one."""
+    for path in folder / FILE_NAME, *folder.glob(f".{FILE_NAME}.*.draft"):
         with contextlib.suppress(OSError):
             path.unlink()
-        return None

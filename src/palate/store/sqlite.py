@@ -1,14 +1,14 @@
 """A log in a SQLite file, which several processes may share."""
 
 import io
-import json
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+import orjson
 import polars as pl
 
 from palate.errors import StoreError
@@ -18,14 +18,15 @@ from palate.store.records import (
     Block,
     Entry,
     Feedback,
-    Shown,
+    Record,
     StoreSettings,
     event_ids,
+    without,
 )
 
 FILE_NAME = "log.sqlite"
 WAIT_SECONDS = 60
-_APPLICATION = int.from_bytes(b"Plte")
+APPLICATION = int.from_bytes(b"Plte")
 _KIND_OF = {record: kind for kind, record in KINDS.items()}
 
 _SCHEMA = (
@@ -40,17 +41,24 @@ _SCHEMA = (
     )""",
     "CREATE INDEX feedback ON log (slate) WHERE slate IS NOT NULL",
     "CREATE INDEX settings ON log (seq) WHERE kind = 'settings'",
+    "CREATE INDEX erasures ON log (seq) WHERE kind = 'erasure'",
+    "CREATE INDEX expiries ON log (seq) WHERE kind = 'expiry'",
+    "CREATE TABLE expired (user TEXT, policy TEXT, slates INTEGER NOT NULL, PRIMARY KEY (user, policy)) WITHOUT ROWID",
     "CREATE TABLE event_ids (id TEXT PRIMARY KEY, seq INTEGER NOT NULL) WITHOUT ROWID",
-    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA application_id = {APPLICATION}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+
+
+def _json(value: Any) -> str:
+    return orjson.dumps(value).decode()
 
 
 class SQLiteLog:
     """Meets `Log`. A commit is on disk when it returns."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / FILE_NAME
+        self._path, self._erased = folder / FILE_NAME, False
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(self._path, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
@@ -76,6 +84,8 @@ class SQLiteLog:
                     raise
                 time.sleep(0.01)
         self._all("PRAGMA synchronous = FULL")
+        self._all("PRAGMA secure_delete = ON")
+        self._all(f"PRAGMA journal_size_limit = {2**26}")
         if new:
             with self.writing():
                 for statement in _SCHEMA if self._is_new() else ():
@@ -88,7 +98,7 @@ class SQLiteLog:
         )
         if (application, version, tables) == (0, 0, 0):
             return True
-        if application != _APPLICATION:
+        if application != APPLICATION:
             raise StoreError(f"{self._path} is not a Palate store. Choose another folder.")
         if version > FORMAT_VERSION:
             raise StoreError(
@@ -97,33 +107,38 @@ class SQLiteLog:
             )
         return False
 
-    def _rows(self, statement: str, *values: Any) -> Iterator[Any]:
-        try:
-            yield from self._db.execute(statement, values)
-        except sqlite3.Error as error:
-            cure = {
-                sqlite3.SQLITE_BUSY: "Another process is writing to it; try again when that is done.",
-                sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
-                sqlite3.SQLITE_NOTADB: "Restore it from a backup.",
-            }.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "Check the disk's space and permissions.")
-            raise StoreError(f"Cannot use {self._path}: {error}. {cure}") from error
+    def _failure(self, error: sqlite3.Error) -> StoreError:
+        cure = {
+            sqlite3.SQLITE_BUSY: "Another process is writing to it; try again when that is done.",
+            sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
+            sqlite3.SQLITE_NOTADB: "Restore it from a backup.",
+        }.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "Check the disk's space and permissions.")
+        return StoreError(f"Cannot use {self._path}: {error}. {cure}")
 
     def _all(self, statement: str, *values: Any) -> list[Any]:
-        return list(self._rows(statement, *values))
+        try:
+            return self._db.execute(statement, values).fetchall()
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
 
     def _entries(self, condition: str, *values: Any) -> Iterator[Entry]:
-        for offset, at, kind, body, events in self._rows(
-            f"SELECT seq, time, kind, body, events FROM log WHERE {condition}", *values
-        ):
-            try:
-                fields = json.loads(body) | ({"events": pl.read_parquet(io.BytesIO(events))} if events else {})
-                record = KINDS[kind](**fields)
-            except (KeyError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
-                raise StoreError(
-                    f"Record {offset} of {self._path} is damaged, or was written by a newer Palate. "
-                    "Upgrade Palate, or restore the store from a backup."
-                ) from error
-            yield Entry(offset, at, record)
+        try:
+            for row in self._db.execute(f"SELECT seq, time, kind, body, events FROM log WHERE {condition}", values):
+                yield self._decode(*row)
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
+
+    def _decode(self, offset: int, at: int, kind: str, body: str, events: bytes | None) -> Entry:
+        try:
+            fields = orjson.loads(body)
+            if events:
+                fields["events"] = pl.read_parquet(io.BytesIO(events))
+            return Entry(offset, at, KINDS[kind](**fields))
+        except (KeyError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
+            raise StoreError(
+                f"Record {offset} of {self._path} is damaged, or was written by a newer Palate. "
+                "Upgrade Palate, or restore the store from a backup."
+            ) from error
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -134,12 +149,20 @@ class SQLiteLog:
         finally:
             if self._db.in_transaction:
                 self._all("ROLLBACK")
+        if self._erased:  # the write-ahead file still has the old pages; a long reader is not worth waiting for
+            self._erased = False
+            self._all("PRAGMA busy_timeout = 2000")
+            try:
+                self._all("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self._all(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
 
     def append(self, entry: Entry) -> None:
-        record, events = entry.record, io.BytesIO()
+        record, events = entry.record, None
         fields = record._asdict()
         if isinstance(record, Block):
-            fields.pop("events").write_parquet(events)
+            fields.pop("events").write_parquet(packed := io.BytesIO())
+            events = packed.getvalue()
         self._all(
             "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?)",
             entry.offset,
@@ -147,33 +170,71 @@ class SQLiteLog:
             _KIND_OF[type(record)],
             fields.get("user"),
             fields.get("slate"),
-            json.dumps(fields, separators=(",", ":"), allow_nan=False),
-            events.getvalue() or None,
+            _json(fields),
+            events,
         )
         if ids := event_ids(record):
-            self._all("INSERT INTO event_ids SELECT value, ? FROM json_each(?)", entry.offset, json.dumps(ids))
+            self._all("INSERT INTO event_ids SELECT value, ? FROM json_each(?)", entry.offset, _json(ids))
 
     def last(self) -> int:
         return self._all("SELECT coalesce(max(seq), 0) FROM log")[0][0]
 
-    def read(self, after: int, upto: int) -> Iterator[Entry]:
-        return self._entries("seq > ? AND seq <= ? AND kind != 'slate' ORDER BY seq", after, upto)
+    def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
+        return self._entries("seq > ? AND seq <= ? AND (? OR kind != 'slate') ORDER BY seq", after, upto, slates)
+
+    def reader(self) -> "closing[SQLiteLog]":
+        return closing(SQLiteLog(self._path.parent))
 
     def _latest(self, condition: str, *values: Any) -> Any:
         entries = list(self._entries(f"{condition} ORDER BY seq DESC LIMIT 1", *values))
-        return entries[0].record if entries else None
+        return entries[0] if entries else None
 
     def settings(self) -> StoreSettings | None:
-        return self._latest("kind = 'settings'")
+        return (entry := self._latest("kind = 'settings'")) and entry.record
 
-    def slate(self, offset: int) -> tuple[Shown | None, Feedback | None]:
-        return self._latest("seq = ? AND kind = 'slate'", offset), self._latest("slate = ?", offset)
+    def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
+        feedback = self._latest("slate = ?", offset)
+        return self._latest("seq = ? AND kind = 'slate'", offset), feedback and feedback.record
 
-    def expired(self, offset: int) -> bool:
-        return False  # every slate is kept
+    def erase(self, user: str) -> bool:
+        changes = self._db.total_changes
+        for (offset,) in self._all("SELECT seq FROM log WHERE user = ? OR kind IN ('block', 'attributes')", user):
+            entry = self._latest("seq = ?", offset)
+            if (rest := without(entry.record, user)) is not entry.record:
+                self._replace(entry, rest)
+        self._all("DELETE FROM expired WHERE user = ?", user)
+        self._erased = self._db.total_changes > changes
+        return self._erased
+
+    def _replace(self, entry: Entry, record: Record | None) -> None:
+        ids = _json(event_ids(entry.record))
+        self._all("DELETE FROM event_ids WHERE id IN (SELECT value FROM json_each(?))", ids)
+        self._all("DELETE FROM log WHERE seq = ?", entry.offset)
+        if record:
+            self.append(entry._replace(record=record))
+
+    def last_erasure(self) -> int:
+        return self._all("SELECT coalesce(max(seq), 0) FROM log WHERE kind = 'erasure'")[0][0]
+
+    def expire(self, before: int, most: int) -> tuple[int, int]:
+        after = self.last_expired()
+        oldest = "SELECT seq, time FROM log WHERE seq > ? AND kind = 'slate' ORDER BY seq LIMIT ?"
+        ((count, upto),) = self._all(f"SELECT count(*), max(seq) FROM ({oldest}) WHERE time < ?", after, most, before)
+        old = "FROM log WHERE seq > ? AND seq <= ? AND kind = 'slate'"
+        self._all(
+            f"INSERT INTO expired SELECT coalesce(user, ''), json_extract(body, '$.policy'), count(*) {old} "
+            "GROUP BY 1, 2 ON CONFLICT (user, policy) DO UPDATE SET slates = slates + excluded.slates",
+            after,
+            upto,
+        )
+        self._all(f"DELETE {old}", after, upto)
+        return count, upto or after
+
+    def last_expired(self) -> int:
+        return entry.record.upto if (entry := self._latest("kind = 'expiry'")) else 0
 
     def known(self, ids: list[str]) -> set[str]:
-        found = self._rows("SELECT id FROM event_ids WHERE id IN (SELECT value FROM json_each(?))", json.dumps(ids))
+        found = self._all("SELECT id FROM event_ids WHERE id IN (SELECT value FROM json_each(?))", _json(ids))
         return {id for (id,) in found}
 
     def close(self) -> None:

@@ -1,0 +1,43 @@
+"""`palate serve`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from palate.cli.stores import Store
+from palate.settings import number
+
+MAX_QUEUE = 512
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="0 takes any free one.")]
+
+
+def run(
+    store: Store,
+    host: Annotated[str, typer.Option(metavar="H", help="Any but loopback needs keys.")] = "127.0.0.1",
+    port: Port = 8000,
+    allow_origin: Annotated[
+        list[str] | None, typer.Option(metavar="ORIGIN", help="A site whose pages may call. Repeatable.")
+    ] = None,
+    keep_days: Annotated[float | None, typer.Option(metavar="N", help="Expire slates older than this.")] = None,
+    snapshot_seconds: Annotated[float, typer.Option(metavar="N", help="Between snapshots.")] = 60,
+    max_queue: Annotated[int, typer.Option(min=1, metavar="N", help="Waiting requests; more get 429.")] = MAX_QUEUE,
+    access_log: Annotated[bool, typer.Option("--access-log", help="Log every request.")] = False,
+) -> None:
+    """Serve a store over HTTP, with a dashboard. The store is made if it is new.
+
+    Keys come from `PALATE_SITE_KEY` and `PALATE_ADMIN_KEY`.
+    """
+    from palate.service import server
+    from palate.service.access import Access
+    from palate.service.gate import Gate
+    from palate.service.monitor import start_logging
+    from palate.service.worker import Worker
+
+    access = Access(os.getenv("PALATE_SITE_KEY", ""), os.getenv("PALATE_ADMIN_KEY", ""), allow_origin or [])
+    days = None if keep_days is None else number("--keep-days", keep_days, 0, 100_000)
+    gate = Gate(Worker(store, number("--snapshot-seconds", snapshot_seconds, 0.01, 1e9), days), access, max_queue)
+    with server.listen(host, port, access.keyed) as listener:
+        print(f"Dashboard: {server.url_of(listener)}/\nAPI docs:  {server.url_of(listener)}/docs", flush=True)
+        start_logging(access_log)
+        server.run(server.make_app(gate), gate, listener)

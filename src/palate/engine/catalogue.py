@@ -1,0 +1,143 @@
+"""The attributes of items or of users, by row, and the `where` filters on them."""
+
+import contextlib
+import math
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from palate.data.attributes import as_scalar, spellings
+from palate.data.ids import as_id
+from palate.data.limits import MAX_ATTRIBUTES
+from palate.errors import DataError, brief, unknown
+from palate.kernels.arrays import Array
+
+MAX_CONDITIONS = 32
+ORDERS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
+OPERATORS = ("eq", "ne", "in", "not_in", *ORDERS)
+
+Where = dict[str, dict[str, Any]]
+"""For each attribute, operators and their operands. An item must meet them all."""
+
+
+def check_where(where: Any) -> Where:
+    """A filter in full: a bare value means `eq`, and a bare list `in`."""
+    if not isinstance(where, Mapping) or len(where) > MAX_CONDITIONS:
+        raise DataError(
+            f"where must map at most {MAX_CONDITIONS} attributes to conditions, like {{'genre': 'Comedy'}}."
+        )
+    checked: Where = {}
+    for name, given in where.items():
+        tests = given if isinstance(given, Mapping) else {"in" if isinstance(given, list | tuple) else "eq": given}
+        if not tests:
+            raise DataError(f"The condition on {brief(name)} is empty. Give a value, or one of {', '.join(OPERATORS)}.")
+        checked[as_id("attribute name", name)] = {op: _operand(op, operand) for op, operand in tests.items()}
+    return checked
+
+
+def _operand(op: Any, operand: Any) -> Any:
+    if op not in OPERATORS:
+        raise unknown("operator", op, OPERATORS)
+    if op not in ("in", "not_in"):
+        return as_scalar(f"The operand of {op}", operand)
+    if not isinstance(operand, list | tuple | set) or len(operand) > MAX_ATTRIBUTES:
+        raise DataError(f"{op} takes a list of at most {MAX_ATTRIBUTES:,} values, not {brief(operand)}.")
+    return [as_scalar(f"A value of {op}", value) for value in operand]
+
+
+def _number(value: Any) -> float:
+    with contextlib.suppress(TypeError, ValueError):
+        return float(value)
+    return math.nan
+
+
+class _Column:
+    """An index of one attribute."""
+
+    def __init__(self) -> None:
+        self.rows = defaultdict[str, set[int]](set)  # by spelling
+        self.numbers: Array = np.zeros(0)
+
+    def reach(self, size: int) -> None:
+        if size > len(self.numbers):
+            self.numbers = np.append(self.numbers, np.full(size, math.nan))
+
+    def change(self, row: int, old: Any, new: Any) -> None:
+        for text in spellings(old):
+            self.rows[text].discard(row)
+            if not self.rows[text]:
+                del self.rows[text]
+        for text in spellings(new):
+            self.rows[text].add(row)
+        self.reach(row + 1)
+        self.numbers[row] = _number(new)
+
+    def test(self, op: str, operand: Any, size: int) -> Array:
+        self.reach(size)
+        if op in ORDERS and not math.isnan(_number(operand)):
+            if self.rows and np.isnan(self.numbers).all():
+                raise DataError(
+                    f"{op} {operand} needs numbers, and the attribute holds text like {brief(min(self.rows))}."
+                )
+            return ORDERS[op](self.numbers[:size], _number(operand))
+        texts = [text for text in self.rows if ORDERS[op](text, operand)] if op in ORDERS else spellings(operand)
+        found = np.zeros(size, bool)
+        for text in set(texts):
+            found[list(self.rows.get(text, ()))] = True
+        return ~found if op in ("ne", "not_in") else found
+
+
+class Catalogue:
+    def __init__(self) -> None:
+        self.rows: dict[int, dict[str, Any]] = {}
+        self.names = Counter[str]()  # every attribute that was ever set, and the rows that have it now
+        self._closed: set[int] = set()  # hidden or sold out
+        self._open: Array = np.zeros(0, bool)
+        self._columns: dict[str, _Column] = {}  # made on first use
+
+    def update(self, row: int, changes: dict[str, Any]) -> None:
+        own = self.rows.setdefault(row, {})
+        for name, value in changes.items():
+            old = own.pop(name, None) if value is None else own.get(name)
+            if value is not None:
+                own[name] = value
+            self.names[name] += (value is not None) - (old is not None)
+            if name in self._columns:
+                self._columns[name].change(row, old, value)
+        closed = not own.get("available", True) or own.get("stock", 1) <= 0
+        (self._closed.add if closed else self._closed.discard)(row)
+        if row < len(self._open):
+            self._open[row] = not closed
+
+    def sell(self, row: int, quantity: float) -> None:
+        if (stock := self.rows.get(row, {}).get("stock")) is not None:
+            left = stock - quantity
+            self.update(row, {"stock": int(left) if left == int(left) and abs(left) < 2**53 else left})
+
+    def allowed(self, size: int, where: Where | None) -> Array | None:
+        """For each of `size` rows, whether it is on offer and meets the filter. None if all do."""
+        if not (self._closed or where):
+            return None
+        if size > len(self._open):
+            self._open = np.ones(2 * size, bool)
+            self._open[list(self._closed)] = False
+        allowed = self._open[:size]
+        try:
+            for name, tests in (where or {}).items():
+                for op, operand in tests.items():
+                    allowed = allowed & self._column(name).test(op, operand, size)
+        except DataError as error:
+            raise error.at(f"where.{name}") from None
+        return allowed
+
+    def _column(self, name: str) -> _Column:
+        if name not in self._columns:
+            if name not in self.names:
+                raise DataError(str(unknown("attribute", name, list(self.names)[:50])))
+            column = self._columns[name] = _Column()
+            for row, own in self.rows.items():
+                column.change(row, None, own.get(name))
+        return self._columns[name]

@@ -1,0 +1,89 @@
+"""What learned state says of the store, of one user and of one item."""
+
+from typing import Any
+
+import numpy as np
+
+from palate.engine.history import FANS
+from palate.engine.lists import listing, similar
+from palate.engine.state import State
+from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
+
+RECENT = 100
+_K = {"k": 10}
+
+
+def stats(state: State) -> dict[str, Any]:
+    n = len(state.items)
+    allowed = state.catalogue.allowed(n + 1, None)
+    return {
+        "events": state.events,
+        "users": int(np.count_nonzero(state.history.actions)),
+        "items": n,
+        "available": n if allowed is None else int(allowed[:n].sum()),
+        "policy": state.settings.policy,
+        "scale": state.seen.copy() or None,
+    }
+
+
+def count_available(state: State, items: list[str]) -> int:
+    rows, allowed = state.items.rows(items), state.catalogue.allowed(len(state.items) + 1, None)
+    known = rows[rows < len(state.items)]
+    return len(known) if allowed is None else int(allowed[known].sum())
+
+
+def favourites(state: State, k: int) -> list[dict[str, Any]]:
+    """The items that the most users ever clicked, rated or bought."""
+    fans = state.history.tallies[: len(state.items), FANS]
+    best = [(state.items.ids[row], int(fans[row])) for row in np.argsort(-fans, kind="stable")[:k] if fans[row]]
+    return [{"item": id, "label": label(state, id), "users": users} for id, users in best]
+
+
+def label(state: State, item: str) -> str | None:
+    """What a person would call an item, if its attributes say."""
+    own = state.catalogue.rows.get(state.items.row(item), {})
+    names = {name.lower(): value for name, value in own.items() if isinstance(value, str)}
+    return next((names[name][:120] for name in ("title", "name", "description") if name in names), None)
+
+
+def _scored(state: State, items: list[str], scores: list[float]) -> list[dict[str, Any]]:
+    return [{"item": item, "label": label(state, item), "score": s} for item, s in zip(items, scores, strict=True)]
+
+
+def user(state: State, id: str) -> dict[str, Any]:
+    row, history, rows = state.users.row(id), state.history, state.history.by_user
+    slots = range(rows.start[row], rows.start[row] + rows.length[row])[::-1][:RECENT]
+    met = [(state.items.ids[rows.other[slot]], rows.pair[slot]) for slot in slots]
+    return {
+        "user": id,
+        "known": row < len(state.users),
+        "events": int(history.actions[row]),
+        "answered": int(history.answered[row]),
+        "attributes": dict(state.profiles.rows.get(row, {})),
+        "history": [
+            {
+                "item": item,
+                "label": label(state, item),
+                "skipped": not history.is_used[pair],
+                "rating": float(history.rating[pair]) if history.is_rated[pair] else None,
+            }
+            for item, pair in met
+        ],
+        "items": _scored(state, *listing(state, state.offset + 1, id, _K)[:2]),
+    }
+
+
+def item(state: State, id: str) -> dict[str, Any]:
+    row, allowed = state.items.row(id), state.catalogue.allowed(len(state.items) + 1, None)
+    tallies = state.history.tallies[row].tolist()
+    return {
+        "item": id,
+        "known": row < len(state.items),
+        "available": allowed is None or bool(allowed[row]),
+        "users": tallies[FANS],
+        "clicks": tallies[CLICKED],
+        "skips": tallies[SKIPPED],
+        "other_events": tallies[OUTSIDE],
+        "attributes": dict(state.catalogue.rows.get(row, {})),
+        "similar": _scored(state, *similar(state, id, _K)),
+    }

@@ -1,0 +1,141 @@
+"""The engine's writes. Each function checks a caller's arguments, and returns what the ledger will run."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from palate.data.attributes import Rows, as_scalar
+from palate.data.ids import as_id, as_ids
+from palate.data.limits import MAX_ATTRIBUTES, MAX_COUNT, MAX_K
+from palate.engine.actions import import_records, new_events
+from palate.engine.catalogue import MAX_CONDITIONS, check_where
+from palate.engine.checks import MAX_FILTER, check_amount, check_scale, check_time
+from palate.engine.feedback import merge
+from palate.engine.ledger import Operation, Turn
+from palate.engine.lists import Request, listing
+from palate.errors import DataError, ExpiredSlateError, UnknownSlateError, brief
+from palate.settings import whole
+from palate.slate import Slate
+from palate.store.records import Attributes, Event, Record, Sale, Shown
+
+_NOW = -(2**63)  # the time of an event that names none, until it is logged
+_ROWS_A_RECORD = 10_000
+
+
+def check_context(context: Any) -> dict[str, Any]:
+    if not isinstance(context, Mapping) or len(context) > MAX_CONDITIONS:
+        raise DataError(f"context must map at most {MAX_CONDITIONS} names to values, like {{'device': 'phone'}}.")
+    return {as_id("context name", name): as_scalar(name, value) for name, value in context.items() if value is not None}
+
+
+def check_request(
+    k: Any, candidates: Any = None, exclude: Any = None, where: Any = None, context: Any = None
+) -> Request:
+    request: Request = {"k": whole("k", k, 1, MAX_K)}
+    if candidates is not None:
+        request["candidates"] = as_ids("candidates", candidates, MAX_FILTER)
+    if exclude is not None:
+        request["exclude"] = as_ids("exclude", exclude, MAX_FILTER)
+    if where is not None:
+        request["where"] = check_where(where)
+    if context is not None:
+        request["context"] = check_context(context)
+    return request
+
+
+def recommend(user: Any, request: Request) -> Operation[Slate]:
+    who = None if user is None else as_id("user", user)
+
+    def show(turn: Turn) -> tuple[list[Record], Slate]:
+        items, scores, chances, eligible, personalised = listing(turn.state, turn.offset, who, request)
+        shown = Shown(who, os.urandom(8).hex(), turn.state.settings.policy, items, scores, chances, eligible, request)
+        return [shown], Slate(f"{turn.offset}-{shown.token}", items.copy(), scores.copy(), personalised)
+
+    return show
+
+
+def feedback(slate: Any, clicked: Any, ratings: Any, seen: Any) -> Operation[None]:
+    if not (ratings is None or isinstance(ratings, Mapping)):
+        raise DataError(f"ratings must map items to numbers, such as {{'film-17': 4}}, not {brief(ratings)}.")
+    clicks = [] if clicked is None else as_ids("clicked", clicked, MAX_FILTER)
+    stars = {as_id("rated item", item): check_amount("rating", rating) for item, rating in (ratings or {}).items()}
+    visible = None if seen is None else whole("seen", seen, 0, MAX_K)
+    number, _, token = slate.partition("-") if isinstance(slate, str) else ("", "", "")
+    offset = int(number) if number.isdecimal() and len(number) < 19 else 0
+
+    def report(turn: Turn) -> tuple[list[Record], None]:
+        shown, earlier = turn.log.slate(offset)
+        if shown is None and token and 0 < offset <= turn.log.last_expired():
+            raise ExpiredSlateError(
+                f"The slate {brief(slate)} has expired. Record what happened as an event instead."
+            ).at("slate")
+        if shown is None or shown.record.token != token:  # type: ignore[union-attr]
+            raise UnknownSlateError(
+                f"This store never showed a slate {brief(slate)}. Give the id that `recommend` returned."
+            ).at("slate")
+        check_scale(turn.state.settings.scale, *stars.values())
+        merged = merge(shown, earlier, clicks, stars, visible)
+        return [merged] if merged else [], None
+
+    return report
+
+
+def check_event(
+    user: Any, item: Any, rating: Any = None, kind: Any = None, count: Any = None, time: Any = None, id: Any = None
+) -> Event:
+    kind = ("click" if rating is None else "rating") if kind is None else as_id("kind", kind).lower()
+    return Event(
+        user=as_id("user", user),
+        item=as_id("item", item),
+        kind=kind,
+        rating=None if rating is None and kind != "rating" else check_amount("rating", rating),
+        quantity=None if count is None else check_amount("count", count, MAX_COUNT),
+        time=_NOW if time is None else check_time(time),
+        id=None if id is None else as_id("event id", id),
+    )
+
+
+def record(events: list[Event]) -> Operation[int]:
+    """Its answer is the number of events that were new."""
+
+    def note(turn: Turn) -> tuple[list[Record], int]:
+        check_scale(turn.state.settings.scale, *(event.rating for event in events))
+        ids = [event.id for event in events if event.id is not None]
+        known, fresh = turn.log.known(ids) if ids else set(), list[Event]()
+        for event in events:
+            if event.id not in known:
+                fresh.append(event._replace(time=turn.now) if event.time == _NOW else event)
+                known.update([event.id] if event.id else [])
+        sales = [
+            Sale(event.item, 1 if event.quantity is None else event.quantity)
+            for event in fresh
+            if event.kind == "purchase" and turn.state.catalogue.names["stock"]
+        ]
+        return [*fresh, *sales], len(fresh)
+
+    return note
+
+
+def import_events(events: pl.DataFrame) -> Operation[int]:
+    def take(turn: Turn) -> tuple[list[Record], int]:
+        fresh = new_events(events, turn.log, turn.now)
+        check_scale(turn.state.settings.scale, fresh["rating"].min(), fresh["rating"].max())
+        return import_records(fresh, turn.state.events, turn.offset, turn.state.settings.seed), len(fresh)
+
+    return take
+
+
+def put(side: str, rows: Rows) -> Operation[int]:
+    def change(turn: Turn) -> tuple[list[Record], int]:
+        table = turn.state.catalogue if side == "item" else turn.state.profiles
+        if len(set(table.names).union(*rows.values())) > MAX_ATTRIBUTES:
+            raise DataError(f"The {side}s would have over {MAX_ATTRIBUTES:,} attribute names, the limit.").at(
+                f"{side}s"
+            )
+        pairs = list(rows.items())
+        parts = [dict(pairs[at : at + _ROWS_A_RECORD]) for at in range(0, len(pairs), _ROWS_A_RECORD)]
+        return [Attributes(side, part) for part in parts], len(rows)
+
+    return change

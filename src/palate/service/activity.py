@@ -1,0 +1,134 @@
+"""The dashboard's figures, counted from the log when they are asked for, so that serving pays nothing for them."""
+
+import bisect
+import math
+import threading
+import time
+from collections import Counter, defaultdict
+from typing import Any
+
+from palate.engine import lookups
+from palate.engine.ledger import Ledger
+from palate.kernels.contract import CLICKED
+from palate.store.log import Log
+from palate.store.records import Entry, Event, Feedback, Shown
+
+WINDOWS = {"15m": (15, 60), "24h": (1800, 48), "30d": (86_400, 30)}  # a period's seconds, and how many
+POSITIONS, TOP = 20, 8
+_READING_SECONDS = 0.5  # of each call; a long log takes several
+_TOTALS = "lists", "answered", "clicked", "events"
+
+
+class Period:
+    def __init__(self) -> None:
+        self.totals, self.shown, self.chosen = Counter[str](), Counter[str](), Counter[str]()
+        self.lengths, self.clicks_at = Counter[int](), Counter[int]()
+
+
+class Window:
+    """Clicks count in the period in which their list was shown, so a rate never passes 1."""
+
+    def __init__(self, log: Log, seconds: int, size: int) -> None:
+        self.step, self.size, self.periods = seconds * 10**6, size, defaultdict[int, Period](Period)
+        self.erasure, last, since = log.last_erasure(), log.last(), self.span()[0] * self.step
+        first = bisect.bisect_left(range(last), since, key=lambda offset: next(log.read(offset, last, True)).time)
+        self.start = self.offset = max(first, log.last_expired())
+
+    def span(self) -> range:
+        now = time.time_ns() // 1000 // self.step
+        return range(now - self.size + 1, now + 1)
+
+    def read(self, log: Log) -> float:
+        """Count on for a while, and return the share of the log that has been counted."""
+        last, deadline, first = log.last(), time.monotonic() + _READING_SECONDS, self.span()[0]
+        self.periods = defaultdict(Period, {at: period for at, period in self.periods.items() if at >= first})
+        if log.last_expired() > self.offset:
+            self.start = self.offset = log.last_expired()
+        for entry in log.read(self.offset, last, slates=True):
+            self._count(entry)
+            self.offset = entry.offset
+            if time.monotonic() > deadline:
+                return (self.offset - self.start) / (last - self.start)
+        return 1.0
+
+    def _count(self, entry: Entry) -> None:
+        match record := entry.record:
+            case Shown():
+                period = self.periods[entry.time // self.step]
+                period.totals["lists"] += 1
+                period.lengths[len(record.items)] += 1
+                period.shown.update(record.items)
+            case Feedback() if record.slate > self.start:
+                period, earlier = self.periods[record.shown_at // self.step], record.earlier_outcomes
+                period.totals["answered"] += earlier is None
+                period.totals["clicked"] += CLICKED in record.outcomes and CLICKED not in (earlier or ())
+                for at, outcome in enumerate(record.outcomes):
+                    if outcome == CLICKED and not (earlier and earlier[at] == CLICKED):
+                        period.clicks_at[at] += 1
+                        period.chosen[record.items[at]] += 1
+            case Event():
+                period = self.periods[entry.time // self.step]
+                period.totals["events"] += 1
+                period.chosen[record.item] += 1
+
+
+def _sum(periods: list[Period], name: str) -> Counter[Any]:
+    total = Counter[Any]()
+    for period in periods:
+        total.update(getattr(period, name))
+    return total
+
+
+def _rising(periods: list[Period]) -> list[dict[str, Any]]:
+    """Items whose share of clicks and events in the last third of the traffic most surely passes their share before."""
+    busy = [period for period in periods if period.chosen]
+    cut = math.ceil(2 * len(busy) / 3) - (len(busy) == 2)
+    before, lately = _sum(busy[:cut], "chosen"), _sum(busy[cut:], "chosen")
+    if not (before and lately):
+        return []
+    share = lately.total() / (lately.total() + before.total())
+    surprise = Counter[str]()
+    for item, count in lately.items():
+        n = count + before[item]
+        surprise[item] = (count - n * share) / math.sqrt(n * share * (1 - share))  # type: ignore[assignment]
+    risen = [item for item, z in surprise.most_common() if z >= 2 and lately[item] >= 3]
+    return [{"item": item, "before": before[item], "lately": lately[item]} for item in risen[:TOP]]
+
+
+class Activity:
+    def __init__(self) -> None:
+        self._windows: dict[str, Window] = {}
+        self._lock = threading.Lock()
+
+    def figures(self, ledger: Ledger, name: str) -> dict[str, Any]:
+        with self._lock, ledger.log.reader() as log:
+            window = self._windows.get(name)
+            if window is None or window.erasure != log.last_erasure():
+                window = self._windows[name] = Window(log, *WINDOWS[name])
+            counted, span = window.read(log), window.span()
+            periods = [window.periods[at] for at in span]
+            series = {total: [period.totals[total] for period in periods] for total in _TOTALS}
+            shown, chosen, lengths, clicks = (_sum(periods, n) for n in ("shown", "chosen", "lengths", "clicks_at"))
+            rising = _rising(periods)
+        top = [{"item": item, "chosen": count, "shown": shown[item]} for item, count in chosen.most_common(TOP)]
+        with ledger.view() as state:
+            stats, relearning = lookups.stats(state), ledger.replica.successor is not None
+            on_offer = lookups.count_available(state, list(shown))
+            favourites = lookups.favourites(state, TOP)
+            for row in *top, *rising:
+                row["label"] = lookups.label(state, row["item"])
+        return {
+            "stats": stats,
+            "relearning": relearning,
+            "counted": counted,
+            "times": [at * window.step // 10**6 for at in span],
+            **series,
+            "positions": [
+                {"shown": sum(n for length, n in lengths.items() if length > at), "clicks": clicks[at]}
+                for at in range(min(POSITIONS, max(lengths, default=0)))
+            ],
+            "coverage": on_offer / stats["available"] if stats["available"] else None,
+            "top": top,
+            "rising": rising,
+            "favourites": favourites,
+        }

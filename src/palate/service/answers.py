@@ -1,0 +1,96 @@
+"""What the routes answer, for the OpenAPI description."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+
+class Error(BaseModel):
+    error: str = Field(description="The cause and the cure.")
+    field: str | None = Field(description="Such as events.3.rating.")
+
+
+class Scored(BaseModel):
+    item: str
+    score: float
+
+
+class Neighbours(BaseModel):
+    items: list[Scored]
+
+
+class Slate(Neighbours):
+    slate: str = Field(description="Send it back with the feedback.")
+    personalised: bool
+
+
+class Done(BaseModel):
+    ok: Literal[True]
+
+
+class Recorded(Done):
+    recorded: int = Field(description="Events that were new.")
+
+
+class Changed(Done):
+    changed: int
+
+
+class Erased(Done):
+    found: bool
+
+
+class Expired(Done):
+    expired: int
+
+
+class Stats(BaseModel):
+    events: int = Field(description="Ratings, clicks and purchases; not slates.")
+    users: int = Field(description="Those with an event.")
+    items: int
+    available: int
+    policy: str
+    scale: list[float] | None
+
+
+class User(BaseModel):
+    user: str
+    known: bool
+    events: int
+    answered: int = Field(description="Slates with feedback.")
+    attributes: dict[str, Any]
+    history: list[dict[str, Any]] = Field(description="The last 100 items that the user met.")
+    items: list[Scored] = Field(description="The user's list, for which no slate is logged.")
+
+
+class Item(BaseModel):
+    item: str
+    known: bool
+    available: bool
+    users: int
+    clicks: int
+    skips: int
+    other_events: int
+    attributes: dict[str, Any]
+    similar: list[Scored]
+
+
+class Health(BaseModel):
+    status: Literal["ready", "loading"]
+    ready: bool
+
+
+_REFUSALS = {
+    401: "No key, or a wrong one.",
+    403: "The site key on an admin route, or a page on another origin.",
+    404: "The slate is unknown.",
+    410: "The slate has expired.",
+    413: "The body is too large.",
+    422: "A field is wrong.",
+    429: "Too much work is queued. Try again.",
+    503: "The store cannot be written, and nothing was changed. Try again.",
+}
+
+
+def refusals(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Error, "description": _REFUSALS[status]} for status in statuses}

@@ -1,0 +1,150 @@
+"""The routes under /v1."""
+
+import tempfile
+from asyncio import to_thread
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Query
+from starlette.background import BackgroundTask
+from starlette.responses import FileResponse, Response
+
+from palate.data.attributes import Rows
+from palate.data.write import write_events, write_table
+from palate.engine import operations
+from palate.errors import DataError, StoreError
+from palate.service import answers, bodies
+from palate.service.access import ADMIN, SITE
+from palate.service.activity import Activity
+from palate.service.gate import Gate
+
+SITE_ROUTES = ["/v1/recommend", "/v1/feedback", "/v1/events", "/v1/similar"]
+_FILE = {200: {"description": "A file.", "content": {"application/octet-stream": {}}}}
+
+
+def _adder(app: FastAPI, role: str) -> Callable[..., Callable[[Any], Any]]:
+    def route(method: str, path: str, answer: Any, *statuses: int) -> Callable[[Any], Any]:
+        refusals = answers.refusals(401, 403, 413, 422, 429, 503, *statuses)
+        kind = {"response_class": Response} if answer is None else {}
+        return app.api_route(
+            f"/v1/{path}",
+            methods=[method],
+            tags=[role],
+            response_model=answer,
+            responses=refusals | (_FILE if answer is None else {}),  # type: ignore[operator]
+            openapi_extra={"security": [{"key": []}, {}]},
+            **kind,  # type: ignore[arg-type]
+        )
+
+    return route
+
+
+def add_site_routes(app: FastAPI, gate: Gate) -> None:
+    route, worker = _adder(app, SITE), gate.worker
+
+    @route("POST", "recommend", answers.Slate)
+    async def recommend(body: bodies.Recommend) -> Any:
+        """The best items that a user may be shown. It learns nothing until feedback comes."""
+        request = operations.check_request(body.k or 10, body.candidates, body.exclude, body.where, body.context)
+        slate = await worker.commit(operations.recommend(body.user, request))
+        items = [{"item": item, "score": score} for item, score in zip(slate.items, slate.scores, strict=True)]
+        return {"slate": slate.id, "items": items, "personalised": slate.personalised}
+
+    @route("POST", "feedback", answers.Done, 404, 410)
+    async def feedback(body: bodies.Feedback) -> Any:
+        """What came of a list. A later report adds to an earlier one, and nothing counts twice."""
+        await worker.commit(operations.feedback(body.slate, body.clicked, body.ratings, body.seen))
+        return {"ok": True}
+
+    @route("POST", "events", answers.Recorded)
+    async def record(body: bodies.Events) -> Any:
+        """Things that happened outside a list. All are taken, or none."""
+        return {"ok": True, "recorded": await worker.commit(operations.record(body.events))}  # type: ignore[arg-type]
+
+    @route("POST", "similar", answers.Neighbours)
+    async def similar(body: bodies.Similar) -> Any:
+        """The items most like one. An unknown item gets the popular ones."""
+        found = await to_thread(worker.engine.similar, body.item, body.k or 10, exclude=body.exclude, where=body.where)
+        return {"items": found.to_dicts()}
+
+
+def add_admin_routes(app: FastAPI, gate: Gate) -> None:
+    route, worker, activity = _adder(app, ADMIN), gate.worker, Activity()
+
+    @route("PUT", "items", answers.Changed)
+    async def put_items(body: bodies.Items) -> Any:
+        """Add or change items. One that is hidden or sold out leaves every list at once."""
+        return {"ok": True, "changed": await worker.commit(operations.put("item", _merged(body.items)))}
+
+    @route("GET", "stats", answers.Stats)
+    async def stats() -> Any:
+        """What the store holds."""
+        return await to_thread(worker.engine.stats)
+
+    @route("GET", "user", answers.User)
+    async def user(query: Annotated[bodies.User, Query()]) -> Any:
+        """A user's history and current list."""
+        return await to_thread(worker.engine.user, query.user)
+
+    @route("GET", "item", answers.Item)
+    async def item(query: Annotated[bodies.Item, Query()]) -> Any:
+        """An item's counts, attributes and neighbours."""
+        return await to_thread(worker.engine.item, query.item)
+
+    @route("GET", "activity", dict[str, Any])
+    async def recent_activity(query: Annotated[bodies.Window, Query()]) -> Any:
+        """The dashboard's figures."""
+        figures = await to_thread(activity.figures, worker.ledger, query.window)
+        return figures | {"latency": gate.monitor.latency(SITE_ROUTES)}
+
+    @route("GET", "settings", dict[str, Any])
+    async def settings() -> Any:
+        """The store's settings."""
+        return await to_thread(worker.engine.configure)
+
+    @route("PUT", "settings", dict[str, Any])
+    async def configure(body: bodies.Settings) -> Any:
+        """Change some settings. The history is relearned in the background, and the old policy serves meanwhile."""
+        return await to_thread(worker.engine.configure, **body.model_dump())
+
+    @route("POST", "erase", answers.Erased)
+    async def erase(body: bodies.User) -> Any:
+        """Delete all that the store holds of a user."""
+        return {"ok": True, "found": await to_thread(worker.engine.erase, body.user)}
+
+    @route("POST", "expire", answers.Expired)
+    async def expire(body: bodies.Expire) -> Any:
+        """Delete old slates. What they taught stays, and feedback for them gets 410."""
+        return {"ok": True, "expired": await to_thread(worker.engine.expire, body.days)}
+
+    @route("GET", "backup", None)
+    async def backup() -> Any:
+        """The whole store as one file, which `palate import` makes a new store of."""
+        return await to_thread(_download, "store.palate", worker.engine.backup)
+
+    @route("GET", "export", None)
+    async def export(query: Annotated[bodies.Export, Query()]) -> Any:
+        """The events or the items, as a table that `palate import` reads."""
+        engine = worker.engine
+        write, table = (write_events, engine.events) if query.table == "events" else (write_table, engine.items)
+        return await to_thread(_download, f"{query.table}.{query.format}", lambda path: write(table(), path))
+
+
+def _merged(rows: list[Any]) -> Rows:
+    merged: Rows = {}
+    for id, attributes in rows:
+        merged.setdefault(id, {}).update(attributes)
+    return merged
+
+
+def _download(name: str, write: Callable[[Path], None]) -> Response:
+    """The folder is deleted once the file is sent, or when the answer is dropped."""
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="palate-")
+        write(path := Path(folder.name, name))
+    except (OSError, DataError) as error:
+        raise StoreError(str(error)) from error
+    return FileResponse(
+        path, filename=name, media_type="application/octet-stream", background=BackgroundTask(folder.cleanup)
+    )

@@ -1,0 +1,160 @@
+"""What the routes take. The engine's own checks do the validating, and pydantic says which field failed them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+)
+
+from palate.data.attributes import as_attributes
+from palate.data.ids import as_id
+from palate.data.limits import MAX_COUNT, MAX_ID_LENGTH, MAX_K, MAX_RATING
+from palate.engine.catalogue import check_where
+from palate.engine.checks import check_settings, check_time
+from palate.engine.operations import check_context, check_event
+from palate.store.records import Event
+
+MAX_BATCH = 10_000
+MAX_IDS = 100_000
+
+_ID = {"anyOf": [{"type": "string", "minLength": 1, "maxLength": MAX_ID_LENGTH}, {"type": "integer"}]}
+_OBJECT = WithJsonSchema({"type": "object"})
+Id = Annotated[str, PlainValidator(partial(as_id, "id")), WithJsonSchema(_ID)]
+Ids = Annotated[list[Id], Field(max_length=MAX_IDS, fail_fast=True)]
+K = Annotated[int, Field(ge=1, le=MAX_K)]
+Rating = Annotated[float, Field(ge=-MAX_RATING, le=MAX_RATING, allow_inf_nan=False)]
+Time = Annotated[int, PlainValidator(check_time), WithJsonSchema({"type": ["string", "number"]})]
+Where = Annotated[dict[str, Any], PlainValidator(check_where), _OBJECT]
+Context = Annotated[dict[str, Any], PlainValidator(check_context), _OBJECT]
+_BATCH = Field(max_length=MAX_BATCH, fail_fast=True)
+
+
+def _about(text: str, default: Any = None) -> Any:
+    return Field(default, description=text)
+
+
+def _example(**fields: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
+class Body(BaseModel, strict=True, extra="forbid"):
+    pass
+
+
+class Recommend(Body):
+    model_config = _example(user="ada", k=5, where={"genre": "comedy", "price": {"lte": 20}})
+    user: Id | None = _about("Leave it out for a visitor without an id.")
+    k: K | None = _about("How many items; 10 by default.")
+    exclude: Ids | None = _about("Items to leave out.")
+    candidates: Ids | None = _about("The only items to consider.")
+    where: Where | None = _about("For each attribute a value, or some of eq, ne, in, not_in, lt, lte, gt and gte.")
+    context: Context | None = _about("The request's circumstances, such as its device.")
+
+
+class Feedback(Body):
+    model_config = _example(slate="41-9f3c2a7be0d15c44", clicked=["mug"], ratings={"mug": 4})
+    slate: str = _about("The id that came with the list.", ...)
+    clicked: Ids | None = _about("Items above the last click count as skipped.")
+    ratings: Annotated[dict[Id, Rating], Field(max_length=MAX_K)] | None = _about("A rated item counts as clicked.")
+    seen: Annotated[int, Field(ge=0, le=MAX_K)] | None = _about("With no click, how many items were visible.")
+
+
+class OneEvent(Body):
+    user: Id
+    item: Id
+    id: Id | None = _about("An event with an id counts once.")
+    kind: Id | None = _about("rating if it has one, and else click. A purchase lowers the item's stock.")
+    rating: Rating | None = None
+    count: Annotated[float, Field(ge=-MAX_COUNT, le=MAX_COUNT, allow_inf_nan=False)] | None = None
+    time: Time | None = _about("ISO 8601 or epoch seconds; now by default.")
+
+    def checked(self) -> Event:
+        event = check_event(self.user, self.item, self.rating, self.kind, self.count, id=self.id)
+        return event if self.time is None else event._replace(time=self.time)
+
+
+class Events(Body):
+    model_config = _example(events=[{"id": "order-7/1", "user": "ada", "item": "mug", "kind": "purchase"}])
+    events: Annotated[list[Annotated[OneEvent, AfterValidator(OneEvent.checked)]], _BATCH]
+
+
+class OneItem(Body, extra="allow"):
+    """Any other field is an attribute. One that is not named stays, and null removes it."""
+
+    item: Id
+    available: bool | None = _about("False hides the item.")
+    stock: float | None = _about("At 0 the item is sold out.")
+
+
+def _row(key: str) -> Callable[[BaseModel], tuple[str, dict[str, Any]]]:
+    def split(row: BaseModel) -> tuple[str, dict[str, Any]]:
+        given = {name: value for name, value in row if name in row.model_fields_set}
+        return given.pop(key), as_attributes(given)
+
+    return split
+
+
+class Items(Body):
+    model_config = _example(items=[{"item": "mug", "stock": 12, "title": "Blue mug", "price": 4.5}])
+    items: Annotated[list[Annotated[OneItem, AfterValidator(_row("item"))]], _BATCH]
+
+
+class Similar(Body):
+    model_config = _example(item="mug", k=5)
+    item: Id
+    k: K | None = _about("How many items; 10 by default.")
+    exclude: Ids | None = _about("Items to leave out.")
+    where: Where | None = _about("As in /v1/recommend.")
+
+
+class User(Body):
+    model_config = _example(user="ada")
+    user: Id
+
+
+class Item(Body):
+    model_config = _example(item="mug")
+    item: Id
+
+
+class Expire(Body):
+    model_config = _example(days=30)
+    days: float = Field(ge=0, le=100_000, description="Slates older than this are deleted.")
+
+
+class Settings(Body):
+    model_config = _example(explore=0.02, weights={"purchase": 3})
+    policy: str | None = _about("A SPEC, such as bayes-mf:exploration=1.")
+    seed: int | None = None
+    scale: list[float] | None = _about("The lowest and the highest rating.")
+    repeats: Literal["never", "rest", "always"] | None = _about("When a used item may be shown again.")
+    rest: int | None = _about("Answered slates that a skipped item sits out.")
+    objective: Literal["click", "rating"] | None = None
+    explore: float | None = _about("The share of lists that are wholly random.")
+    weights: Annotated[dict[str, float], Field(max_length=1000)] | None = _about("Of each kind of event.")
+
+    @field_validator("*")
+    @classmethod
+    def _in_range(cls, value: Any, info: ValidationInfo) -> Any:
+        check_settings(**{str(info.field_name): value})
+        return value
+
+
+class Window(Body):
+    model_config = _example(window="24h")
+    window: Literal["15m", "24h", "30d"] = "15m"
+
+
+class Export(Body):
+    model_config = _example(table="events", format="csv")
+    table: Literal["events", "items"] = "events"
+    format: Literal["csv", "jsonl", "parquet"] = "csv"

@@ -1,0 +1,90 @@
+"""The way of every request: access, room in the queue, a body within bounds, validation, and the answer."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, get_type_hints
+
+import pydantic
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from palate.errors import PalateError, StoreError
+from palate.service.access import OPEN, Access
+from palate.service.monitor import Monitor, log
+from palate.service.refusals import Refusal, answer_to, as_json, invalid
+from palate.service.worker import Worker
+
+MAX_BODY = 4 * 2**20
+WORK_BYTES = 16 * 2**10  # a request is one unit of queued work, and one more for each of these in its body
+
+
+async def _read_body(request: Request, stated: bytes) -> bytes:
+    body = bytearray()
+    if int(stated) <= MAX_BODY:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > MAX_BODY:
+                break
+        else:
+            return bytes(body)
+    raise Refusal(413, f"The body is over the limit of {MAX_BODY >> 20} MiB. Send it in parts.").at("body")
+
+
+class Gate:
+    def __init__(self, worker: Worker, access: Access, max_queue: int) -> None:
+        self.worker, self.access, self.monitor = worker, access, Monitor()
+        self.queued, self._max_queue = 0, max_queue
+
+    def route_class(self) -> type[APIRoute]:
+        """FastAPI routes and describes; this replaces its parsing, which is slower and answers 500 to some JSON.
+
+        A route's tag is the role that may call it. Its endpoint takes a `body`, a `query` or nothing.
+        """
+        gate = self
+
+        class Route(APIRoute):
+            def get_route_handler(self) -> Any:
+                hints = get_type_hints(self.endpoint)
+                model = hints.get("body") or hints.get("query")
+                return functools.partial(gate._answer, self.path, str(self.tags[0]), model, self.endpoint)
+
+        return Route
+
+    async def _answer(self, path: str, role: str, model: Any, endpoint: Any, request: Request) -> Response:
+        began = time.perf_counter()
+        try:
+            content = await (endpoint() if role == OPEN else self._admit(role, model, endpoint, request))
+            response = content if isinstance(content, Response) else as_json(content)
+        except pydantic.ValidationError as error:
+            response = answer_to(invalid(error))
+        except PalateError as error:
+            if isinstance(error, StoreError):
+                log.error(error, extra={"facts": {"route": path}})
+            response = answer_to(error)
+        except ClientDisconnect:
+            response = Response(status_code=400)
+        self.monitor.note(path, response.status_code, time.perf_counter() - began)
+        return response
+
+    async def _admit(self, role: str, model: Any, endpoint: Callable[..., Awaitable[Any]], request: Request) -> Any:
+        method, headers = request.scope["method"], dict(request.scope["headers"])
+        self.access.check(role, method, headers)
+        body = b"" if method == "GET" else await _read_body(request, headers.get(b"content-length", b"0"))
+        if self.queued >= self._max_queue:
+            raise Refusal(429, "The service has more work than it can queue. Try again shortly.")
+        work = 1 + len(body) // WORK_BYTES
+        self.queued += work
+        try:
+            await self.worker.ready.wait()
+            if model is None:
+                return await endpoint()
+            if method == "GET":
+                return await endpoint(model.model_validate(dict(request.query_params)))
+            if work > 1:
+                return await endpoint(await asyncio.to_thread(model.model_validate_json, body))
+            return await endpoint(model.model_validate_json(body or b"{}"))
+        finally:
+            self.queued -= work

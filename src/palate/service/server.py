@@ -1,0 +1,103 @@
+"""Putting the service together, and running it until a signal."""
+
+import asyncio
+import ipaddress
+import signal
+import socket
+from importlib.metadata import version
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import Response
+
+from palate.errors import SettingError, brief
+from palate.service.api import add_admin_routes, add_site_routes
+from palate.service.gate import Gate
+from palate.service.monitor import log
+from palate.service.pages import add_pages
+from palate.service.refusals import Refusal, answer_to
+
+DRAIN_SECONDS = 30
+
+
+async def _no_route(request: Request, error: Any) -> Response:
+    return answer_to(Refusal(error.status_code, f"{error.detail}. /docs lists the routes.", error.headers))
+
+
+def make_app(gate: Gate, shop: bool = False) -> FastAPI:
+    app = FastAPI(
+        title="Palate",
+        version=version("palate"),
+        docs_url=None,
+        redoc_url=None,
+        exception_handlers={HTTPException: _no_route},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.router.route_class = gate.route_class()
+    add_site_routes(app, gate)
+    add_admin_routes(app, gate)
+    add_pages(app, gate, shop)
+    app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    if gate.access.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=gate.access.origins,
+            allow_methods=["POST"],
+            allow_headers=["Authorization"],
+            expose_headers=["Retry-After"],
+        )
+    return app
+
+
+def listen(host: str, port: int, keyed: bool) -> socket.socket:
+    try:
+        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        if not (keyed or ipaddress.ip_address(address[0]).is_loopback):
+            raise SettingError(
+                f"Other machines can reach {brief(host)}, so it needs keys. Set PALATE_SITE_KEY and PALATE_ADMIN_KEY."
+            )
+        return socket.create_server(address, family=family, backlog=2048)
+    except (OSError, UnicodeError) as error:
+        raise SettingError(f"Cannot listen on {brief(host)}, port {port}: {error}. Change --host or --port.") from error
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def run(app: FastAPI, gate: Gate, listener: socket.socket) -> None:
+    """Serve until SIGTERM or SIGINT. Then answer the requests under way, and write a snapshot."""
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        lifespan="off",
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+
+    def stop(*_: object) -> None:
+        server.should_exit = True
+
+    async def serve() -> None:
+        serving, working = asyncio.create_task(server.serve([listener])), asyncio.create_task(gate.worker.run())
+        for finished in (await asyncio.wait([serving, working], return_when=asyncio.FIRST_COMPLETED))[0]:
+            finished.result()
+
+    for number in signal.SIGTERM, signal.SIGINT:  # uvicorn raises a signal again once it has drained
+        signal.signal(number, stop)
+    log.info("listening", extra={"facts": {"url": url_of(listener), "keys": gate.access.keyed}})
+    try:
+        with asyncio.Runner(loop_factory=config.get_loop_factory()) as runner:
+            runner.run(serve())
+    finally:
+        gate.worker.close()
+    log.info("stopped")
