@@ -18,6 +18,7 @@ lint: .venv/.dev
 speed: .venv/.peers
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.service
 
 figures: .venv/.core
 	$(BIN)/python -m benchmarks.regret

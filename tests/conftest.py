@@ -11,6 +11,7 @@ from hypothesis import settings
 
 import palate
 from palate.data.synthetic import cinema
+from tests.servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -48,3 +49,26 @@ def python(tmp_path):
 @pytest.fixture
 def palate_cli(python):
     return lambda *arguments, **variables: python("-m", "palate", *arguments, **variables)
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Start `palate serve` on the store `shop` in the scratch folder."""
+    servers = []
+
+    def start(*flags, **variables):
+        servers.append(Server(["serve", tmp_path / "shop", *flags], tmp_path, **variables))
+        return servers[-1].wait()
+
+    yield start
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture
+def shop(tmp_path, films):
+    """A store of the films, with their genres."""
+    with palate.Engine(tmp_path / "shop") as engine:
+        engine.import_events(films)
+        engine.put_items([{"item": film, "genre": genre} for film, genre in cinema(users=1).genres.items()])
+    return tmp_path / "shop"

@@ -239,6 +239,7 @@ def test_threads_share_an_engine(make):
         "events": 208,
         "users": 101,
         "items": 108,
+        "available": 108,
         "policy": "bayes-mf",
         "scale": None,
     }

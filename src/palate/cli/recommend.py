@@ -28,7 +28,7 @@ def run(
     if (user is not None) == everyone or (out is not None) != everyone:
         raise SettingError("Give either --user ID, or --all with --out FILE.")
     try:
-        conditions = where and json.loads(where)
+        conditions = None if where is None else json.loads(where)
     except (ValueError, RecursionError) as error:
         raise SettingError(f"""--where must be JSON, such as '{{"genre": "Comedy"}}': {error}.""") from error
     if out:

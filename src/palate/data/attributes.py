@@ -126,11 +126,13 @@ def _from_table(table: Table, side: str, id_names: list[set[str]], decimal: str 
     del names[key[0]]
     if twice := [name for name in set(names.values()) if list(names.values()).count(name) > 1]:
         raise DataError(f"two columns are called {brief(twice[0])}. Rename one.")
-    columns = [_typed(name, values[column], decimal) for column, name in names.items()]
-    faults = table.cells[FAULT] if FAULT in table.cells else [None] * len(table.cells)
-    rows: Rows = {}
     ids = one_spelling(parse_ids(values[key[0]]))
-    for line, fault, id, *row in zip(table.cells[LINE], faults, ids, *columns, strict=True):
+    faults = table.cells[FAULT] if FAULT in table.cells else ids.clear(len(ids))
+    kept = ids.is_last_distinct() | faults.is_not_null()
+    columns = [_typed(name, values[column].filter(kept), decimal) for column, name in names.items()]
+    places = (column.filter(kept) for column in (table.cells[LINE], faults, ids))
+    rows: Rows = {}
+    for line, fault, id, *row in zip(*places, *columns, strict=True):
         try:
             if fault or id is None:
                 raise DataError(f"{fault or f'the {side} is empty'}.")

@@ -32,7 +32,7 @@ def merge(
     if CLICKED in outcomes:
         seen = len(items) - outcomes[::-1].index(CLICKED)
     outcomes[:seen] = [outcome or SKIPPED for outcome in outcomes[:seen]]
-    before = (earlier.outcomes, earlier.ratings) if earlier else (None, None)
-    if (outcomes, stars) == before:
+    had, rated = (earlier.outcomes, earlier.ratings) if earlier else (None, None)
+    if (outcomes, stars) == (had, rated):
         return None
-    return Feedback(slate.user, shown.offset, slate.token, slate.policy, items, outcomes, stars, *before, shown.time)
+    return Feedback(slate.user, shown.offset, slate.token, slate.policy, items, outcomes, stars, had, rated, shown.time)

@@ -68,7 +68,7 @@ def similar(state: State, item: str, request: Request) -> tuple[list[str], list[
     row, n, tastes = state.items.row(item), len(state.items), state.learner.policy.tastes(state.learner.state)
     scores, fans = np.zeros(n + 1), state.history.tallies[: n + 1, FANS]
     if tastes is not None and tastes[row].any():
-        scores = cosines(tastes[: n + 1], row)
+        scores[:] = cosines(tastes[: n + 1], row)
     elif fans[row]:
         shared_users(state.history, row, scores)
         scores /= np.sqrt(np.maximum(fans * fans[row], 1))

@@ -32,7 +32,7 @@ def _adder(app: FastAPI, role: str) -> Callable[..., Callable[[Any], Any]]:
             methods=[method],
             tags=[role],
             response_model=answer,
-            responses=refusals | (_FILE if answer is None else {}),  # type: ignore[operator]
+            responses=refusals | (_FILE if answer is None else {}),
             openapi_extra={"security": [{"key": []}, {}]},
             **kind,  # type: ignore[arg-type]
         )

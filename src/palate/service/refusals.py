@@ -15,7 +15,7 @@ _WORDING = {
     "missing": "{field} is required.",
     "extra_forbidden": "{field} is not a field of this route. See /docs for those that are.",
     "json_invalid": "The body must be JSON in UTF-8, nested at most 200 deep: {ctx[error]}.",
-    "model_type": "{field} must be a JSON object.",
+    "model_type": "Give {field} as a JSON object.",
     "value_error": "{ctx[error]}",
 }
 

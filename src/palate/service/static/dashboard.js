@@ -15,7 +15,7 @@ function draw(id, traces, xaxis, yaxis) {
     paper_bgcolor: colour("card"), plot_bgcolor: colour("card"), colorway: [colour("accent"), colour("second")],
     font: { color: colour("soft"), family: "system-ui, sans-serif" }, margin: { l: 10, r: 10, t: 20, b: 10 },
     legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", traceorder: "normal" },
-    barmode: "stack", hovermode: "x unified", annotations: empty ? [note] : [],
+    showlegend: !empty && traces.length > 1, barmode: "stack", hovermode: "x unified", annotations: empty ? [note] : [],
     xaxis: { ...axis, showgrid: false, visible: !empty, ...xaxis },
     yaxis: { ...axis, rangemode: "tozero", visible: !empty, ...yaxis },
   }, { responsive: true, displayModeBar: false });
@@ -44,7 +44,7 @@ function show(seen) {
     ? `curl ${location.origin}/v1/recommend --json '{"user": "ada", "k": 5}'`
     : `curl -X PUT ${location.origin}/v1/items --json '{"items": [{"item": "mug"}, {"item": "teapot"}]}'`;
   $("tiles").replaceChildren(...[
-    ["Lists shown", number(lists), `${percent(sum(seen.answered) / lists)} got feedback`],
+    ["Lists shown", number(lists), `${number(sum(seen.answered))} got feedback`],
     ["Click rate", percent(sum(seen.clicked) / lists), `${counted(sum(seen.clicked), "list")} with a click`],
     ["Catalogue coverage", percent(seen.coverage), `of ${counted(stats.available, "available item")}`],
     ["Time to a list", quickness ? `${number(quickness.p50, 1)} ms` : "–", "median"],

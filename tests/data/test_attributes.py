@@ -1,0 +1,50 @@
+import polars as pl
+import pytest
+
+import palate
+from palate.data.attributes import read_attributes
+
+CLEAN = "item,title,price,stock,available,zip\n007,Café,4.5,3,true,01234\nNA,Mug,,0,false,99\n"
+ROWS = {
+    "007": {"title": "Café", "price": 4.5, "stock": 3, "available": True, "zip": "01234"},
+    "NA": {"title": "Mug", "price": None, "stock": 0, "available": False, "zip": "99"},
+}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN, "utf-8"),
+        (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
+        (CLEAN.replace(",", "\t"), "utf-16"),
+        (CLEAN.replace(",", ";").replace(".", ","), "cp1252"),
+        ("Our stock\n\n" + CLEAN.replace(",", " , ") + "\n\n", "utf-8"),
+        (CLEAN.replace("item", "SKU").replace("stock", "Stock").replace("true", "Yes").replace("false", "0"), "utf-8"),
+    ],
+)
+def test_a_file_as_people_save_it(text, encoding, tmp_path):
+    (tmp_path / "items.csv").write_bytes(text.encode(encoding))
+    assert read_attributes(tmp_path / "items.csv", "item") == ROWS
+
+
+@pytest.mark.parametrize(("ending", "write"), [("parquet", "parquet"), ("jsonl", "ndjson"), ("xlsx", "excel")])
+def test_other_formats(ending, write, tmp_path):
+    table = pl.DataFrame([{"item": id} | row for id, row in ROWS.items()])
+    getattr(table, f"write_{write}")(tmp_path / f"items.{ending}")
+    assert read_attributes(tmp_path / f"items.{ending}", "item") == read_attributes(table, "item") == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("item,stock\na,many\n", "line 2: stock"),
+        ("item,available\na,maybe\n", "line 2: available"),
+        ("item,price\na,1\n,2\n", "line 3: the item is empty"),
+        ("name,price\na,1\n", "--items-key"),
+        ("item,price,price\na,1,2\n", "two columns"),
+    ],
+)
+def test_a_fault_is_named(text, message, tmp_path):
+    (tmp_path / "items.csv").write_text(text)
+    with pytest.raises(palate.DataError, match=message):
+        read_attributes(tmp_path / "items.csv", "item")

@@ -1,0 +1,68 @@
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.servers import Server
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="install chromium to test the pages")
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def page():
+    """A page that fails the test on a dialog, a script's error, or a request to another host."""
+    with sync_playwright() as playwright:
+        browser, surprises, urls = playwright.chromium.launch(executable_path=shutil.which("chromium")), [], []
+        page = browser.new_page(http_credentials={"username": "me", "password": "admin-key"})
+        for event in "dialog", "pageerror":
+            page.on(event, lambda what: surprises.append(what))
+        page.on("request", lambda request: urls.append(request.url))
+        yield page
+        assert surprises + [url for url in urls if not url.startswith("http://127.0.0.1:") or url.endswith("/x")] == []
+
+
+@pytest.fixture
+def demo(tmp_path):
+    server = Server(["demo", "--serve"], tmp_path, TMPDIR=str(tmp_path)).wait()
+    yield server
+    server.kill()
+
+
+def test_the_storefront_learns_and_the_dashboard_shows_it(demo, page):
+    page.goto(f"{demo.url}/shop")
+    westerns = page.locator("#picks .film", has_text="western")
+    expect(page.locator("#picks .film")).to_have_count(6)
+    for _ in range(8):
+        with page.expect_response("**/v1/recommend"):
+            (westerns.first if westerns.count() else page.locator("#skip")).click()
+        page.wait_for_timeout(300)
+    assert westerns.count() >= 3
+
+    hidden = [
+        {"item": item, "available": False} for item in demo.client.recommend(k=999, where={"genre": "crime"}).items
+    ]
+    demo.client.put_items([*hidden, {"item": HOSTILE, "genre": "crime", HOSTILE: HOSTILE}])
+    page.get_by_role("button", name="crime", exact=True).click()
+    expect(page.locator("#picks b")).to_have_text([HOSTILE])
+    page.locator("#picks .film").click()
+    expect(page.locator("#chosen b").first).to_have_text(HOSTILE)
+    user = page.locator("#state").text_content().split()[-1].rstrip(".")
+
+    page.get_by_role("link", name="Dashboard").click()
+    expect(page.locator("#positions .point")).not_to_have_count(0)
+    page.fill("#user-form input", user)
+    page.press("#user-form input", "Enter")
+    page.locator("#user").get_by_role("button", name=HOSTILE).click()
+    expect(page.locator("#item td", has_text=HOSTILE)).to_have_count(2)
+    page.get_by_role("button", name="30 days").click()
+    expect(page.locator("#traffic-unit")).to_contain_text("day")
+    assert page.locator("img").count() == 0
+
+
+def test_an_empty_dashboard_behind_a_key_says_what_to_do(serve, page):
+    page.goto(serve(PALATE_ADMIN_KEY="admin-key").url)
+    expect(page.locator("#advice")).to_contain_text("The store is empty")
+    page.get_by_role("link", name="API").click()
+    expect(page.locator(".route").first).to_contain_text("POST /v1/recommend")
