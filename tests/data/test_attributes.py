@@ -18,7 +18,7 @@ ROWS = {
         (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
         (CLEAN.replace(",", "\t"), "utf-16"),
         (CLEAN.replace(",", ";").replace(".", ","), "cp1252"),
-        ("Our stock\n\n" + CLEAN.replace(",", " , ") + "\n\n", "utf-8"),
+        ("\n" + CLEAN.replace(",", " , ") + "\n\n", "utf-8"),
         (CLEAN.replace("item", "SKU").replace("stock", "Stock").replace("true", "Yes").replace("false", "0"), "utf-8"),
     ],
 )

@@ -1,5 +1,4 @@
 import contextlib
-import itertools
 import os
 import random
 import resource
@@ -31,8 +30,8 @@ with palate.Engine(sys.argv[1]) as engine:
 def write_until_refused(client, name):
     """Returns the users whose click and event were acknowledged, and the calls that were under way."""
     done = []
-    for n in itertools.count():
-        user, calls = f"{name}-{n}", []
+    while True:
+        user, calls = f"{name}-{len(done)}", []
         try:
             slate = client.recommend(user, 3)
             calls.append(("feedback", (slate.id, slate.items[1:2]), {}))
@@ -47,13 +46,14 @@ def write_until_refused(client, name):
 def test_kills_lose_nothing_and_double_nothing(shop, serve, tmp_path):
     rng, users, files, unsure = random.Random(0), [], [], []
     for life in range(KILLS + 1):
-        server = serve("--snapshot-seconds", 0.05)
+        server = serve("--snapshot-seconds", 0.05, NUMBA_BOUNDSCHECK="1")  # compiled as here, to the last bit
         for verb, arguments, options in unsure:  # as a client would retry
             getattr(server.client, verb)(*arguments, **options)
         if life == KILLS:
             break
-        command, variables = [sys.executable, "-c", IMPORTER, shop, str(life)], os.environ | {"NUMBA_BOUNDSCHECK": "0"}
-        importer = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables)
+        importer = subprocess.Popen(
+            [sys.executable, "-c", IMPORTER, shop, str(life)], stdout=subprocess.PIPE, text=True
+        )
         importer.stdout.readline()
         with ThreadPoolExecutor(6) as pool:
             writers = [pool.submit(write_until_refused, server.client, f"web-{life}-{n}") for n in range(6)]
