@@ -1,21 +1,69 @@
+import gzip
+import json
+import os
 import re
 import shlex
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
+from tests.servers import Server
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHOP, RETAIL = "## From a shop's file", "online_retail.csv.gz"
+
+
+def commands(program, text):
+    return [shlex.split(line, comments=True) for line in re.findall(rf"^{program} (.*)", text, re.MULTILINE)]
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
 )
-def test_the_examples_run(page, python, palate_cli, films, tmp_path):
+def test_the_examples_run(page, python, palate_cli, films, tmp_path, request):
     films.head(1500).write_csv(tmp_path / "ratings.csv")
     (tmp_path / "baskets.csv").write_text("tea,milk\nmilk\n")
-    runs = [palate_cli(*shlex.split(line)) for line in re.findall(r"^palate (.*)", page.read_text(), re.MULTILINE)]
-    runs.append(
-        python("-c", "import palate\n" + "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)))
-    )
+    text = re.sub(f"{SHOP}.*?\n## ", "", page.read_text(), flags=re.DOTALL)
+    code = "".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    if "palate.Client" in code:
+        request.getfixturevalue("shop")
+        code = code.replace("http://127.0.0.1:8000", request.getfixturevalue("serve")().url)
+    runs = [*(palate_cli(*command) for command in commands("palate", text)), python("-c", "import palate\n" + code)]
     assert [run.stderr for run in runs if run.returncode] == []
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+def test_the_readme_takes_a_shop_from_its_file_to_personalised_lists(palate_cli, tmp_path):
+    """Two kinds of customer, each of which buys from its own ten products."""
+    rows = ["InvoiceNo,StockCode,Description,Quantity,InvoiceDate,UnitPrice,CustomerID,Country"]
+    for customer in range(17_820, 17_880):
+        own = [22_420 + 10 * (customer % 2) + (customer // 2 + n) % 10 for n in range(6)]
+        rows += [f"5{customer},{code},Mug {code},2,2010-12-01 08:26:00,{code % 4}.5,{customer},France" for code in own]
+    rows.append("536000,22420,Mug 22420,1,2010-12-01 08:26:00,0.5,,France")
+    (tmp_path / RETAIL).write_bytes(gzip.compress("\n".join(rows).encode()))
+    text = (ROOT / "README.md").read_text().partition(SHOP)[2]
+    importing, (verb, store) = commands("palate", text)
+    assert palate_cli(*importing).returncode == 0
+    server, answers = Server([verb, tmp_path / store], tmp_path).wait(), []
+    try:
+        for address, flag, body in commands("curl", text):
+            if "SLATE" in body:
+                body = body.replace("SLATE", answers[-1]["slate"]).replace("ITEM", answers[-1]["items"][0]["item"])
+            command = ["curl", "--fail", address.replace("8000", server.url.rpartition(":")[2]), flag, body]
+            answers.append(json.loads(subprocess.check_output(command, env=os.environ | {"no_proxy": "*"})))
+    finally:
+        server.kill()
+    cheap, bought, own, heard = answers
+    assert [int(entry["item"]) % 4 < 2 for entry in cheap["items"]] == [True] * 5
+    assert (bought["recorded"], own["personalised"], heard["ok"]) == (1, True, True)
+    assert {int(entry["item"]) // 10 for entry in own["items"][:3]} == {2242}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (path or page.name)).read_text(), re.MULTILINE)
+        assert anchor in ["", *(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings)]

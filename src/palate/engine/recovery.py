@@ -24,7 +24,7 @@ _PATIENCE = 1.0  # seconds to wait for relearning before serving on without it
 def _code() -> str:
     """A digest of the code that turns a log into state. Any other code's snapshot is discarded."""
     digest, package = hashlib.sha256(), Path(__file__).parents[1]
-    for folder in "kernels", "policies", "engine":
+    for folder in "kernels", "models", "policies", "engine":
         for source in sorted((package / folder).rglob("*.py")):
             digest.update(source.read_bytes())
     return digest.hexdigest()
