@@ -37,7 +37,7 @@ class Load:
 
     def __init__(self, pid: int, port: int) -> None:
         self.pid, self.port, self.seconds = pid, port, defaultdict[int, list[float]](list)
-        self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+        self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter, float]] = []
 
     def cpu(self) -> float:
         return sum(map(int, Path(f"/proc/{self.pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
@@ -47,13 +47,16 @@ class Load:
 
     async def post(self, route: str, content: Any) -> Any:
         body, began = orjson.dumps(content), time.perf_counter()
-        reader, writer = self._idle.pop() if self._idle else await asyncio.open_connection("127.0.0.1", self.port)
+        if self._idle and began - self._idle[-1][2] < 2:  # a server closes a connection that idles for long
+            reader, writer, _ = self._idle.pop()
+        else:
+            reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
         head = f"POST /v1/{route} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
         writer.write(head.encode() + body)
         answer = await reader.readuntil(b"\r\n\r\n")
         body = await reader.readexactly(int(re.findall(rb"content-length: (\d+)", answer)[0]))
         self.seconds[int(answer[9:12])].append(time.perf_counter() - began)
-        self._idle.append((reader, writer))
+        self._idle.append((reader, writer, time.perf_counter()))
         return orjson.loads(body)
 
     async def visit(self, answers: bool = True) -> None:

@@ -68,3 +68,11 @@ def test_samples_have_the_posterior_mean_and_covariance():
         squares.sample(system.copy(), 3, draw, rng)
     np.testing.assert_allclose(draws[:, :3].mean(0), np.linalg.solve(A, b), atol=0.02)
     np.testing.assert_allclose(np.cov(draws[:, :3].T), np.linalg.inv(A), atol=0.015)
+
+
+@pytest.mark.parametrize("k", [3, 16, 17, 32, 33])
+def test_dots_agrees_with_numpy(k):
+    a, rows, out = vectors(5, k), np.array([4, 0, 2]), np.zeros(3)
+    a[:, :k] = np.random.default_rng(k).normal(size=(5, k))
+    squares.dots(a, 1, a, rows, out)
+    assert out == pytest.approx(a[rows] @ a[1], abs=1e-5)

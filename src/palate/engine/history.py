@@ -177,9 +177,10 @@ def eligible(history: History, work: HistoryWork, user: int, pool: Ints, exclude
         wait[rows.other[slot]] = _wait(history, user, rows.pair[slot])
     for item in excluded:
         wait[item] = _FOREVER
-    n = np.uint32(0)
-    for position, item in enumerate(pool):
-        work.positions[n], work.candidates[n] = position, item
+    n, positions, candidates = np.uint32(0), work.positions, work.candidates
+    for position in range(len(pool)):
+        item = pool[position]
+        positions[n], candidates[n] = position, item
         n = np.uint32(n + (wait[item] == 0))
     found = np.int64(n)
     if found < k:

@@ -75,11 +75,19 @@ def choose(scores: Floats, epsilon: float, rng: Ints, chosen: Ints) -> None:
 @kernel
 def propensities(scores: Floats, epsilon: float, chosen: Ints, out: Floats) -> None:
     """The chance that `choose` puts each chosen item where it stands. NaN for a NaN `epsilon`."""
+    lowest, rivals = math.inf, 0
+    for at in chosen:
+        lowest = min(lowest, scores[at])
+    for n in range(len(scores)):
+        rivals += scores[n] >= lowest
     for position in range(len(chosen)):
         score, higher, equal = scores[chosen[position]], 0, 0
-        for other in scores:
-            higher += other > score
-            equal += other == score
+        if rivals == len(chosen):  # as a rule, no item outside the list scores as high as one in it
+            for at in chosen:
+                higher, equal = higher + (scores[at] > score), equal + (scores[at] == score)
+        else:
+            for n in range(len(scores)):
+                higher, equal = higher + (scores[n] > score), equal + (scores[n] == score)
         greedy = 1 / equal if higher <= position < higher + equal else 0.0
         out[position] = epsilon / len(scores) + (1 - epsilon) * greedy
 

@@ -32,6 +32,18 @@ def dot(a: Floats, i: int, b: Floats, j: int) -> float:
     return total(products)
 
 
+@kernel
+def dots(a: Floats, i: int, b: Floats, rows: Ints, out: Floats) -> None:
+    """`out[:] = b[rows] @ a[i]`. At the usual width, `a[i]` stays in registers."""
+    if a.shape[1] == 2 * LANES:
+        first, second = load(a, i, 0), load(a, i, LANES)
+        for n in range(len(rows)):
+            out[n] = total(first * load(b, rows[n], 0) + second * load(b, rows[n], LANES))
+    else:
+        for n in range(len(rows)):
+            out[n] = dot(a, i, b, rows[n])
+
+
 @inline
 def copy_row(source: Floats, i: int, target: Floats, j: int) -> None:
     for column in range(0, source.shape[1], LANES):

@@ -34,7 +34,7 @@ from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import padded, vectors
 from palate.kernels.placing import place_exploration
 from palate.kernels.rows import Rows, active_rows, append, find, new_rows, span
-from palate.kernels.squares import copy_row, dot
+from palate.kernels.squares import copy_row, dot, dots
 from palate.kernels.trials import Trials, count_trial, give_trial, new_trials
 from palate.policies.base import Task
 
@@ -255,9 +255,13 @@ def score(state: ClickState, request: Request) -> float:
     P, Q, doubt, user = state.users.beliefs.mean, state.items.beliefs.mean, state.items.doubt, request.user
     activity = np.float32(state.exploration**2 * min(P[user, 0] ** 2, 1))
     taste = np.float32(state.exploration**2 * TASTE_DOUBT * max(dot(P, user, P, user) - P[user, 0] ** 2, 0))
-    for n, item in enumerate(request.candidates):
-        bonus = request.doubts[n] = math.sqrt(activity * doubt[item, 0] + taste * doubt[item, 1])
-        request.scores[n] = dot(P, user, Q, item) + bonus
+    candidates, scores, doubts = request.candidates, request.scores, request.doubts
+    dots(P, user, Q, candidates, scores)
+    for n in range(len(candidates)):
+        doubts[n] = activity * doubt[candidates[n], 0] + taste * doubt[candidates[n], 1]
+    for n in range(len(candidates)):  # on its own, this loop is vectorised
+        doubts[n] = math.sqrt(np.float32(doubts[n]))
+        scores[n] = np.float32(scores[n]) + np.float32(doubts[n])
     give_trial(state.trials, request, state.work.chosen)
     place_exploration(request, state.place, state.work.chosen)
     return 0.0

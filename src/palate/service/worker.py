@@ -1,9 +1,10 @@
 """The engine as the event loop sees it. Writes that arrive together share one commit, on a thread of their own."""
 
 import asyncio
+import gc
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from palate.engine.engine import Engine
@@ -13,6 +14,8 @@ from palate.service.monitor import log
 
 T = TypeVar("T")
 _EXPIRY_SECONDS = 600
+_PAUSE_SECONDS = 0.02
+_GROUP = 64
 
 
 def _warm_up(settings: dict[str, Any]) -> None:
@@ -38,6 +41,7 @@ class Worker:
         self.ledger = self.engine._ledger
         self.ledger.replica.patient = False
         _warm_up(self.engine.configure())
+        gc.freeze()  # else each full collection walks the compiler's many objects
 
     async def run(self) -> None:
         """Open the store, and then tend it until cancelled."""
@@ -69,11 +73,24 @@ class Worker:
         self._committing = self._committing or asyncio.create_task(self._commit_waiting())
         return future
 
+    async def _gather(self) -> None:
+        """Let in the requests that have already arrived: a commit costs the same for one as for many."""
+        gathered = 0
+        while gathered < len(self._waiting) < _GROUP:
+            gathered = len(self._waiting)
+            for _ in range(2):  # a turn of the loop reads a request, and the next one runs it
+                await asyncio.sleep(0)
+
     async def _commit_waiting(self) -> None:
         while self._waiting:
+            await self._gather()
             (operations, futures), self._waiting = zip(*self._waiting, strict=True), []
+            work = self._writer.submit(self.ledger.commit_all, operations)
+            # The loop stands still for a quick commit. Running beside it, the two would trade the GIL at every
+            # call to SQLite or a kernel, which costs more than the calls do.
+            wait([work], _PAUSE_SECONDS)
             try:
-                answers = await asyncio.wrap_future(self._writer.submit(self.ledger.commit_all, operations))
+                answers = await asyncio.wrap_future(work)
             except Exception as error:
                 answers = [error] * len(futures)
             for future, answer in zip(futures, answers, strict=True):
