@@ -53,11 +53,13 @@ def click_table(policies: list[str]) -> None:
 
 def rated_items() -> None:
     placed = ["bayes-mf:explore_at=top", "bayes-mf:explore_at=bottom"]
-    click_table(["bayes-mf", *placed, "random", "popular", "dual-mf", "co-rating", "top-clicked", "cascade-ts"])
+    dual = "dual-mf:level=4,regularization=5"
+    click_table(["bayes-mf", *placed, "random", "popular", dual, "co-rating", "top-clicked", "cascade-ts"])
 
 
 def slow_baselines() -> None:
-    refitted = [f"{model}:factors=15,period={HALF_ROUND}" for model in ("als", "svdpp", "xclimf", "cofirank")]
+    models = "als:regularization=0,ridge=5,epochs=3,", "svdpp:", "xclimf:", "cofirank:"
+    refitted = [f"{model}factors=15,period={HALF_ROUND}" for model in models]
     click_table([*refitted, "svd-plus-minus", "pts"])
 
 

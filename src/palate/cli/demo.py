@@ -78,13 +78,14 @@ def _serve(world: "Cinema", port: int) -> None:
 
 
 def _visits(world: "Cinema") -> tuple[str, list[list[str]]]:
-    """Three lists for a new viewer, who turns out to love the genre of the last film on the first."""
+    """Three lists for a new viewer, who turns out to love the genre that the first has least of."""
     loved, rows = "", []
     with palate.Engine() as engine:
         engine.import_events(world.ratings)
         for visit in "first", "second", "third":
             slate = engine.recommend("ada", k=5)
-            loved = loved or world.genres[slate.items[-1]]
+            genres = [world.genres[film] for film in slate.items]
+            loved = loved or min(genres, key=genres.count)
             clicked = [film for film in slate.items if world.genres[film] == loved]
             engine.feedback(slate.id, clicked=clicked)
             for label, film, score in itertools.zip_longest([visit], slate.items, slate.scores):

@@ -22,7 +22,7 @@ class Cinema(NamedTuple):
 
 
 def cinema(users: int = 1500, seed: int = 0) -> Cinema:
-    """Viewers of 576 invented films. Each rates a few dozen or a few hundred, mostly well-known ones."""
+    """Viewers of 576 invented films. Each rates a few dozen or a few hundred, well-known or to their taste."""
     rng = np.random.default_rng(seed)
     genres = {
         f"The {adjective} {noun}": genre
@@ -37,7 +37,7 @@ def cinema(users: int = 1500, seed: int = 0) -> Cinema:
     liking = rng.normal(0, 0.85, (users, len(GENRES))) @ traits.T
 
     # The top few of a score plus Gumbel noise are a weighted draw without replacement.
-    order = np.argsort(-(fame + 0.3 * liking + rng.gumbel(size=liking.shape)), axis=1)
+    order = np.argsort(-(fame + 0.7 * liking + rng.gumbel(size=liking.shape)), axis=1)
     watched = np.clip(rng.lognormal(4.3, 0.6, users), 20, films)
     user, place = np.nonzero(np.arange(films) < watched[:, None])
     film = order[user, place]

@@ -15,6 +15,8 @@ class DualMF(ListMachine):
 
     name = "dual-mf"
 
+    regularization: float = setting(7.0, 1e-2)
+    level: float = setting(3.7, 0, 5)
     explicit: float = setting(2.0, 0, 1e3)
 
     def targets(self, evidence: Evidence) -> tuple[Floats, Floats]:
