@@ -17,15 +17,20 @@ def write_archive(path: PathLike, facts: dict[str, Any], arrays: dict[str, NDArr
         np.savez(file, allow_pickle=False, facts=np.frombuffer(json.dumps(facts).encode(), np.uint8), **arrays)
 
 
+def _array(packed: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    if member.compress_type != zipfile.ZIP_STORED:  # Palate compresses nothing, so no file of its own can expand
+        raise zipfile.BadZipFile
+    with packed.open(member) as file:
+        array: NDArray[Any] = np.lib.format.read_array(file)
+        if file.read(1):  # zipfile compares the checksum only on reaching a member's end
+            raise zipfile.BadZipFile
+        return array
+
+
 def read_archive(path: PathLike) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     try:
-        with Path(path).expanduser().open("rb") as file:
-            packed = zipfile.ZipFile(file)
-            # Palate stores its members uncompressed, so no file of its own can expand.
-            if any(member.compress_type != zipfile.ZIP_STORED for member in packed.infolist()) or packed.testzip():
-                raise zipfile.BadZipFile
-            file.seek(0)
-            arrays = dict(np.load(file))
+        with zipfile.ZipFile(Path(path).expanduser()) as packed:
+            arrays = {member.filename.removesuffix(".npy"): _array(packed, member) for member in packed.infolist()}
             return dict(json.loads(arrays.pop("facts").tobytes())), arrays
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from error
