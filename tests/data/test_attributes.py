@@ -48,3 +48,18 @@ def test_a_fault_is_named(text, message, tmp_path):
     (tmp_path / "items.csv").write_text(text)
     with pytest.raises(palate.DataError, match=message):
         read_attributes(tmp_path / "items.csv", "item")
+
+
+@pytest.mark.parametrize(
+    ("last", "price", "note"),
+    [("c,$3", "$3", "because of '\\$3'"), ("c,#DIV/0!", "#DIV/0!", "read as text"), ("Total,3", 3, "If it is a sum")],
+)
+def test_what_may_not_be_meant_is_kept_with_a_warning(last, price, note, tmp_path):
+    (tmp_path / "items.csv").write_text(f"item,price\na,1\nb,2\n{last}\n")
+    with pytest.warns(palate.PalateWarning, match=note):
+        assert read_attributes(tmp_path / "items.csv", "item")[last.split(",")[0]] == {"price": price}
+
+
+def test_a_spreadsheet_s_exponent_is_a_number_and_a_code_is_not():
+    table = pl.DataFrame({"item": ["a"], "price": ["4.5E+01"], "model": ["4E1"]})
+    assert read_attributes(table, "item") == {"a": {"price": 45, "model": "4E1"}}

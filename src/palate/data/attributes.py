@@ -25,6 +25,8 @@ Rows = dict[str, dict[str, Any]]
 
 _TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
 _MISSING = ["-", "?", "n/a", "#n/a", "na", "nan", "none", "null"]  # among numbers
+_NUMBER = r"^[-+−]?[0-9.,\s']+([eE][-+][0-9]+)?$"
+_AMOUNT = r"^\p{Sc}?[-+−]?[\d.,\s']+[\p{Sc}%]?$"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -129,7 +131,7 @@ def _from_table(table: Table, side: str, id_names: list[set[str]], decimal: str 
     ids = one_spelling(parse_ids(values[key[0]]))
     faults = table.cells[FAULT] if FAULT in table.cells else ids.clear(len(ids))
     kept = ids.is_last_distinct() | faults.is_not_null()
-    columns = [_typed(name, values[column].filter(kept), decimal) for column, name in names.items()]
+    columns = [_typed(name, values[column].filter(kept), decimal, table.notes) for column, name in names.items()]
     places = (column.filter(kept) for column in (table.cells[LINE], faults, ids))
     rows: Rows = {}
     for line, fault, id, *row in zip(*places, *columns, strict=True):
@@ -139,12 +141,14 @@ def _from_table(table: Table, side: str, id_names: list[set[str]], decimal: str 
             rows[as_id(side, id)] = as_attributes(dict(zip(names.values(), row, strict=True)))
         except DataError as error:
             raise DataError(f"{table.unit} {line}: {error}") from None
+    if plain(ids[-1]) in ("total", "totals", "grandtotal", "sum"):
+        table.notes.append(f"the last row, {brief(ids[-1])}, is read as one more {side}. If it is a sum, delete it.")
     if len(rows) < len(ids):
         table.notes.append(f"{len(ids) - len(rows):,} rows repeat an earlier {side}, and the last one holds.")
     return rows
 
 
-def _typed(name: str, values: pl.Series, decimal: str | None) -> list[Any]:
+def _typed(name: str, values: pl.Series, decimal: str | None, notes: list[str]) -> list[Any]:
     """A column's values. Text becomes numbers only if all of it does, and none is a code such as 007."""
     if name == "available":
         texts = parse_ids(values).to_list()
@@ -154,11 +158,14 @@ def _typed(name: str, values: pl.Series, decimal: str | None) -> list[Any]:
     if values.dtype != pl.String:
         return (values.cast(pl.String) if values.dtype.is_temporal() else values).to_list()
     given = values.set(values.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
-    looks_numeric = given.str.contains(r"^[-+−]?[\d.,\s']+$") & ~given.str.contains(r"^\+|^0\d|\d{16}")
-    if name == "stock" or (given.count() and looks_numeric.all()):
+    plain_numbers, codes = given.str.contains(_NUMBER), given.str.contains(r"^\+|^0\d|\d{16}").any()
+    if name == "stock" or (given.count() and plain_numbers.all() and not codes):
         parsed = parse_numbers(given, decimal)
         if name == "stock" or parsed.count() == given.count():
             return [text if number is None else number for text, number in zip(given, parsed, strict=True)]
+    odd = given.filter(~plain_numbers)
+    if len(odd) and not codes and 2 * given.str.contains(_AMOUNT).sum() > given.count():
+        notes.append(f"{brief(name)} is read as text, not as numbers, because of {brief(odd[0])}.")
     return values.to_list()
 
 
