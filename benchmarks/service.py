@@ -163,7 +163,7 @@ def soak() -> None:
         return [f"{requests:,} {'with' if answers else 'without'} feedback", load.megabytes()]
 
     with serving() as load:
-        steps = [(100_000, False), (900_000, False), (500_000, True), (500_000, True)]
+        steps = [*[(250_000, False)] * 2, *[(250_000, True)] * 2]
         print_table("Soak", ["After a further", "Resident MB"], (row(*step) for step in steps))
 
 
