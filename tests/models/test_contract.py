@@ -15,7 +15,7 @@ from palate.data.synthetic import cinema
 from palate.models.base import MODELS
 from palate.settings import parse_spec
 
-TRAIN, TEST = palate.split(cinema(users=600).ratings)
+TRAIN, TEST = palate.split(cinema(users=600, pickiness=0.3).ratings)
 SMALL = TRAIN.head(1500)  # too few rows for validation, so quick
 RATED = [name for name, model in MODELS.items() if model.learns_from != "events"] + ["fm:solver=als", "fm:solver=sgd"]
 CLICKED = [name for name, model in MODELS.items() if model.learns_from != "ratings"]
@@ -43,7 +43,7 @@ def test_it_beats_its_baseline(spec, rated):
         metric
     ]
     if spec in (baseline, "xclimf") or (spec, rated) == ("svd", True):  # these mostly learn what is popular
-        assert own > 0.3 * usual > 0
+        assert own > 0.4 * usual > 0
     else:
         assert own > usual
 
@@ -147,14 +147,27 @@ def test_each_setting_has_an_effect(name, key):
         assert not np.allclose(changed.fit(SMALL).predict(*pairs), model.predict(*pairs), rtol=1e-6, atol=0)
 
 
-@pytest.mark.parametrize("spec", [spec for spec in RATED if make(spec).takes_weights])
+every_weighted = pytest.mark.parametrize("spec", [spec for spec in RATED if make(spec).takes_weights])
+
+
+def plain_and_weighted(spec, ratings):
+    events = ratings.with_columns(propensity=pl.when(pl.col("rating") <= 2).then(0.1).otherwise(1.0))
+    return (make(spec).fit(events, weighted=flag) for flag in (False, True))
+
+
+@every_weighted
 def test_a_rating_that_was_unlikely_to_be_seen_weighs_more(spec):
-    events = SMALL.with_columns(propensity=pl.when(pl.col("rating") <= 2).then(0.1).otherwise(1.0))
-    plain, weighted = (make(spec).fit(events, weighted=flag) for flag in (False, True))
-    rare = events.filter(pl.col("propensity") < 1).select("user", "item").get_columns()
-    assert weighted.predict(*rare).mean() < plain.predict(*rare).mean() - 0.3
-    shift = 0 if spec == "fm" else 0.3  # its sampler takes a weight for a precision, and fits such rows one by one
+    plain, weighted = plain_and_weighted(spec, SMALL)
+    shift = 0.1 if spec == "fm" else 0.3  # its sampler takes a weight for a precision, and fits such rows one by one
     assert weighted.predict("nobody", "new") < plain.predict("nobody", "new") - shift
+
+
+@every_weighted
+def test_such_a_rating_is_fitted_more_closely(spec):
+    ratings = palate.split(cinema(users=600).ratings)[0].head(1500)
+    plain, weighted = plain_and_weighted(spec, ratings)
+    rare = ratings.filter(pl.col("rating") <= 2).select("user", "item").get_columns()
+    assert weighted.predict(*rare).mean() < plain.predict(*rare).mean() - 0.3
 
 
 def test_saved_models_load_in_a_new_process(python, tmp_path):

@@ -21,8 +21,11 @@ class Cinema(NamedTuple):
     genres: dict[str, str]  # of each film
 
 
-def cinema(users: int = 1500, seed: int = 0) -> Cinema:
-    """Viewers of 576 invented films. Each rates a few dozen or a few hundred, well-known or to their taste."""
+def cinema(users: int = 1500, seed: int = 0, pickiness: float = 0.7) -> Cinema:
+    """Viewers of 576 invented films. Each rates a few dozen or a few hundred, well-known or to their taste.
+
+    `pickiness` is how much taste counts, beside fame, in what they watch.
+    """
     rng = np.random.default_rng(seed)
     genres = {
         f"The {adjective} {noun}": genre
@@ -37,7 +40,7 @@ def cinema(users: int = 1500, seed: int = 0) -> Cinema:
     liking = rng.normal(0, 0.85, (users, len(GENRES))) @ traits.T
 
     # The top few of a score plus Gumbel noise are a weighted draw without replacement.
-    order = np.argsort(-(fame + 0.7 * liking + rng.gumbel(size=liking.shape)), axis=1)
+    order = np.argsort(-(fame + pickiness * liking + rng.gumbel(size=liking.shape)), axis=1)
     watched = np.clip(rng.lognormal(4.3, 0.6, users), 20, films)
     user, place = np.nonzero(np.arange(films) < watched[:, None])
     film = order[user, place]
