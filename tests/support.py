@@ -54,3 +54,9 @@ def learned(engine):
     arrays = {path: np.trim_zeros(array.ravel(), "b").tobytes() for path, array in state.arrays().items()}
     del arrays["history.rated_at"]
     return {"users": state.users.ids.copy(), "items": state.items.ids.copy(), "scale": state.scale, **arrays}
+
+
+def logged(engine, slate):
+    """A slate's record, and its latest feedback."""
+    entry, feedback = engine._ledger.log.slate(int(slate.id.partition("-")[0]))
+    return entry.record, feedback

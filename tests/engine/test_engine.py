@@ -10,7 +10,7 @@ import pytest
 import palate
 from palate.kernels.contract import CLICKED, SKIPPED, UNSEEN
 from palate.store import memory
-from tests.support import learned
+from tests.support import learned, logged
 
 
 @pytest.fixture(params=["memory", "folder"])
@@ -28,11 +28,6 @@ def make(request, tmp_path):
     yield make
     for engine in engines:
         engine.close()
-
-
-def logged(engine, slate):
-    entry, feedback = engine._ledger.log.slate(int(slate.id.partition("-")[0]))
-    return entry.record, feedback
 
 
 def test_an_integer_id_is_its_decimal_spelling(make, tmp_path):

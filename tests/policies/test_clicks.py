@@ -11,7 +11,7 @@ from palate.policies import BayesMF, CascadeTS, CoRating, DualMF, SVDPlusMinus, 
 from palate.policies.base import Task
 from palate.policies.learner import Learner
 from palate.simulation.lists import CLICK_MODELS, ListWorld
-from tests.support import STARS, Driver, learned
+from tests.support import STARS, Driver, learned, logged
 
 RNG = np.random.default_rng(0)
 RATINGS = RNG.integers(1, 6, (12, 12))
@@ -200,15 +200,10 @@ def test_late_and_repeated_feedback_counts_as_if_it_had_come_at_once(policy, cou
 
 def test_a_reserved_share_of_random_lists_is_in_the_propensities():
     engine = tiny_store(explore=0.3)
-    slates = [
-        engine._ledger.log.slate(int(engine.recommend("ada", 2, candidates=["x0", "x1", "y0"]).id.split("-")[0]))[
-            0
-        ].record
-        for _ in range(5000)
-    ]
+    slates = [logged(engine, engine.recommend("ada", 2, candidates=["x0", "x1", "y0"]))[0] for _ in range(5000)]
     for position in 0, 1:
-        logged = {slate.items[position]: slate.propensities[position] for slate in slates}
-        assert sorted(logged.values()) == pytest.approx([0.1, 0.1, 0.8])
-        assert logged == pytest.approx(
-            {item: np.mean([s.items[position] == item for s in slates]) for item in logged}, abs=0.02
+        chances = {slate.items[position]: slate.propensities[position] for slate in slates}
+        assert sorted(chances.values()) == pytest.approx([0.1, 0.1, 0.8])
+        assert chances == pytest.approx(
+            {item: np.mean([s.items[position] == item for s in slates]) for item in chances}, abs=0.02
         )

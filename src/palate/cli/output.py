@@ -20,7 +20,10 @@ def print_json(document: Any) -> None:
 
 
 def print_outcome(as_json: bool, sentence: str, **facts: Any) -> None:
-    print(json.dumps(facts, indent=2) if as_json else sentence)
+    if as_json:
+        print_json(facts)
+    else:
+        print(sentence)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:

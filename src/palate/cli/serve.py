@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from palate.cli.stores import Store
+from palate.data.limits import MAX_DAYS
 from palate.settings import number
 
 MAX_QUEUE = 512
@@ -35,7 +36,7 @@ def run(
     from palate.service.worker import Worker
 
     access = Access(os.getenv("PALATE_SITE_KEY", ""), os.getenv("PALATE_ADMIN_KEY", ""), allow_origin or [])
-    days = None if keep_days is None else number("--keep-days", keep_days, 0, 100_000)
+    days = None if keep_days is None else number("--keep-days", keep_days, 0, MAX_DAYS)
     gate = Gate(Worker(store, number("--snapshot-seconds", snapshot_seconds, 0.01, 1e9), days), access, max_queue)
     with server.listen(host, port, access.keyed) as listener:
         print(f"Dashboard: {server.url_of(listener)}/\nAPI docs:  {server.url_of(listener)}/docs", flush=True)

@@ -4,7 +4,7 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,7 @@ def read_attributes(source: Any, side: str, key: str | None = None, decimal: str
     `key` names the column of ids where its name does not.
     """
     if isinstance(source, list | tuple):
-        return _from_mappings(source, side if key is None else key)
+        return merged(_from_mapping(mapping, side if key is None else key) for mapping in source)
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     label, names = str(path or "the table"), [{plain(key)}] if key else [*TIERS[side][:1], {"id"}, *TIERS[side][1:]]
     try:
@@ -81,14 +81,19 @@ def read_attributes(source: Any, side: str, key: str | None = None, decimal: str
     return rows
 
 
-def _from_mappings(mappings: Any, key: str) -> Rows:
+def merged(changes: Iterable[tuple[str, dict[str, Any]]]) -> Rows:
+    """Each id's changes as one, where the later of two wins."""
     rows: Rows = {}
-    for mapping in mappings:
-        if not (isinstance(mapping, Mapping) and key in mapping):
-            raise DataError(f"Each row must be a mapping with the key {key!r}, not {brief(mapping)}.")
-        row = as_attributes({name: value for name, value in mapping.items() if name != key})
-        rows.setdefault(as_id(key, mapping[key]), {}).update(row)
+    for id, attributes in changes:
+        rows.setdefault(id, {}).update(attributes)
     return rows
+
+
+def _from_mapping(mapping: Any, key: str) -> tuple[str, dict[str, Any]]:
+    if not (isinstance(mapping, Mapping) and key in mapping):
+        raise DataError(f"Each row must be a mapping with the key {key!r}, not {brief(mapping)}.")
+    row = as_attributes({name: value for name, value in mapping.items() if name != key})
+    return as_id(key, mapping[key]), row
 
 
 def _find_header(rows: list[list[str]], id_names: set[str], side: str) -> int | None:

@@ -84,7 +84,7 @@ def find_header(rows: list[list[str]], header: bool | None, named: set[str]) -> 
 
 def assign_roles(table: Table, choices: Choices) -> dict[str, str]:
     """For each role that the table fills, its column in `table.cells`."""
-    roles = {role: chosen_column(table, role, column) for role, column in choices.items() if column != "none"}
+    roles = {role: _chosen(table, role, column) for role, column in choices.items() if column != "none"}
     if len(set(roles.values())) < len(roles):
         raise DataError("one column is named for two roles. Give each role its own column.")
     if table.names is None:
@@ -130,7 +130,7 @@ def clock_column(table: Table, roles: dict[str, str]) -> str | None:
     return None
 
 
-def chosen_column(table: Table, role: str, wanted: str | int) -> str:
+def _chosen(table: Table, role: str, wanted: str | int) -> str:
     text, names = str(wanted).strip(), table.names or []
     matches = [n for n, name in enumerate(names) if name.strip() == text]
     matches = matches or [n for n, name in enumerate(names) if plain(name) == plain(text) != ""]

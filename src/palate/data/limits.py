@@ -10,3 +10,4 @@ MAX_COUNT = 1e12
 MAX_K = 1_000  # items in a list
 MAX_ATTRIBUTES = 1_000  # names in a catalogue, and values in one list
 MAX_TEXT = 20_000  # characters of an attribute's value
+MAX_DAYS = 100_000  # for which slates are kept

@@ -9,6 +9,7 @@ import polars as pl
 
 from palate.data.attributes import attribute_table, read_attributes
 from palate.data.ids import as_id
+from palate.data.limits import MAX_DAYS
 from palate.data.read import read
 from palate.engine import lists, lookups, operations
 from palate.engine.actions import all_actions
@@ -193,7 +194,7 @@ class Engine:
 
     def expire(self, days: float) -> int:
         """Delete slates older than that, and return how many. They take no more feedback; what they taught stays."""
-        return self._ledger.expire(round((clock.time() - 86_400 * number("days", days, 0, 100_000)) * 1e6))
+        return self._ledger.expire(round((clock.time() - 86_400 * number("days", days, 0, MAX_DAYS)) * 1e6))
 
     def backup(self, path: PathLike) -> None:
         """Write the whole store to one file, which `palate import` makes a new store of. Others may go on writing."""

@@ -7,29 +7,34 @@ import numpy as np
 from palate.engine.history import FANS
 from palate.engine.lists import listing, similar
 from palate.engine.state import State
+from palate.kernels.arrays import Array
 from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
 
 RECENT = 100
 _K = {"k": 10}
 
 
+def _available(state: State) -> Array:
+    """For each item's row, and the spare one, whether it is on offer."""
+    allowed = state.catalogue.allowed(len(state.items) + 1, None)
+    return np.broadcast_to(True, len(state.items) + 1) if allowed is None else allowed
+
+
 def stats(state: State) -> dict[str, Any]:
     n = len(state.items)
-    allowed = state.catalogue.allowed(n + 1, None)
     return {
         "events": state.events,
         "users": int(np.count_nonzero(state.history.actions)),
         "items": n,
-        "available": n if allowed is None else int(allowed[:n].sum()),
+        "available": int(_available(state)[:n].sum()),
         "policy": state.settings.policy,
         "scale": state.seen.copy() or None,
     }
 
 
 def count_available(state: State, items: list[str]) -> int:
-    rows, allowed = state.items.rows(items), state.catalogue.allowed(len(state.items) + 1, None)
-    known = rows[rows < len(state.items)]
-    return len(known) if allowed is None else int(allowed[known].sum())
+    rows = state.items.rows(items)
+    return int(_available(state)[rows[rows < len(state.items)]].sum())
 
 
 def favourites(state: State, k: int) -> list[dict[str, Any]]:
@@ -74,12 +79,12 @@ def user(state: State, id: str) -> dict[str, Any]:
 
 
 def item(state: State, id: str) -> dict[str, Any]:
-    row, allowed = state.items.row(id), state.catalogue.allowed(len(state.items) + 1, None)
+    row = state.items.row(id)
     tallies = state.history.tallies[row].tolist()
     return {
         "item": id,
         "known": row < len(state.items),
-        "available": allowed is None or bool(allowed[row]),
+        "available": bool(_available(state)[row]),
         "users": tallies[FANS],
         "clicks": tallies[CLICKED],
         "skips": tallies[SKIPPED],

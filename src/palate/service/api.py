@@ -10,7 +10,7 @@ from fastapi import FastAPI, Query
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
-from palate.data.attributes import Rows
+from palate.data.attributes import merged
 from palate.data.write import write_events, write_table
 from palate.engine import operations
 from palate.errors import DataError, StoreError
@@ -75,7 +75,7 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
     @route("PUT", "items", answers.Changed)
     async def put_items(body: bodies.Items) -> Any:
         """Add or change items. One that is hidden or sold out leaves every list at once."""
-        return {"ok": True, "changed": await worker.commit(operations.put("item", _merged(body.items)))}
+        return {"ok": True, "changed": await worker.commit(operations.put("item", merged(body.items)))}  # type: ignore[arg-type]
 
     @route("GET", "stats", answers.Stats)
     async def stats() -> Any:
@@ -129,13 +129,6 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
         engine = worker.engine
         write, table = (write_events, engine.events) if query.table == "events" else (write_table, engine.items)
         return await to_thread(_download, f"{query.table}.{query.format}", lambda path: write(table(), path))
-
-
-def _merged(rows: list[Any]) -> Rows:
-    merged: Rows = {}
-    for id, attributes in rows:
-        merged.setdefault(id, {}).update(attributes)
-    return merged
 
 
 def _download(name: str, write: Callable[[Path], None]) -> Response:

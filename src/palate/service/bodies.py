@@ -1,6 +1,5 @@
 """What the routes take. The engine's own checks do the validating, and pydantic says which field failed them."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -17,7 +16,7 @@ from pydantic import (
 
 from palate.data.attributes import as_attributes
 from palate.data.ids import as_id
-from palate.data.limits import MAX_COUNT, MAX_ID_LENGTH, MAX_K, MAX_RATING
+from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ID_LENGTH, MAX_K, MAX_RATING
 from palate.engine.catalogue import check_where
 from palate.engine.checks import check_settings, check_time
 from palate.engine.operations import check_context, check_event
@@ -94,18 +93,14 @@ class OneItem(Body, extra="allow"):
     available: bool | None = _about("False hides the item.")
     stock: float | None = _about("At 0 the item is sold out.")
 
-
-def _row(key: str) -> Callable[[BaseModel], tuple[str, dict[str, Any]]]:
-    def split(row: BaseModel) -> tuple[str, dict[str, Any]]:
-        given = {name: value for name, value in row if name in row.model_fields_set}
-        return given.pop(key), as_attributes(given)
-
-    return split
+    def checked(self) -> tuple[str, dict[str, Any]]:
+        given = {name: value for name, value in self if name in self.model_fields_set}
+        return given.pop("item"), as_attributes(given)
 
 
 class Items(Body):
     model_config = _example(items=[{"item": "mug", "stock": 12, "title": "Blue mug", "price": 4.5}])
-    items: Annotated[list[Annotated[OneItem, AfterValidator(_row("item"))]], _BATCH]
+    items: Annotated[list[Annotated[OneItem, AfterValidator(OneItem.checked)]], _BATCH]
 
 
 class Similar(Body):
@@ -128,7 +123,7 @@ class Item(Body):
 
 class Expire(Body):
     model_config = _example(days=30)
-    days: float = Field(ge=0, le=100_000, description="Slates older than this are deleted.")
+    days: float = Field(ge=0, le=MAX_DAYS, description="Slates older than this are deleted.")
 
 
 class Settings(Body):
