@@ -1,12 +1,19 @@
 """The list protocols: `python -m benchmarks.lists [PART...]`."""
 
+import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
+
+import plotly.graph_objects as go
 
 import palate
 from benchmarks.common import dataset, print_table, run_parts
+from palate.reports.charts import curves
 from palate.simulation.lists import CLICK_MODELS
 
+LEADERS = ("bayes-mf", "top-clicked", "dual-mf")
 HALF_ROUND = 3020  # of ML-1M: the thesis refits its baselines that often
 
 
@@ -17,16 +24,28 @@ def cell(name: str, policy: str, first: str, runs: int = 1, **options: Any) -> s
 
 def whole_catalogue() -> None:
     def row(policy: str) -> list[str]:
-        runs = 6 if policy == "bayes-mf" else 2
-        cases = ("ML-1M", 30), ("ML-100K", 30), ("Jester", 10)
+        runs = 6 if policy in LEADERS else 2
+        cases = ("ML-1M", 30, runs), ("ML-100K", 30, runs), ("Jester", 10, 6 if policy == "cascade-ts" else runs)
         return [
             f"`{policy}`",
-            *(cell(name, policy, "click_rate", runs, protocol="open", rounds=n) for name, n in cases),
+            *(cell(name, policy, "click_rate", times, protocol="open", rounds=n) for name, n, times in cases),
         ]
 
-    policies = ["bayes-mf", "top-clicked", "dual-mf", "random", "popular", "oracle", "co-rating", "cascade-ts"]
+    policies = [*LEADERS, "random", "popular", "oracle", "co-rating", "cascade-ts"]
     policies += ["bayes-mf:explore_at=top", "bayes-mf:explore_at=bottom"]
     print_table("`open`: click rate (ERR@5)", ["Policy", "ML-1M", "ML-100K", "Jester, 10 rounds"], map(row, policies))
+
+
+def chart() -> None:
+    """Redraws the README's picture. It needs chromium."""
+    picture = Path(__file__).parents[1] / "docs/open.png"
+    result = palate.simulate(dataset("ML-1M"), LEADERS, protocol="open", runs=6)
+    figure = go.Figure(curves(result.curves, "round", "click_rate", "Round", "Click rate", digits=3))
+    figure.update_layout(template="plotly_white", height=340, margin={"l": 10, "r": 10, "t": 10, "b": 10})
+    with tempfile.TemporaryDirectory() as folder:
+        figure.write_html(page := Path(folder, "chart.html"), config={"staticPlot": True})
+        flags = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=820,360", f"--screenshot={picture}"]
+        subprocess.run(["chromium", *flags, page.as_uri()], check=True, capture_output=True)
 
 
 def history() -> None:
@@ -64,4 +83,4 @@ def slow_baselines() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(whole_catalogue, history, rated_items, slow_baselines)
+    run_parts(whole_catalogue, chart, history, rated_items, slow_baselines)
