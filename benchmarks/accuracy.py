@@ -43,7 +43,7 @@ def rankings() -> None:
 
 def coat() -> None:
     train, test = data_path("coat/self-selected.csv"), data_path("coat/random.csv")
-    names = ["bias", "als", "sgd", "fm"]
+    names = ["bias", "als", "sgd", "fm", "fm:solver=als"]
     plain, weighted = (palate.evaluate(names, test, "rmse", train=train, weighted=w).table for w in (False, True))
     rows = [
         (f"`{name}`", f"{a:.3f}", f"{b:.3f}") for name, a, b in zip(names, plain["rmse"], weighted["rmse"], strict=True)
