@@ -42,8 +42,8 @@ class Load:
     def cpu(self) -> float:
         return sum(map(int, Path(f"/proc/{self.pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
 
-    def megabytes(self) -> str:
-        return f"{int(Path(f'/proc/{self.pid}/statm').read_text().split()[1]) * os.sysconf('SC_PAGE_SIZE') / 1e6:.0f}"
+    def megabytes(self, field: str = "VmRSS") -> int:
+        return round(int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) * 1024e-6)
 
     async def post(self, route: str, content: Any) -> Any:
         body, began = orjson.dumps(content), time.perf_counter()
@@ -158,13 +158,18 @@ def overload() -> None:
 
 
 def soak() -> None:
-    def row(requests: int, answers: bool) -> list[str]:
-        load.closed_loop(lambda: load.visit(answers), requests // (1 + answers))
-        return [f"{requests:,} {'with' if answers else 'without'} feedback", load.megabytes()]
+    """A snapshot holds a copy of the state while it is written, so one reading of memory would depend on its moment."""
+
+    def reading(answers: bool) -> int:
+        load.closed_loop(lambda: load.visit(answers), 50_000 // (1 + answers))
+        return load.megabytes()
+
+    def row(answers: bool) -> list[object]:
+        median = sorted(reading(answers) for _ in range(5))[2]
+        return [f"250,000 {'with' if answers else 'without'} feedback", median, load.megabytes("VmHWM")]
 
     with serving() as load:
-        steps = [*[(250_000, False)] * 2, *[(250_000, True)] * 2]
-        print_table("Soak", ["After a further", "Resident MB"], (row(*step) for step in steps))
+        print_table("Soak", ["Over a further", "Median MB", "Peak MB so far"], map(row, [False, False, True, True]))
 
 
 def restart() -> None:
