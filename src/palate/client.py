@@ -14,6 +14,7 @@ from palate.slate import Slate
 Id = str | int
 _ERRORS = {401: SettingError, 403: SettingError, 404: UnknownSlateError, 410: ExpiredSlateError}
 _BATCH = 1_000
+_SCORED = {"item": pl.String, "score": pl.Float64}
 
 
 def _plain(value: Any) -> Any:
@@ -69,7 +70,8 @@ class Client:
         """`options` are those of `Engine.recommend`."""
         answer = self._call("POST", "recommend", user=user, k=k, **options)
         items, scores = ([row[name] for row in answer["items"]] for name in ("item", "score"))
-        return Slate(answer["slate"], items, scores, answer["personalised"])
+        reasons = [row["reasons"] for row in answer["items"]] if options.get("explain") else None
+        return Slate(answer["slate"], items, scores, answer["personalised"], reasons)
 
     def feedback(
         self,
@@ -85,15 +87,25 @@ class Client:
         event = {"id": uuid.uuid4().hex if id is None else id, "user": user, "item": item, "rating": rating}
         self._call("POST", "events", events=[event | more])
 
+    def _put(self, route: str, rows: list[Mapping[str, Any]]) -> int:
+        parts = [rows[at : at + _BATCH] for at in range(0, len(rows), _BATCH)]
+        return sum(self._call("PUT", route, **{route: part})["changed"] for part in parts)
+
     def put_items(self, items: Iterable[Mapping[str, Any]]) -> int:
         """Many items go in several requests, each of which is taken whole or not at all."""
-        rows = list(items)
-        parts = [rows[at : at + _BATCH] for at in range(0, len(rows), _BATCH)]
-        return sum(self._call("PUT", "items", items=part)["changed"] for part in parts)
+        return self._put("items", list(items))
+
+    def put_users(self, users: Iterable[Mapping[str, Any]]) -> int:
+        return self._put("users", list(users))
+
+    def onboard(self, user: Id | None = None, k: int = 5, **options: Any) -> pl.DataFrame:
+        return pl.DataFrame(self._call("POST", "onboard", user=user, k=k, **options)["items"], _SCORED)
+
+    def features(self) -> pl.DataFrame:
+        return pl.DataFrame(self._call("GET", "features")["features"])
 
     def similar(self, item: Id, k: int = 10, **options: Any) -> pl.DataFrame:
-        rows = self._call("POST", "similar", item=item, k=k, **options)["items"]
-        return pl.DataFrame(rows, {"item": pl.String, "score": pl.Float64})
+        return pl.DataFrame(self._call("POST", "similar", item=item, k=k, **options)["items"], _SCORED)
 
     def user(self, user: Id) -> dict[str, Any]:
         return self._call("GET", "user", user=user)

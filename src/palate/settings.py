@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import numbers
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
@@ -20,6 +21,28 @@ def setting(default: Any, low: float = 0, high: float = 1e9) -> Any:
 def choice(*options: Any) -> Any:
     """A setting with a few valid values, the first being the default."""
     return dataclasses.field(default=options[0], metadata={"options": options})
+
+
+def text(default: str | None) -> Any:
+    """A setting of free text, or of several names or members, which a SPEC joins with `+`."""
+    return dataclasses.field(default=default, metadata={"text": True})
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return "+".join(_as_member(each) for each in value) or "none"
+    return _spell(value) if isinstance(value, float) else str(value)
+
+
+def _as_member(given: Any) -> str:
+    name, colon, pairs = (given.spec if isinstance(given, Settings) else str(given)).partition(":")
+    return f"{name}({pairs.replace(',', ' ')})" if colon and "=" in pairs else name + colon + pairs
+
+
+def member_specs(members: str) -> list[str]:
+    """The SPECs in `als(factors=8 epochs=5)+content`."""
+    found = re.findall(r"([^+(]+)(?:\((.*?)\)(?=\s*(?:\+|$)))?", members)
+    return [name.strip() + ":" + re.sub(r"\s+(?=\w+=)", ",", pairs) for name, pairs in found]
 
 
 def whole(name: str, value: Any, low: float, high: float) -> int:
@@ -69,6 +92,8 @@ class Settings:
                 value = spelled[_spell(value)]
             elif field.default is None and _spell(value) == "auto":
                 value = None
+            elif "text" in field.metadata:
+                value = _as_text(value)
             elif "range" in field.metadata:
                 value = (whole if field.type in (int, int | None) else number)(label, value, *field.metadata["range"])
             object.__setattr__(self, field.name, value)
@@ -80,8 +105,10 @@ class Settings:
 
     def changes(self) -> list[str]:
         """`key=value` for each setting that is not at its default."""
-        defaults = self.__dataclass_fields__
-        return [f"{key}={_spell(value)}" for key, value in self.settings.items() if value != defaults[key].default]
+        changed = [
+            (key, value) for key, value in self.settings.items() if value != self.__dataclass_fields__[key].default
+        ]
+        return [f"{key}={value if isinstance(value, str) else _spell(value)}" for key, value in changed]
 
     @property
     def spec(self) -> str:

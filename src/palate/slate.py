@@ -1,6 +1,26 @@
 """What `recommend` returns, from an engine or over HTTP."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+Reason = dict[str, Any]
+"""Its `kind`, its `weight` in the score, a `text` to show, and the `items` or the `attribute` and `value` it names."""
+
+WORDINGS = {
+    "history": "Because you liked {}",
+    "attribute": "Shares {} with your earlier choices",
+    "profile": "Liked by people with {}",
+    "viewed": "Like {}",
+    "context": "Chosen more often in this context",
+    "popular": "Popular with others",
+    "exploration": "Something to try",
+    "taste": "Suits your ratings",
+}
+
+
+def reason(kind: str, weight: float, names: Sequence[str] = (), **about: Any) -> Reason:
+    listed = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return {"kind": kind, "weight": float(weight), "text": WORDINGS[kind].format(listed), **about}
 
 
 class Slate(NamedTuple):
@@ -9,4 +29,10 @@ class Slate(NamedTuple):
     id: str
     items: list[str]
     scores: list[float]
-    personalised: bool  # False if the list owes nothing to what this user did
+    personalised: bool  # False if the list owes nothing to who this user is, or what they did
+    reasons: list[list[Reason]] | None = None  # for each item, the largest first; if asked for
+
+    def entries(self) -> list[dict[str, Any]]:
+        """Each `item` with its `score`, and its `reasons` if there are any."""
+        rows = [{"item": item, "score": score} for item, score in zip(self.items, self.scores, strict=True)]
+        return [row | {"reasons": why} for row, why in zip(rows, self.reasons, strict=True)] if self.reasons else rows

@@ -63,3 +63,8 @@ def test_what_may_not_be_meant_is_kept_with_a_warning(last, price, note, tmp_pat
 def test_a_spreadsheet_s_exponent_is_a_number_and_a_code_is_not():
     table = pl.DataFrame({"item": ["a"], "price": ["4.5E+01"], "model": ["4E1"]})
     assert read_attributes(table, "item") == {"a": {"price": 45, "model": "4E1"}}
+
+
+def test_a_number_with_many_decimals_is_not_a_code(tmp_path):
+    (path := tmp_path / "items.csv").write_text("item,weight,barcode\nmug,0.30000000000000004,1234567890123456\n")
+    assert read_attributes(path, "item") == {"mug": {"weight": 0.1 + 0.2, "barcode": "1234567890123456"}}

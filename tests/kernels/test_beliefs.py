@@ -2,11 +2,18 @@ import numpy as np
 
 from palate.kernels import beliefs
 from palate.kernels.jit import pin
+from palate.kernels.links import Room
+from palate.kernels.priors import new_priors
+from palate.kernels.rows import new_rows
+
+
+def new_side(rows, k):
+    return pin(beliefs.new_beliefs(rows, 100, k, new_priors(rows, Room(), k, 1)))
 
 
 def test_amending_a_long_row_gives_what_numpy_gives_for_all_its_cells():
     rng, k = np.random.default_rng(0), 6
-    side, other = pin(beliefs.new_beliefs(1, 100, k)), pin(beliefs.new_beliefs(54, 100, k))
+    side, other = new_side(1, k), new_side(54, k)
     work = pin(beliefs.new_workspace(54, k))
     other.mean[:, :k], other.variance[:, :k] = rng.normal(size=(54, k)), rng.random((54, k))
     weights, targets = rng.random(54), rng.normal(size=54)
@@ -17,7 +24,7 @@ def test_amending_a_long_row_gives_what_numpy_gives_for_all_its_cells():
         work.weights[0], work.pulls[0] = weights[cell], weights[cell] * targets[cell]
         beliefs.amend(side, 0, other, cell, work)
     work.prior[0], work.prior[1] = 2, 0.5
-    beliefs.settle(side, 0, k, 0.7, work)
+    beliefs.settle(side, new_rows(1, 1), 0, k, 0.7, work)
 
     Y = other.mean[:, :k]
     A = Y.T @ (weights[:, None] * Y) + np.diag(weights @ other.variance[:, :k] + 2)
@@ -28,7 +35,7 @@ def test_amending_a_long_row_gives_what_numpy_gives_for_all_its_cells():
 
 
 def test_a_short_row_keeps_no_matrix():
-    side, other = pin(beliefs.new_beliefs(1, 100, 6)), pin(beliefs.new_beliefs(54, 100, 6))
+    side, other = new_side(1, 6), new_side(54, 6)
     beliefs.rebuild(side, 0, other, np.arange(31, dtype=np.uint32), pin(beliefs.new_workspace(54, 6)))
     assert not beliefs.can_amend(side, 0)
     assert side.counters[0] == 0

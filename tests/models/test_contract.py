@@ -23,8 +23,24 @@ CASES = [(spec, True) for spec in RATED] + [(spec, False) for spec in CLICKED]
 every_case = pytest.mark.parametrize(("spec", "rated"), CASES)
 
 
+TABLES = cinema(users=600, pickiness=0.3).tables
+
+
 def make(spec):
-    return parse_spec(spec, "model", MODELS)
+    """One that cannot do without a table is always given both."""
+    model = parse_spec(spec, "model", MODELS)
+    if model.needs_table("user") or model.needs_table("item"):
+        vars(model)["fit"] = functools.partial(fit_with_tables, model)
+    return model
+
+
+def fit_with_tables(model, events, **options):
+    """Rows for the events' ids alone. Ids that are not the cinema's get a made-up one."""
+    events, tables = palate.read(events), {}
+    for side, name in ("user", "favourite"), ("item", "genre"):
+        known = {row[side]: row for row in TABLES[f"{side}s"]}
+        tables[f"{side}s"] = [known.get(id, {side: id, name: "noir"}) for id in events[side].unique()]
+    return type(model).fit(model, events, **tables | options)
 
 
 def given(events, rated):
@@ -44,6 +60,8 @@ def test_it_beats_its_baseline(spec, rated):
     ]
     if spec in (baseline, "xclimf") or (spec, rated) == ("svd", True):  # these mostly learn what is popular
         assert own > 0.4 * usual > 0
+    elif (spec, rated) == ("content", False):  # it knows nothing of what is popular; chance has a tenth of that
+        assert own > 0.2 * usual
     else:
         assert own > usual
 
@@ -129,12 +147,29 @@ def test_the_rating_scale_does_not_matter(spec):
     )
 
 
-CHANGES = {"similarity": "jaccard", "solver": "als", "memory": 1e-6, "neighbours": 2, "samples": 2, "sample": 3}
+CHANGES = {
+    "similarity": "jaccard",
+    "solver": "als",
+    "memory": 1e-6,
+    "neighbours": 2,
+    "samples": 2,
+    "sample": 3,
+    "traits": 2,
+}
+CHANGES |= {"vectors": "topics", "models": "bias+sgd"}
+WITH_THEIR_INPUTS = "user_columns", "item_columns", "context", "drift", "encoder"  # in test_fm.py and test_content.py
 
 
-@pytest.mark.parametrize(("name", "key"), [(name, key) for name in MODELS for key in make(name).settings])
+@pytest.mark.parametrize(
+    ("name", "key"), [(name, key) for name in MODELS for key in make(name).settings if key not in WITH_THEIR_INPUTS]
+)
 def test_each_setting_has_an_effect(name, key):
-    model = make("fm:solver=sgd" if name == "fm" and key in ("learning_rate", "regularization") else name).fit(SMALL)
+    special = {
+        "fm learning_rate": ":solver=sgd",
+        "fm regularization": ":solver=sgd",
+        "content topics": ":vectors=topics",
+    }
+    model = make(name + special.get(f"{name} {key}", "")).fit(SMALL)
     value = getattr(make(model.summary["spec"]), key)
     changed = dataclasses.replace(
         model, **{key: CHANGES.get(key) or (not value if isinstance(value, bool) else type(value)(value / 3))}
@@ -144,7 +179,7 @@ def test_each_setting_has_an_effect(name, key):
             changed.fit(SMALL)
     else:
         pairs = SMALL["user"], SMALL["item"]
-        assert not np.allclose(changed.fit(SMALL).predict(*pairs), model.predict(*pairs), rtol=1e-6, atol=0)
+        assert not np.allclose(make(changed.spec).fit(SMALL).predict(*pairs), model.predict(*pairs), rtol=1e-6, atol=0)
 
 
 every_weighted = pytest.mark.parametrize("spec", [spec for spec in RATED if make(spec).takes_weights])
@@ -216,6 +251,8 @@ def test_validation_finds_a_better_setting_than_its_first_guess():
 def test_any_model_is_a_policy(name):
     engine = palate.Engine(policy=name)
     engine.import_events(SMALL)
+    engine.put_items(TABLES["items"])
+    engine.put_users(TABLES["users"])
     slate = engine.recommend("viewer-1", 5)
     assert len(set(slate.items) - set(SMALL.filter(user="viewer-1")["item"])) == 5
     assert slate.scores[0] > slate.scores[-1]

@@ -6,7 +6,7 @@ from palate.errors import SettingError
 from palate.service.access import Access
 from palate.service.server import listen
 
-SITE_ROUTES = {"/v1/recommend", "/v1/feedback", "/v1/events", "/v1/similar"}
+SITE_ROUTES = {"/v1/recommend", "/v1/feedback", "/v1/events", "/v1/similar", "/v1/onboard"}
 
 
 def test_each_key_opens_only_its_routes(serve):

@@ -66,3 +66,15 @@ def test_an_empty_dashboard_behind_a_key_says_what_to_do(serve, page):
     expect(page.locator("#advice")).to_contain_text("The store is empty")
     page.get_by_role("link", name="API").click()
     expect(page.locator(".route").first).to_contain_text("POST /v1/recommend")
+
+
+def test_the_storefront_asks_questions_and_gives_reasons(demo, page):
+    page.goto(f"{demo.url}/shop")
+    expect(page.locator("#picks .pick").first).to_contain_text("Popular with others")
+    page.get_by_role("button", name="Ask me").click()
+    questions = page.locator("#questions .pick")
+    expect(questions).to_have_count(5)
+    liked = questions.first.locator("b").text_content()
+    questions.first.get_by_role("button", name="Liked", exact=True).click()
+    expect(questions).to_have_count(4)
+    expect(page.locator("#picks")).to_contain_text(f"Because you liked {liked}")

@@ -153,3 +153,24 @@ def test_the_service_matches_its_openapi_description(server, tmp_path):
     options = ["--seed", "1", "--max-examples", "25", "--phases", "examples,coverage,fuzzing"]
     run = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout[-5000:]
+
+
+def test_users_reasons_variety_and_onboarding_over_http(shop, serve):
+    client = serve().client
+    assert client.put_users([{"user": "ada", "age": 36, "tags": ["a", "b"]}]) == 1
+    assert client.user("ada")["attributes"] == {"age": 36, "tags": ["a", "b"]}
+    client.configure(kinds={"age": "category"})
+    assert dict(client.features()[["attribute", "kind"]].rows()) == {
+        "age": "category",
+        "tags": "list",
+        "genre": "category",
+    }
+    asked = client.onboard("ada", 3, where={"genre": "crime"})["item"]
+    client.record("ada", asked[0], 5)
+    slate = client.recommend(
+        "ada", 9, cap={"genre": 1}, diversity=0.2, explain=True, context={"item": asked[1], "hour": 9}
+    )
+    assert len(slate.items) == len(slate.reasons) == 6
+    assert [asked[0]] in [reason.get("items") for reasons in slate.reasons for reason in reasons]
+    with pytest.raises(palate.DataError, match="cap on 'genre' must be a whole number"):
+        client.recommend(cap={"genre": 0})

@@ -9,17 +9,20 @@ import typer
 import palate
 from palate.cli.output import AsJson, check_output, print_json, print_table
 from palate.cli.reading import Reading, reads_events
+from palate.cli.tables import Tables, mention_kinds, read_given, takes_tables
 
 
 @reads_events
+@takes_tables
 def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Events to split, or with --test to train on.")],
     *,
     test: Annotated[Path | None, typer.Option(metavar="FILE", help="Held-out events.")] = None,
     split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="random (the default), k-fold, time, last-n or given-n.")
+        str | None,
+        typer.Option(metavar="NAME", help="random (the default), k-fold, time, last-n, given-n, items or users."),
     ] = None,
-    test_share: Annotated[float, typer.Option(help="What the random and time splits hold out.")] = 0.2,
+    test_share: Annotated[float, typer.Option(help="What random, time, items and users hold out.")] = 0.2,
     n: Annotated[int, typer.Option("--n", "-n", help="The n of last-n and given-n.")] = 1,
     folds: Annotated[int, typer.Option(help="The k of k-fold.")] = 5,
     model: Annotated[
@@ -36,14 +39,19 @@ def run(
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")] = None,
     as_json: AsJson = False,
     reading: Reading,
+    tables: Tables,
 ) -> None:
     """Fit models on part of a file, and measure them on the rest."""
+    from palate.evaluation.evaluate import as_model
+    from palate.models.base import context_of
     from palate.reports.tables import describe_evaluation, difference_table, evaluation_table
 
     if test and split:
         raise palate.SettingError("Give --test or --split, not both.")
     if report:
-        check_output(report, file, test)
+        check_output(report, file, test, tables.get("items"), tables.get("users"))
+    reading["context"] = [*reading.get("context", ()), *context_of(as_model(spec)[1] for spec in model or ())]
+    mention_kinds(given := read_given(tables, reading.get("decimal")))
     events, weighted = palate.read(file, **reading), reading.get("propensity", "none") != "none"
     if test:
         # A test file of randomly shown items has no propensities, and needs none.
@@ -57,6 +65,8 @@ def run(
         model or (["bias", "als"] if rated else ["popularity", "ials"]),
         parts,
         metric or (["rmse", "mae"] if rated else ["ndcg@10", "recall@10"]),
+        items=given["items"],
+        users=given["users"],
         relevant_from=relevant_from,
         weighted=weighted,
         seed=seed,

@@ -17,23 +17,32 @@ def run(
     store: Store,
     out: Annotated[Path, typer.Option(metavar="FILE", help=_OUT)],
     items: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the catalogue, as a table.")] = None,
+    users: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the users' attributes.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a store to files that `palate import` reads."""
-    from palate.data.write import check_destination, write_events, write_table
+    from palate.data.write import check_destination, write_events, write_table, write_users
 
     whole = out.suffix.lower() == ".palate"
-    for table in filter(None, [None if whole else out, items]):
-        check_output(table, out if table is items else None)
+    for table in filter(None, [None if whole else out, items, users]):
+        check_output(table, *(other for other in (out, items, users) if other is not table))
         check_destination(table)
     with open_existing(store) as engine:
-        events, catalogue = None if whole else engine.events(), engine.items()
-    if items:
-        write_table(catalogue, items)
+        events, tables = (
+            None if whole else engine.events(),
+            {"item": (items, engine.items()), "user": (users, engine.users())},
+        )
+    for write, (path, attributes) in zip((write_table, write_users), tables.values(), strict=True):
+        if path:
+            write(attributes, path)
     if events is None:
         backup.run(store, out, as_json)
         return
     write_events(events, out)
     print_outcome(as_json, f"Wrote {len(events):,} events to {out}.", events=len(events), file=str(out))
-    if not items and any(column.count() for column in catalogue.drop("item")):
-        print("The items' attributes are not in it. Add --items FILE, or end --out with .palate.", file=sys.stderr)
+    for side, (path, attributes) in tables.items():
+        if not path and any(column.count() for column in attributes.drop(side)):
+            print(
+                f"The {side}s' attributes are not in it. Add --{side}s FILE, or end --out with .palate.",
+                file=sys.stderr,
+            )

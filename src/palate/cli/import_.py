@@ -10,17 +10,17 @@ import palate
 from palate.cli.output import AsJson, print_json
 from palate.cli.reading import Reading, reads_events
 from palate.cli.stores import Store
+from palate.cli.tables import Tables, chosen_kinds, print_features, read_given, takes_tables
 from palate.progress import progress_bar
 from palate.settings import parse_pairs
 
 
 @reads_events
+@takes_tables
 def run(
     store: Store,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Past events, or a backup.")] = None,
     *,
-    items: Annotated[Path | None, typer.Option(metavar="FILE", help="Items and their attributes.")] = None,
-    items_key: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of --items with the ids.")] = None,
     policy: Annotated[str | None, typer.Option(metavar="SPEC", help="The store's policy; bayes-mf at first.")] = None,
     seed: Annotated[int | None, typer.Option(help="The store's seed; 0 at first.")] = None,
     scale: Annotated[tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The rating scale.")] = None,
@@ -33,15 +33,16 @@ def run(
     ] = None,
     as_json: AsJson = False,
     reading: Reading,
+    tables: Tables,
 ) -> None:
-    """Learn from past events, take in a catalogue, and set a store's settings. The store is made if it is new."""
-    from palate.data.attributes import read_attributes
+    """Learn from past events, take in attributes, and set a store's settings. The store is made if it is new."""
+    from palate.data.features import check_kinds
     from palate.store.backup import is_backup, restore
 
     weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
     with progress_bar("Importing", None):
         # Files are read first, so that a bad one makes no store.
-        rows = items and read_attributes(items, "item", items_key, reading.get("decimal"))
+        given, kinds = read_given(tables, reading.get("decimal"), kinds=False), check_kinds(chosen_kinds(tables))
         restored = file is not None and is_backup(file)
         events = None if file is None or restored else palate.read(file, **reading)
         if file and restored:
@@ -57,20 +58,27 @@ def run(
             explore=explore,
             weights=weights,
         ) as engine:
+            if kinds:
+                check_kinds(kinds, [*given["users"].kinds, *given["items"].kinds, *engine.features()["attribute"]])
+                engine.configure(kinds=(engine.configure()["kinds"] or {}) | kinds)
             imported = 0 if events is None else engine.import_events(events, id="id" if "id" in events else None)
-            if rows:
-                engine.put_items([attributes | {"": id} for id, attributes in rows.items()], key="")
-            stats = engine.stats()
+            engine.put_items(given["items"])
+            engine.put_users(given["users"])
+            stats, features = engine.stats(), engine.features() if tables else None
     imported = stats["events"] if restored else imported
     if as_json:
-        print_json({"imported": imported} | stats)
+        print_json({"imported": imported} | stats | ({} if features is None else {"features": features.to_dicts()}))
         return
     known = (
         f" ({len(events) - imported:,} more had ids that were already there)"
         if events is not None and imported < len(events)
         else ""
     )
-    print(f"Imported {imported:,} events{known}{f', and the attributes of {len(rows):,} items' if rows else ''}.")
+    described = " and ".join(f"{len(table.rows):,} {side}" for side, table in given.items() if table)
+    print(f"Imported {imported:,} events{known}{described and f', and the attributes of {described}'}.")
     print("The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(**stats))
+    if features is not None:
+        print()
+        print_features(features)
     if events is not None:
         print(f"Next: {shlex.join(['palate', 'recommend', store, '--user', events['user'][0]])}")

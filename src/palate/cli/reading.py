@@ -10,8 +10,11 @@ import typer
 Reading = dict[str, Any]
 """Keywords for `palate.read`."""
 
+Command = Callable[..., None]
+Flags = dict[str, tuple[Any, str, str]]  # for each keyword: its type, its flag and its help
+
 _COLUMN = "By name or number from 1"
-_FLAGS: dict[str, tuple[Any, str, str]] = {
+_FLAGS: Flags = {
     "user": (str, "--user-column", f"{_COLUMN}."),
     "item": (str, "--item-column", f"{_COLUMN}."),
     "rating": (str, "--rating-column", f"{_COLUMN}, or `none`."),
@@ -20,6 +23,7 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
     "count": (str, "--count-column", "Plays or quantities."),
     "id": (str, "--id-column", "Event ids, by which an event counts once."),
     "propensity": (str, "--propensity-column", "The chance that a row was observed; `evaluate` then weights by it."),
+    "context": (list[str], "--context-column", "Such as the device, for `fm`. Repeatable."),
     "header": (bool, "--header/--no-header", "Whether the first row names the columns."),
     "separator": (str, "--separator", "Such as `;` or `tab`."),
     "decimal": (str, "--decimal", "The decimal mark: `.` or `,`."),
@@ -34,24 +38,30 @@ _FLAGS: dict[str, tuple[Any, str, str]] = {
 }
 
 
-def reads_events(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reading flags, which it receives together as its parameter `reading`."""
+def with_flags(name: str, panel: str, table: Flags) -> Callable[[Command], Command]:
+    """Give a command these flags. It receives those that were given together, as its parameter `name`."""
 
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        reading = {key: value for key in _FLAGS if (value := given.pop(key)) is not None}
-        command(reading=reading, **given)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            together = {key: value for key in table if (value := given.pop(key)) is not None}
+            command(**given, **{name: together})
 
-    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "reading"]
-    flags = [
-        inspect.Parameter(
-            key,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[kind | None, typer.Option(flag, help=text, rich_help_panel="Reading the file")],
-        )
-        for key, (kind, flag, text) in _FLAGS.items()
-    ]
-    run.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
-    return run
+        own = [parameter for key, parameter in inspect.signature(command).parameters.items() if key != name]
+        flags = [
+            inspect.Parameter(
+                key,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=None,
+                annotation=Annotated[kind | None, typer.Option(flag, help=text, rich_help_panel=panel)],
+            )
+            for key, (kind, flag, text) in table.items()
+        ]
+        run.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
+        return run
+
+    return decorate
+
+
+reads_events = with_flags("reading", "Reading the file", _FLAGS)

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,6 +11,14 @@ from palate.cli.output import AsJson, check_output, print_json, print_outcome, p
 from palate.cli.stores import Store, open_existing
 from palate.errors import SettingError
 from palate.progress import progress_bar
+from palate.settings import parse_pairs
+
+
+def _parsed(flag: str, text: str | None, example: str) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SettingError(f"{flag} must be JSON, such as '{example}': {error}.") from error
 
 
 def run(
@@ -20,6 +28,10 @@ def run(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="A .csv, .csv.gz, .jsonl or .parquet.")] = None,
     k: Annotated[int, typer.Option("-k", metavar="N", help="How many items.")] = 10,
     where: Annotated[str | None, typer.Option(metavar="JSON", help='Such as `{"price": {"lte": 20}}`.')] = None,
+    context: Annotated[str | None, typer.Option(metavar="JSON", help='Such as `{"device": "phone"}`.')] = None,
+    diversity: Annotated[float | None, typer.Option(help="From 0 to 1: prefer items unlike each other.")] = None,
+    cap: Annotated[list[str] | None, typer.Option(metavar="NAME=N", help="Such as `brand=2`. Repeatable.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Say why each item is there.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Print a user's list, or write everyone's to a file."""
@@ -27,28 +39,30 @@ def run(
 
     if (user is not None) == everyone or (out is not None) != everyone:
         raise SettingError("Give either --user ID, or --all with --out FILE.")
-    try:
-        conditions = None if where is None else json.loads(where)
-    except (ValueError, RecursionError) as error:
-        raise SettingError(f"""--where must be JSON, such as '{{"genre": "Comedy"}}': {error}.""") from error
+    if everyone and (context or explain):
+        raise SettingError("--context and --explain are for one --user.")
+    options: dict[str, Any] = {"where": _parsed("--where", where, '{"genre": "Comedy"}'), "diversity": diversity}
+    options["cap"] = parse_pairs(",".join(cap or ()), "brand=2")
     if out:
         check_output(out)
         check_destination(out)
         with open_existing(store) as engine, progress_bar("Making lists", None):
-            lists = engine.recommend_all(k, where=conditions)
+            lists = engine.recommend_all(k, **options)
         write_table(lists, out)
         users = lists["user"].n_unique()
         print_outcome(as_json, f"Wrote the lists of {users:,} users to {out}.", users=users, file=str(out))
         return
     with open_existing(store) as engine:
-        slate = engine.recommend(user, k, where=conditions)
-    pairs = list(zip(slate.items, slate.scores, strict=True))
+        slate = engine.recommend(
+            user, k, context=_parsed("--context", context, '{"hour": 9}'), explain=explain, **options
+        )
     if as_json:
-        items = [{"item": item, "score": score} for item, score in pairs]
-        print_json({"slate": slate.id, "items": items, "personalised": slate.personalised})
+        print_json({"slate": slate.id, "items": slate.entries(), "personalised": slate.personalised})
         return
-    print_table(["Item", "Score"], [(item, f"{score:.3f}") for item, score in pairs])
-    if not pairs:
+    why = [["\n".join(reason["text"] for reason in reasons[:3])] for reasons in slate.reasons or ()]
+    rows = [[item, *(why[at] if why else ()), f"{slate.scores[at]:.3f}"] for at, item in enumerate(slate.items)]
+    print_table(["Item", *["Why"] * explain, "Score"], rows, text_columns=1 + explain)
+    if not rows:
         print("The store has no item that this user may be shown.", file=sys.stderr)
     elif not slate.personalised:
         print("This list is not personalised: the policy has learned nothing about this user.", file=sys.stderr)

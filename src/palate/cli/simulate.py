@@ -9,6 +9,7 @@ import typer
 import palate
 from palate.cli.output import AsJson, check_output, print_json, print_table
 from palate.cli.reading import Reading, reads_events
+from palate.cli.tables import Tables, mention_kinds, read_given, takes_tables
 
 RIVALS = {
     "replay": ("repeat-best", "seals", "ucb1"),
@@ -19,6 +20,7 @@ RIVALS = {
 
 
 @reads_events
+@takes_tables
 def run(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Ratings; without it, the demo's.")] = None,
     *,
@@ -45,14 +47,16 @@ def run(
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")] = None,
     as_json: AsJson = False,
     reading: Reading,
+    tables: Tables,
 ) -> None:
     """Compare policies that start from nothing and learn as they recommend."""
     from palate.data.synthetic import cinema
 
     if report:
-        check_output(report, file)
+        check_output(report, file, tables.get("items"), tables.get("users"))
     data = cinema().ratings if file is None else palate.read(file, **reading)
     policies = policy or ["bayes-mf", *RIVALS.get(protocol, ()), "random"]
+    mention_kinds(given := read_given(tables, reading.get("decimal")))
     result = palate.simulate(
         data,
         policies,
@@ -62,6 +66,8 @@ def run(
         click_model=click_model,
         history=history,
         freeze=freeze,
+        items=given["items"],
+        users=given["users"],
         runs=runs,
         seed=seed,
         noise=noise,

@@ -13,7 +13,7 @@ import polars as pl
 from palate.data.ids import as_id
 from palate.data.layout import numeric, take_header
 from palate.data.limits import MAX_ATTRIBUTES, MAX_TEXT
-from palate.data.names import TIERS, plain
+from palate.data.names import TIERS, TOTALS, plain
 from palate.data.sources import file_table, frame_table
 from palate.data.table import FAULT, LINE, Table, warn
 from palate.data.values import one_spelling, parse_ids, parse_numbers, trimmed
@@ -136,7 +136,7 @@ def _from_table(table: Table, side: str, id_names: list[set[str]], decimal: str 
     ids = one_spelling(parse_ids(values[key[0]]))
     faults = table.cells[FAULT] if FAULT in table.cells else ids.clear(len(ids))
     kept = ids.is_last_distinct() | faults.is_not_null()
-    columns = [_typed(name, values[column].filter(kept), decimal, table.notes) for column, name in names.items()]
+    columns = [typed(name, values[column].filter(kept), decimal, table.notes) for column, name in names.items()]
     places = (column.filter(kept) for column in (table.cells[LINE], faults, ids))
     rows: Rows = {}
     for line, fault, id, *row in zip(*places, *columns, strict=True):
@@ -146,14 +146,14 @@ def _from_table(table: Table, side: str, id_names: list[set[str]], decimal: str 
             rows[as_id(side, id)] = as_attributes(dict(zip(names.values(), row, strict=True)))
         except DataError as error:
             raise DataError(f"{table.unit} {line}: {error}") from None
-    if plain(ids[-1]) in ("total", "totals", "grandtotal", "sum"):
+    if plain(ids[-1]) in TOTALS:
         table.notes.append(f"the last row, {brief(ids[-1])}, is read as one more {side}. If it is a sum, delete it.")
     if len(rows) < len(ids):
         table.notes.append(f"{len(ids) - len(rows):,} rows repeat an earlier {side}, and the last one holds.")
     return rows
 
 
-def _typed(name: str, values: pl.Series, decimal: str | None, notes: list[str]) -> list[Any]:
+def typed(name: str, values: pl.Series, decimal: str | None, notes: list[str]) -> list[Any]:
     """A column's values. Text becomes numbers only if all of it does, and none is a code such as 007."""
     if name == "available":
         texts = parse_ids(values).to_list()
@@ -163,7 +163,7 @@ def _typed(name: str, values: pl.Series, decimal: str | None, notes: list[str]) 
     if values.dtype != pl.String:
         return (values.cast(pl.String) if values.dtype.is_temporal() else values).to_list()
     given = values.set(values.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
-    plain_numbers, codes = given.str.contains(_NUMBER), given.str.contains(r"^\+|^0\d|\d{16}").any()
+    plain_numbers, codes = given.str.contains(_NUMBER), given.str.contains(r"^\+|^0\d|^\d{16,}$").any()
     if name == "stock" or (given.count() and plain_numbers.all() and not codes):
         parsed = parse_numbers(given, decimal)
         if name == "stock" or parsed.count() == given.count():

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import polars as pl
 
 from palate.data.delimited import TOO_WIDE
-from palate.data.names import TIERS, count_names, plain
+from palate.data.names import CONTEXT, TIERS, count_names, plain
 from palate.data.table import FAULT, Table
 from palate.errors import DataError, brief
 
@@ -20,6 +20,7 @@ _NUMBER = re.compile(r"[-+]?\d[\d.,e+-]*")
 
 
 def option(role: str) -> str:
+    role = role.partition(":")[0]
     return f"--{role}-column ({role}= in Python)"
 
 
@@ -97,13 +98,15 @@ def assign_roles(table: Table, choices: Choices) -> dict[str, str]:
         ):
             table.notes.append("has no header, so its columns after user, item, rating and time were left out.")
     else:
+        kept = zip(table.names, table.columns, strict=False)
+        roles |= {name: column for name, column in kept if name.startswith(CONTEXT) and name not in roles}
         for role in TIERS:
             if role not in choices and (found := _by_name(table, role, set(roles.values()))):
                 roles[role] = found
     for role in "user", "item":
         if role not in roles:
             raise DataError(f"no column looks like the {role}. {_listed(table)} Name it with {option(role)}.")
-    return {role: roles[role] for role in TIERS if role in roles}
+    return {role: roles[role] for role in [*TIERS, *sorted(roles, key=lambda role: int(roles[role]))] if role in roles}
 
 
 def _by_name(table: Table, role: str, taken: set[str]) -> str | None:
@@ -132,7 +135,7 @@ def clock_column(table: Table, roles: dict[str, str]) -> str | None:
 
 def _chosen(table: Table, role: str, wanted: str | int) -> str:
     text, names = str(wanted).strip(), table.names or []
-    matches = [n for n, name in enumerate(names) if name.strip() == text]
+    matches = [n for n, name in enumerate(names) if name.strip() in (text, role if ":" in role else text)]
     matches = matches or [n for n, name in enumerate(names) if plain(name) == plain(text) != ""]
     if not matches and text.isdecimal() and 1 <= int(text) <= len(table.columns):
         matches = [int(text) - 1]

@@ -1,5 +1,6 @@
 """Events as a sparse user × item matrix."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,9 +22,15 @@ class Matrix:
     values: Floats
 
 
-def number_pairs(events: pl.DataFrame) -> tuple[Matrix, Ints]:
-    """The matrix of each pair's number of events, and for each event the place of its pair."""
-    users, items = events["user"].unique().sort(), events["item"].unique().sort()
+def number_pairs(events: pl.DataFrame, more: Sequence[Iterable[str]] = ((), ())) -> tuple[Matrix, Ints]:
+    """The matrix of each pair's number of events, and for each event the place of its pair.
+
+    `more` are users and items that get a row or a column even without an event.
+    """
+    users, items = (
+        pl.concat([events[side].unique(), pl.Series([*ids], dtype=pl.String)]).unique().sort()
+        for side, ids in zip(("user", "item"), more, strict=True)
+    )
     keys = rows_of(events["user"], users).astype(np.int64) * len(items) + rows_of(events["item"], items)
     pairs, pair = np.unique(keys, return_inverse=True)
     starts = np.searchsorted(pairs, np.arange(len(users) + 1) * len(items))

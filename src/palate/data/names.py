@@ -2,6 +2,10 @@
 
 import re
 
+CONTEXT = "context:"  # starts the name of a column of context in a frame of events
+
+TOTALS = "total", "totals", "grandtotal", "sum"  # what a spreadsheet calls its last row
+
 _USERS = "user customer client visitor member account person shopper buyer reviewer listener reader viewer"
 _ITEMS = "item product movie film book song track artist album article video content joke game app recipe"
 

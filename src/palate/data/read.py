@@ -1,6 +1,7 @@
 """`palate.read`: from a file or a table, as people keep them, to checked events."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import polars as pl
 
 from palate.data.layout import Choices, assign_roles, chosen_names, clock_column, find_header, option, take_header
 from palate.data.limits import MAX_COUNT, MAX_ID_LENGTH, MAX_RATING
-from palate.data.names import TIERS
+from palate.data.names import CONTEXT, TIERS
 from palate.data.sources import basket_table, file_table, frame_table
 from palate.data.table import FAULT, LINE, Table, warn
 from palate.data.times import TIME_FORMATS, parse_times
@@ -30,6 +31,7 @@ def read(
     count: Column = None,
     id: Column = None,
     propensity: Column = None,
+    context: Sequence[str | int] | str = (),
     header: bool | None = None,
     separator: str | None = None,
     decimal: str | None = None,
@@ -43,6 +45,7 @@ def read(
     The result has the columns `user` and `item` (text), and those of `rating`, `time` (UTC), `kind`, `count`,
     `id` and `propensity` that the source has. Each is found by its name, or without a header by its place: user, item,
     rating, time. The keyword of the same name chooses another, by name or by number from 1, or `"none"`.
+    Each column named in `context` is kept too, as the text `context:NAME`.
 
     A source that is ambiguous or has bad rows raises a `DataError` that names the cause and the keyword that
     settles it. With `skip_bad_rows`, bad rows are left out, and a `PalateWarning` names them.
@@ -53,6 +56,7 @@ def read(
         raise unknown("decimal mark", decimal, ["'.'", "','"])
     given = dict(user=user, item=item, rating=rating, time=time, kind=kind, count=count, id=id, propensity=propensity)  # noqa: C408
     choices: Choices = {role: column for role, column in given.items() if column is not None}
+    choices |= {f"{CONTEXT}{name}": name for name in ([context] if isinstance(context, str | int) else context or ())}
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     label = str(path or "the table")
     try:
@@ -88,6 +92,9 @@ def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str
             or (role == "time" and raw.dtype in (pl.Date, pl.Datetime))
         ):
             raise DataError(f"the {role} column holds {raw.dtype}. Convert it, or name another with {option(role)}.")
+        if role.startswith(CONTEXT):
+            columns.append(raw.cast(pl.String).str.replace(r"^(-?\d+)\.0$", "$1").alias(role))
+            continue
         if role == "time":
             if clock := clock_column(table, roles):
                 raw = trimmed(raw.cast(pl.String) + " " + trimmed(cells[clock].cast(pl.String)).fill_null(""))

@@ -17,7 +17,7 @@ from palate.data.delimited import split_rows, split_text
 from palate.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, MAX_SHEET_CELLS
 from palate.data.names import count_names
 from palate.data.table import FAULT, LINE, Table, numbered
-from palate.data.write import HEADER, ITEMS_HEADER, unguarded
+from palate.data.write import HEADER, ITEMS_HEADER, USERS_HEADER, unguarded
 from palate.errors import DataError, brief
 
 
@@ -47,7 +47,7 @@ def _from_pandas(column: Any) -> pl.Series:
 
 def file_table(path: Path, separator: str | None, sheet: str | None, named: set[str]) -> Table:
     """Delimited text, JSON Lines, Parquet or xlsx, each plain or compressed with gzip."""
-    raw = _content(path)
+    raw = content(path)
     try:
         if raw.startswith(b"PAR1"):
             return _parquet(raw)
@@ -57,19 +57,19 @@ def file_table(path: Path, separator: str | None, sheet: str | None, named: set[
         raise DataError(
             f"it is damaged, or neither Parquet nor xlsx ({brief(str(error))}). Export it again."
         ) from error
-    text = _decode(raw)
+    text = decode(raw)
     del raw
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _json(text)
     table = split_text(text, separator, named)
-    if text.startswith((HEADER, ITEMS_HEADER)):
+    if text.startswith((HEADER, ITEMS_HEADER, USERS_HEADER)):
         table.cells = unguarded(table.cells)
     return table
 
 
 def basket_table(path: Path, separator: str | None) -> Table:
     """One basket a line: the line's number is the user, and each value on it an item."""
-    rows = split_rows(_decode(_content(path)), separator, set())
+    rows = split_rows(decode(content(path)), separator, set())
     cells = rows.select(pl.col(LINE).cast(pl.String).alias("0"), pl.col("cells").alias("1"), LINE).explode("1")
     return Table(cells.filter(pl.col("1").str.strip_chars() != ""), ["user", "item"])
 
@@ -79,7 +79,7 @@ def _refuse_above_limit(size: int, what: str) -> None:
         raise DataError(f"{what} is over the limit of {MAX_BYTES / 2**30:g} GiB. Split it into several files.")
 
 
-def _content(path: Path) -> bytes:
+def content(path: Path) -> bytes:
     try:
         _refuse_above_limit(path.stat().st_size, "its size")
         with path.open("rb") as file:
@@ -97,7 +97,7 @@ def _content(path: Path) -> bytes:
         raise DataError(f"{error.strerror}.") from error
 
 
-def _decode(raw: bytes) -> str:
+def decode(raw: bytes) -> str:
     text = charset_normalizer.from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None:
         raise DataError("it is not Parquet, xlsx, or text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")

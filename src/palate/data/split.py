@@ -12,7 +12,7 @@ from palate.errors import DataError, unknown
 from palate.kernels.arrays import Array
 from palate.settings import MAX_SEED, number, whole
 
-SPLITS = ("random", "k-fold", "time", "last-n", "given-n")
+SPLITS = ("random", "k-fold", "time", "last-n", "given-n", "items", "users")
 Parts = tuple[pl.DataFrame, pl.DataFrame]
 
 
@@ -21,7 +21,8 @@ def split(data: Any, method: str = "random", *, test: float = 0.2, n: int = 1, f
 
     "random" holds out the share `test` of the pairs. "time" holds out that share of the events, after one
     moment common to all users. "last-n" holds out each user's last `n` items, and "given-n" all but a random
-    `n`; a user with no more than `n` items stays whole in training.
+    `n`; a user with no more than `n` items stays whole in training. "items" and "users" hold out that share of the
+    items or the users, whole.
     """
     if method not in SPLITS:
         raise unknown("split", method, SPLITS)
@@ -29,6 +30,10 @@ def split(data: Any, method: str = "random", *, test: float = 0.2, n: int = 1, f
     events, rng = read(data), np.random.default_rng(whole("seed", seed, 0, MAX_SEED))
     if method in ("time", "last-n") and ("time" not in events or events["time"].null_count()):
         raise DataError(f"The {method} split needs a time in every row. Name their column with --time-column (time=).")
+    if method in ("items", "users"):
+        ids = events[method[:-1]].unique().sort()
+        held = ids.gather(rng.permutation(len(ids))[: max(round(test * len(ids)), test > 0)])
+        return _parts(events, events[method[:-1]].is_in(held.implode()).to_numpy())
     matrix, pair = number_pairs(events)
     if method == "time":
         return _at_one_moment(events, pair, test)

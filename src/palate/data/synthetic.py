@@ -19,6 +19,14 @@ _ADJECTIVES = "Last Silent Golden Broken Midnight Distant Crimson Secret Endless
 class Cinema(NamedTuple):
     ratings: pl.DataFrame  # user, item, rating from 1 to 5
     genres: dict[str, str]  # of each film
+    favourites: dict[str, str]  # each viewer's genre
+
+    @property
+    def tables(self) -> dict[str, list[dict[str, str]]]:
+        return {
+            "items": [{"item": film, "genre": genre, "title": film} for film, genre in self.genres.items()],
+            "users": [{"user": viewer, "favourite": genre} for viewer, genre in self.favourites.items()],
+        }
 
 
 def cinema(users: int = 1500, seed: int = 0, pickiness: float = 0.7) -> Cinema:
@@ -37,7 +45,8 @@ def cinema(users: int = 1500, seed: int = 0, pickiness: float = 0.7) -> Cinema:
     fame = -0.9 * np.log(rng.permutation(films) + 8.0)
     quality = 0.25 * (fame - fame.mean()) + rng.normal(0, 0.3, films)
     traits = np.repeat(np.eye(len(GENRES)), films // len(GENRES), axis=0) + rng.normal(0, 0.12, (films, len(GENRES)))
-    liking = rng.normal(0, 0.85, (users, len(GENRES))) @ traits.T
+    tastes = rng.normal(0, 0.85, (users, len(GENRES)))
+    liking = tastes @ traits.T
 
     # The top few of a score plus Gumbel noise are a weighted draw without replacement.
     order = np.argsort(-(fame + pickiness * liking + rng.gumbel(size=liking.shape)), axis=1)
@@ -46,4 +55,5 @@ def cinema(users: int = 1500, seed: int = 0, pickiness: float = 0.7) -> Cinema:
     film = order[user, place]
     stars = 2.9 + rng.normal(0, 0.3, users)[user] + quality[film] + liking[user, film] + rng.normal(0, 0.45, len(user))
     ratings = pl.DataFrame({"user": user + 1, "item": titles[film], "rating": stars.round().clip(1, 5)})
-    return Cinema(ratings.with_columns(user=pl.format("viewer-{}", "user")), genres)
+    favourites = {f"viewer-{n}": list(GENRES)[best] for n, best in enumerate(tastes.argmax(axis=1), 1)}
+    return Cinema(ratings.with_columns(user=pl.format("viewer-{}", "user")), genres, favourites)

@@ -11,6 +11,7 @@ from palate.files import replacing
 
 HEADER = "user,item,kind,rating,count,time,event_id"
 ITEMS_HEADER = "item,available,stock"
+USERS_HEADER = "user (id)"
 _TIME = "%Y-%m-%dT%H:%M:%S%.fZ"
 # A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first. Text that already
 # has apostrophes there gets one more, so that the reader can always take exactly one away.
@@ -26,6 +27,11 @@ def check_destination(path: Path) -> None:
 
 def write_events(events: pl.DataFrame, path: Path) -> None:
     write_table(events.rename({"id": "event_id"}).select(HEADER.split(",")), path)
+
+
+def write_users(users: pl.DataFrame, path: Path) -> None:
+    """In CSV their header must be one by which the reader knows that Palate wrote the file."""
+    write_table(users.rename({"user": USERS_HEADER}) if path.suffix.lower() in (".csv", ".gz") else users, path)
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from palate.data.features import check_kinds
 from palate.data.ids import as_id
 from palate.data.limits import MAX_RATING
 from palate.data.times import parse_times
@@ -17,7 +18,6 @@ from palate.policies.base import OBJECTIVES
 from palate.policies.registry import as_policy, is_registered
 from palate.settings import MAX_SEED, number, whole, within
 
-MAX_FILTER = 1_000_000  # items among `candidates`, and among `exclude`
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 
@@ -30,6 +30,7 @@ def check_settings(
     objective: Any = None,
     explore: Any = None,
     weights: Any = None,
+    kinds: Any = None,
 ) -> dict[str, Any]:
     """The store settings that were given, in their logged form."""
     given: dict[str, Any] = {}
@@ -65,6 +66,8 @@ def check_settings(
         given["weights"] = {
             as_id("kind", kind).lower(): number("a weight", weight, 0, 1e6) for kind, weight in weights.items()
         }
+    if kinds is not None:
+        given["kinds"] = check_kinds(kinds)
     return given
 
 

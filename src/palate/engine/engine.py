@@ -7,15 +7,17 @@ from typing import Any, Self
 
 import polars as pl
 
-from palate.data.attributes import attribute_table, read_attributes
+from palate.data.attributes import Rows, attribute_table, read_attributes
 from palate.data.ids import as_id
 from palate.data.limits import MAX_DAYS
 from palate.data.read import read
-from palate.engine import lists, lookups, operations
+from palate.data.tables import Features, summary
+from palate.engine import lists, lookups, onboarding, operations
 from palate.engine.actions import all_actions
 from palate.engine.checks import check_settings
 from palate.engine.ledger import Ledger
-from palate.engine.operations import check_event, check_request
+from palate.engine.operations import check_event
+from palate.engine.requests import check_request
 from palate.engine.state import NAMELESS
 from palate.errors import PalateError, StoreError, unknown
 from palate.files import PathLike
@@ -27,6 +29,11 @@ from palate.store.records import StoreSettings
 
 Id = str | int
 _LISTS_A_COMMIT = 500
+_SCORED = {"item": pl.String, "score": pl.Float64}
+
+
+def _rows(source: Any, side: str, key: str | None, decimal: str | None) -> Rows:
+    return source.rows if isinstance(source, Features) else read_attributes(source, side, key, decimal)
 
 
 class Engine:
@@ -40,6 +47,7 @@ class Engine:
     again: "never" (the default), after a "rest", or "always". `rest` is how many of a user's answered slates a
     skipped item sits out: 10 by default. `objective` is "click" (the default) or "rating". `explore` is a share of
     lists that are wholly random. `weights` gives each kind of event outside a list its weight, 1 unless named.
+    `kinds` says of some attributes that they are a "category", "list", "hierarchy", "number" or "text", or to "ignore".
     """
 
     def __init__(
@@ -54,8 +62,9 @@ class Engine:
         objective: str | None = None,
         explore: float | None = None,
         weights: Mapping[str, float] | None = None,
+        kinds: Mapping[str, str] | None = None,
     ) -> None:
-        given = check_settings(policy, seed, scale, repeats, rest, objective, explore, weights)
+        given = check_settings(policy, seed, scale, repeats, rest, objective, explore, weights, kinds)
         if store is not None and ("://" in str(store) or not str(store)):
             raise StoreError("A store is the path of a folder, such as 'shop'.")
         self._ledger = Ledger(None if store is None else Path(store).expanduser().absolute(), given)
@@ -69,17 +78,49 @@ class Engine:
         exclude: Iterable[Id] | None = None,
         where: Mapping[str, Any] | None = None,
         context: Mapping[str, Any] | None = None,
+        diversity: float | None = None,
+        cap: Mapping[str, int] | None = None,
+        explain: bool = False,
     ) -> Slate:
         """The `k` best items that `user` may be shown, or all of them if they are fewer. It learns nothing.
 
         Only `candidates` are considered if given, even those that the store has never seen, and never `exclude`.
-        `where` filters on attributes, like `{"genre": "Comedy", "price": {"lte": 20}}`.
-        """
-        return self._ledger.commit(operations.recommend(user, check_request(k, candidates, exclude, where, context)))
+        `where` filters on attributes, like `{"genre": "Comedy", "price": {"lte": 20}}`. `context` is like
+        `{"device": "phone", "hour": 21}`, and its `"item"` is the one being viewed, or a list of recent ones.
 
-    def recommend_all(self, k: int = 10, *, where: Mapping[str, Any] | None = None) -> pl.DataFrame:
+        `diversity`, from 0 to 1, trades score for items unlike each other. `cap`, like `{"brand": 2}`, bounds the items
+        that share a value, even if the list runs short. With `explain`, the slate has each item's `reasons`.
+        """
+        request = check_request(k, candidates, exclude, where, context, diversity, cap, explain)
+        return self._ledger.commit(operations.recommend(user, request))
+
+    def onboard(
+        self,
+        user: Id | None = None,
+        k: int = 5,
+        *,
+        candidates: Iterable[Id] | None = None,
+        exclude: Iterable[Id] | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> pl.DataFrame:
+        """The `k` items to ask a new user about: rows of `item` and `score`. `record` their answers.
+
+        With a `user` who has answered some, the next questions are about what is still unknown.
+        """
+        asked = None if user is None else as_id("user", user), check_request(k, candidates, exclude, where)
+        with self._ledger.view() as state:
+            return pl.DataFrame(onboarding.questions(state, *asked), _SCORED, orient="col")
+
+    def recommend_all(
+        self,
+        k: int = 10,
+        *,
+        where: Mapping[str, Any] | None = None,
+        diversity: float | None = None,
+        cap: Mapping[str, int] | None = None,
+    ) -> pl.DataFrame:
         """Every user's list: rows of `user`, `rank`, `item`, `score` and the `slate` that takes its feedback."""
-        request = check_request(k, where=where)
+        request = check_request(k, where=where, diversity=diversity, cap=cap)
         with self._ledger.view() as state:
             users = [user for user in state.users.ids if not user.startswith(NAMELESS)]
         schema = {"user": pl.String, "rank": pl.Int32, "item": pl.String, "score": pl.Float64, "slate": pl.String}
@@ -144,7 +185,11 @@ class Engine:
         Attributes that a row does not name stay, and None removes one. An item whose `available` is false, or whose
         `stock` is 0, is in no list. `key` names the column of ids, and `decimal` a file's decimal mark.
         """
-        return self._ledger.commit(operations.put("item", read_attributes(source, "item", key, decimal)))
+        return self._ledger.commit(operations.put("item", _rows(source, "item", key, decimal)))
+
+    def put_users(self, source: Any, *, key: str | None = None, decimal: str | None = None) -> int:
+        """Add or change what is known of users, like `[{"user": "ada", "country": "FR"}]`, as `put_items` does."""
+        return self._ledger.commit(operations.put("user", _rows(source, "user", key, decimal)))
 
     def similar(
         self, item: Id, k: int = 10, *, exclude: Iterable[Id] | None = None, where: Mapping[str, Any] | None = None
@@ -152,7 +197,7 @@ class Engine:
         """The `k` items most like `item`: rows of `item` and `score`. An unknown item gets the popular ones, at 0."""
         asked = as_id("item", item), check_request(k, exclude=exclude, where=where)
         with self._ledger.view() as state:
-            return pl.DataFrame(lists.similar(state, *asked), {"item": pl.String, "score": pl.Float64}, orient="col")
+            return pl.DataFrame(lists.similar(state, *asked), _SCORED, orient="col")
 
     def user(self, user: Id) -> dict[str, Any]:
         """A user's counts and attributes, the last 100 items that they met, and their list. It logs no slate."""
@@ -181,6 +226,19 @@ class Engine:
         with self._ledger.view() as state:
             rows = {id: dict(state.catalogue.rows.get(row, {})) for row, id in enumerate(state.items.ids)}
         return attribute_table(rows, "item")
+
+    def users(self) -> pl.DataFrame:
+        """Every user with their attributes, in the form that `put_users` takes."""
+        with self._ledger.view() as state:
+            named = ((row, id) for row, id in enumerate(state.users.ids) if not id.startswith(NAMELESS))
+            rows = {id: dict(state.profiles.rows.get(row, {})) for row, id in named}
+        return attribute_table(rows, "user")
+
+    def features(self) -> pl.DataFrame:
+        """Each `attribute` of the users and the items: its `side` and `kind`, its `rows` and distinct `traits`."""
+        with self._ledger.view() as state:
+            tables = [([*map(dict, own.rows.values())], own.kinds.copy()) for own in (state.profiles, state.catalogue)]
+        return summary(tables)
 
     def configure(self, **settings: Any) -> dict[str, Any]:
         """Change any of the settings that `Engine` takes, and return them all. No history is lost."""

@@ -35,4 +35,5 @@ def merge(
     had, rated = (earlier.outcomes, earlier.ratings) if earlier else (None, None)
     if (outcomes, stars) == (had, rated):
         return None
-    return Feedback(slate.user, shown.offset, slate.token, slate.policy, items, outcomes, stars, had, rated, shown.time)
+    about = slate.user, shown.offset, slate.token, slate.policy
+    return Feedback(*about, items, outcomes, stars, had, rated, shown.time, slate.request.get("context"))

@@ -19,7 +19,7 @@ from palate.kernels.contract import (
     tell,
 )
 from palate.kernels.draws import word
-from palate.kernels.jit import inline, kernel
+from palate.kernels.jit import inline, kernel, shared
 from palate.kernels.ranking import choose, propensities, top
 from palate.kernels.rows import Rows, active_rows, append, find, new_rows, span
 
@@ -202,7 +202,7 @@ def eligible(history: History, work: HistoryWork, user: int, pool: Ints, exclude
 
 
 @kernel
-def make_list(
+def score_eligible(
     history: History,
     work: HistoryWork,
     policy: Handle,
@@ -210,23 +210,27 @@ def make_list(
     user: int,
     pool: Ints,
     excluded: Ints,
-    explore: float,
+    k: int,
     rng: Ints,
-    chosen: Ints,
-    figures: Floats,
-) -> int:
-    """Fill `chosen` with positions in `pool`, and the two rows of `figures` with their scores and propensities.
+) -> tuple[int, float]:
+    """Leave the eligible items and their scores in `work`. Returns their number, and the policy's rate of exploring."""
+    n = eligible(history, work, user, pool, excluded, k, rng)
+    request = Request(user, work.candidates[:n], work.scores[:n], rng, scale, min(k, n), work.doubts[:n])
+    return n, call_score(policy.score, policy.state, request)
 
-    Returns the number of eligible items. If they are fewer than `chosen` is long, only that many are filled.
-    """
-    n = eligible(history, work, user, pool, excluded, len(chosen), rng)
-    chosen, scores = chosen[:n], work.scores[:n]
-    request = Request(user, work.candidates[:n], scores, rng, scale, len(chosen), work.doubts[:n])
-    epsilon = call_score(policy.score, policy.state, request)
-    at_random = explore if math.isnan(epsilon) else epsilon + explore * (1 - epsilon)
-    choose(scores, at_random, rng, chosen)
+
+@kernel
+def pick(work: HistoryWork, n: int, epsilon: float, explore: float, rng: Ints, chosen: Ints, figures: Floats) -> bool:
+    """Fill `chosen` with places among the `n` scores, and the two rows of `figures` with their scores and
+    propensities. Returns whether the list is a random one."""
+    scores, at_random = work.scores[:n], chance_of_random(epsilon, explore)
+    is_random = choose(scores, at_random, rng, chosen)
     propensities(scores, epsilon if math.isnan(epsilon) and explore < 1 else at_random, chosen, figures[1])
     for at in range(len(chosen)):
         figures[0, at] = scores[chosen[at]]
-        chosen[at] = work.positions[chosen[at]]
-    return n
+    return is_random
+
+
+@shared
+def chance_of_random(epsilon: float, explore: float) -> float:
+    return explore if math.isnan(epsilon) else epsilon + explore * (1 - epsilon)

@@ -6,6 +6,7 @@ import numpy as np
 
 from palate.engine.history import FANS
 from palate.engine.lists import listing, similar
+from palate.engine.reasons import label
 from palate.engine.state import State
 from palate.kernels.arrays import Array
 from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
@@ -42,13 +43,6 @@ def favourites(state: State, k: int) -> list[dict[str, Any]]:
     fans = state.history.tallies[: len(state.items), FANS]
     best = [(state.items.ids[row], int(fans[row])) for row in np.argsort(-fans, kind="stable")[:k] if fans[row]]
     return [{"item": id, "label": label(state, id), "users": users} for id, users in best]
-
-
-def label(state: State, item: str) -> str | None:
-    """What a person would call an item, if its attributes say."""
-    own = state.catalogue.rows.get(state.items.row(item), {})
-    names = {name.lower(): value for name, value in own.items() if isinstance(value, str)}
-    return next((names[name][:120] for name in ("title", "name", "description") if name in names), None)
 
 
 def _scored(state: State, items: list[str], scores: list[float]) -> list[dict[str, Any]]:

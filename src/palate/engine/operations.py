@@ -6,15 +6,15 @@ from typing import Any
 
 import polars as pl
 
-from palate.data.attributes import Rows, as_scalar
+from palate.data.attributes import Rows
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_ATTRIBUTES, MAX_COUNT, MAX_K
 from palate.engine.actions import import_records, new_events
-from palate.engine.catalogue import MAX_CONDITIONS, check_where
-from palate.engine.checks import MAX_FILTER, check_amount, check_scale, check_time
+from palate.engine.checks import check_amount, check_scale, check_time
 from palate.engine.feedback import merge
 from palate.engine.ledger import Operation, Turn
-from palate.engine.lists import Request, listing
+from palate.engine.lists import listing
+from palate.engine.requests import MAX_FILTER, Request
 from palate.errors import DataError, ExpiredSlateError, UnknownSlateError, brief
 from palate.settings import whole
 from palate.slate import Slate
@@ -24,34 +24,13 @@ _NOW = -(2**63)  # the time of an event that names none, until it is logged
 _ROWS_A_RECORD = 10_000
 
 
-def check_context(context: Any) -> dict[str, Any]:
-    if not isinstance(context, Mapping) or len(context) > MAX_CONDITIONS:
-        raise DataError(f"context must map at most {MAX_CONDITIONS} names to values, like {{'device': 'phone'}}.")
-    return {as_id("context name", name): as_scalar(name, value) for name, value in context.items() if value is not None}
-
-
-def check_request(
-    k: Any, candidates: Any = None, exclude: Any = None, where: Any = None, context: Any = None
-) -> Request:
-    request: Request = {"k": whole("k", k, 1, MAX_K)}
-    if candidates is not None:
-        request["candidates"] = as_ids("candidates", candidates, MAX_FILTER)
-    if exclude is not None:
-        request["exclude"] = as_ids("exclude", exclude, MAX_FILTER)
-    if where is not None:
-        request["where"] = check_where(where)
-    if context is not None:
-        request["context"] = check_context(context)
-    return request
-
-
 def recommend(user: Any, request: Request) -> Operation[Slate]:
     who = None if user is None else as_id("user", user)
 
     def show(turn: Turn) -> tuple[list[Record], Slate]:
-        items, scores, chances, eligible, personalised = listing(turn.state, turn.offset, who, request)
+        items, scores, chances, eligible, personalised, reasons = listing(turn.state, turn.offset, who, request)
         shown = Shown(who, os.urandom(8).hex(), turn.state.settings.policy, items, scores, chances, eligible, request)
-        return [shown], Slate(f"{turn.offset}-{shown.token}", items.copy(), scores.copy(), personalised)
+        return [shown], Slate(f"{turn.offset}-{shown.token}", items.copy(), scores.copy(), personalised, reasons)
 
     return show
 

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from palate.data.ids import Index
+from palate.engine.descriptions import Described
 from palate.engine.state import State
 from palate.kernels.arrays import Array, restore
 from palate.kernels.contract import scale_between
+from palate.policies.describing import Vocabulary
 from palate.store import snapshot
 from palate.store.log import Log
 from palate.store.records import Entry, Shown, StoreSettings
@@ -24,7 +26,7 @@ _PATIENCE = 1.0  # seconds to wait for relearning before serving on without it
 def _code() -> str:
     """A digest of the code that turns a log into state. Any other code's snapshot is discarded."""
     digest, package = hashlib.sha256(), Path(__file__).parents[1]
-    for folder in "kernels", "models", "policies", "engine":
+    for folder in "kernels", "data", "models", "policies", "engine":
         for source in sorted((package / folder).rglob("*.py")):
             digest.update(source.read_bytes())
     return digest.hexdigest()
@@ -114,10 +116,8 @@ class Replica:
         state.users, state.items = Index(facts["users"]), Index(facts["items"])
         state.offset, state.time, state.events, state.seen = offset, time, facts["events"], facts["seen"]
         state.scale = scale_between(*state.seen or (1, 5))
-        for table, (names, rows) in zip((state.catalogue, state.profiles), facts["attributes"], strict=True):
-            table.names.update(dict.fromkeys(names, 0))
-            for row, attributes in rows:
-                table.update(row, attributes)
+        state.catalogue, state.profiles = (Described.restored(settings.kinds, own) for own in facts["attributes"])
+        state.circumstances = Vocabulary(facts["circumstances"])
         restore(state.arrays(), arrays)
         return state
 
@@ -136,10 +136,8 @@ class Replica:
             "seen": state.seen,
             "users": state.users.ids.copy(),
             "items": state.items.ids.copy(),
-            "attributes": [
-                [list(table.names), [(row, own.copy()) for row, own in table.rows.items()]]
-                for table in (state.catalogue, state.profiles)
-            ],
+            "attributes": [state.catalogue.facts(), state.profiles.facts()],
+            "circumstances": state.circumstances.traits.copy(),
         }
         self._unsaved = 0
         arrays = {path: array.copy() if copy else array for path, array in state.arrays().items()}

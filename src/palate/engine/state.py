@@ -1,19 +1,25 @@
 """Learned state: what applying a log in order gives."""
 
+import itertools
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from palate.data.ids import Index
-from palate.engine.catalogue import Catalogue
+from palate.engine.descriptions import Described
 from palate.engine.history import new_history, note, note_events
+from palate.engine.requests import circumstances
 from palate.kernels.arrays import Array, learned_arrays, restore
-from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, UNSEEN, scale_between
+from palate.kernels.contexts import Context
+from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, UNSEEN, Observation, scale_between
 from palate.kernels.jit import pin
+from palate.kernels.links import Room
 from palate.policies.base import Task
+from palate.policies.describing import Vocabulary
 from palate.policies.learner import Learner
 from palate.policies.registry import as_policy
 from palate.store.records import Attributes, Block, Entry, Erasure, Event, Feedback, Fit, Sale, StoreSettings
@@ -24,35 +30,40 @@ NAMELESS = "\0"  # starts the id of a visitor or of an erased user. No caller's 
 class State:
     """Ids, histories and the policy's state, as of one offset in the log."""
 
-    def __init__(self, settings: StoreSettings, capacity: tuple[int, int, int] = (64, 64, 256)) -> None:
+    def __init__(self, settings: StoreSettings, capacity: Sequence[int] = (64, 64, 256, *[0] * 9)) -> None:
+        """`capacity` is for users, items and pairs, and then a `Room` each for users, items and contexts."""
         self.settings, self.policy = settings, as_policy(settings.policy)
         self.users, self.items = Index(), Index()
-        self.catalogue, self.profiles = Catalogue(), Catalogue()
+        self.catalogue, self.profiles = Described(settings.kinds), Described(settings.kinds)
+        self.circumstances = Vocabulary()
         self.offset = self.time = self.events = 0
         self.erasure = 0  # the offset of the last erasure that had happened when learning began
         self.seen: list[float] = list(settings.scale or [])  # the lowest and the highest rating
         self.scale = scale_between(*self.seen or (1, 5))
         self._allocate(*capacity)
 
-    def _allocate(self, users: int, items: int, pairs: int) -> None:
-        self.capacity = users, items, pairs
+    def _allocate(self, users: int, items: int, pairs: int, *rooms: int) -> None:
+        self.capacity = users, items, pairs, *rooms
+        described = tuple(Room(*rooms[at : at + 3]) for at in (0, 3, 6))
         self._history = new_history(users, items, pairs, self.settings.repeats, self.settings.rest)
-        self.learner = Learner(self.policy, Task(users, items, pairs, self.settings.seed, self.settings.objective))
+        task = Task(users, items, pairs, self.settings.seed, self.settings.objective, described=described)
+        self.learner = Learner(self.policy, task)
         self.history, self.work = pin(self._history), pin(self._history.work)
         self.every_item: Array = np.arange(items, dtype=np.uint32)
 
     def arrays(self) -> dict[str, Array]:
         return learned_arrays(self._history, "history.") | learned_arrays(self.learner.state, "policy.")
 
-    def _reserve(self, new_pairs: int) -> None:
-        """Kernels check no bounds. Make room for the known ids, a spare row on each side, and `new_pairs`."""
-        needed = len(self.users) + 1, len(self.items) + 1, int(self.history.by_user.used[2]) + new_pairs
+    def _reserve(self, new_pairs: int, side: int = 0, room: tuple[int, ...] = ()) -> None:
+        """Kernels check no bounds. Make room for the known ids, a spare row on each side, `new_pairs`, and a `room`."""
+        pairs = int(self.history.by_user.used[2]) + new_pairs
+        needed = len(self.users) + 1, len(self.items) + 1, pairs, *[0] * 3 * side, *room
         if any(map(operator.gt, needed, self.capacity)):
             arrays = self.arrays()
             self._allocate(
                 *(
-                    room if need <= room else max(need + need // 4, 2 * room)
-                    for need, room in zip(needed, self.capacity, strict=True)
+                    size if need <= size else max(need + need // 4, 2 * size)
+                    for need, size in itertools.zip_longest(needed, self.capacity, fillvalue=0)
                 )
             )
             restore(self.arrays(), arrays)
@@ -122,11 +133,25 @@ class State:
         self._reserve(seen)
         self._widen(*record.ratings)
         self.history.answered[user] += opens
+        context = self._number_context(record.context, seen) if record.context else None
         for at, item in enumerate(items):
             outcome, rating = record.outcomes[at], record.ratings[at]
             earlier = record.earlier_outcomes[at] if record.earlier_outcomes else UNSEEN
             if outcome != earlier or (record.earlier_ratings and rating != record.earlier_ratings[at]):
+                if context:
+                    stars = math.nan if rating is None else rating
+                    told = Observation(user, item, stars, math.nan, self.scale, False, outcome, earlier, False, 1.0)
+                    self.learner.policy.note_context(self.learner.pinned, context, told)
                 self._note(user, item, rating, time, outcome, earlier, opens and at == 0, 1.0)
+
+    def _number_context(self, values: dict[str, Any], showings: int) -> Context | None:
+        """A slate's context, with room made for it, if the policy learns from one."""
+        known = self.learner.policy.contexts(self.learner.state)
+        if not (known and showings):
+            return None
+        context = self.circumstances.context(circumstances(values), learn=True)
+        self._reserve(0, 2, self.circumstances.room(int(known.shown.used[2]) + showings * len(context.traits)))
+        return context if len(context.traits) else None
 
     def _apply_block(self, block: Block) -> None:
         events = block.events
@@ -143,10 +168,15 @@ class State:
         self.events += len(events)
 
     def _apply_attributes(self, record: Attributes) -> None:
-        index, table = (self.items, self.catalogue) if record.side == "item" else (self.users, self.profiles)
-        for id, changes in record.rows.items():
-            table.update(index.add(id), changes)
+        side, index, table = (
+            (1, self.items, self.catalogue) if record.side == "item" else (0, self.users, self.profiles)
+        )
+        changed = table.change({index.add(id): changes for id, changes in record.rows.items()})
         self._reserve(0)
+        if changed and (links := self.learner.policy.links(self.learner.state, side)):
+            given = table.vocabulary.describe({row: table.rows[row] for row in changed}, table.kinds)
+            self._reserve(0, side, table.vocabulary.room(int(links.by_row.used[2]) + len(given.attribute)))
+            self.learner.describe(side, given, self.scale)
 
     def _drop_user(self, erasure: Erasure, offset: int) -> None:
         """Make an erased user a stranger at once. Only relearning takes out what they taught about items."""
@@ -155,3 +185,4 @@ class State:
             self.users.rename(user, f"{NAMELESS}{offset}")
             self.events -= int(self.history.actions[row])
             self.history.actions[row] = 0
+            self.profiles.update(row, dict.fromkeys(self.profiles.rows.get(row, ())))

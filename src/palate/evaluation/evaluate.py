@@ -2,15 +2,17 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from palate.data.limits import MAX_RATING
 from palate.data.matrix import has_ratings, require_ratings
 from palate.data.read import read
 from palate.data.table import warn
+from palate.data.tables import Features, read_tables
 from palate.errors import DataError, SettingError, brief
 from palate.evaluation.catalogue import ERRORS, Metric, parse_metric
 from palate.evaluation.measure import Ranking, Shares, in_training, rating_shares
@@ -18,7 +20,7 @@ from palate.evaluation.result import Evaluation, summarise
 from palate.evaluation.served import Served
 from palate.kernels.threads import workers
 from palate.models import Model
-from palate.models.base import MODELS
+from palate.models.base import MODELS, context_of
 from palate.models.fitted import Fitted
 from palate.policies import BayesMF
 from palate.settings import labelled, number, parse_spec
@@ -30,6 +32,9 @@ def evaluate(
     metrics: Sequence[str] | str | None = None,
     *,
     train: Any = None,
+    items: Any = None,
+    users: Any = None,
+    kinds: Mapping[str, str] | None = None,
     relevant_from: float | None = None,
     weighted: bool = False,
     seed: int = 0,
@@ -42,12 +47,16 @@ def evaluate(
     Ranking metrics rank every item that a user has no training event with. For them, `relevant_from` keeps only
     the ratings of that much or more, in both parts, as positives of equal gain. With `weighted`, fits and errors
     weigh each rating by 1 over its `propensity`, in whichever part has that column.
+
+    `items` and `users` are tables of attributes for the fits, and `kinds` overrides the kind of some. If no test item
+    has a training event, the test items are ranked among themselves.
     """
-    contestants = labelled(models, _as_model, "model")
+    contestants = labelled(models, as_model, "model")
     if relevant_from is not None:
         relevant_from = number("relevant_from", relevant_from, -MAX_RATING, MAX_RATING)
     pairs = test if isinstance(test, list) and test and train is None else [(train, test)]
-    parts = [(None if past is None else read(past), read(future)) for past, future in pairs]
+    context = context_of(contestants.values())
+    parts = [(past if past is None else read(past, context=context), read(now, context=context)) for past, now in pairs]
     if metrics is None:
         metrics = ["rmse", "ndcg@10"] if has_ratings(parts[0][1]) else ["ndcg@10", "recall@10"]
     wanted = [parse_metric(label) for label in dict.fromkeys([metrics] if isinstance(metrics, str) else metrics)]
@@ -56,7 +65,8 @@ def evaluate(
     if weighted and not any(part is not None and "propensity" in part for part in parts[0]):
         raise DataError("Weighting needs a `propensity` column. Name it with --propensity-column (propensity=).")
 
-    trial, facts, shares = Trial(wanted, relevant_from, weighted, seed, threads, progress), {}, {}
+    tables = read_tables(users, items, kinds)
+    trial, facts, shares = Trial(wanted, tables, relevant_from, weighted, seed, threads, progress), {}, {}
     for label, model in contestants.items():
         folds = [trial.run(model, *part) for part in parts]
         facts[label] = _pooled([fold[0] for fold in folds])
@@ -66,6 +76,7 @@ def evaluate(
     setup = {
         "test_rows": sum(len(part[1]) for part in parts),
         "folds": len(parts),
+        "held_out_items": any(m.ranks for m in wanted) and _held_out_items(model, *parts[0]) is not None,
         "metrics": [m.label for m in wanted],
     }
     return summarise(facts, shares, wanted, setup | {"relevant_from": relevant_from, "weighted": weighted})
@@ -76,6 +87,7 @@ class Trial:
     """How each model is fitted and measured."""
 
     metrics: list[Metric]
+    tables: tuple[Features, Features]
     relevant_from: float | None
     weighted: bool
     seed: int
@@ -95,6 +107,7 @@ class Trial:
                 fits.append((self._fit(model, train), test))
                 shares |= rating_shares(*fits[0], by_rating, self.weighted and "propensity" in test)
         if by_rank:
+            among = _held_out_items(model, train, test)
             if self.relevant_from is not None:
                 # A model that can do without ratings gets bare positives; the others need their values.
                 train = None if train is None else self._positives(train, keep=model.learns_from == "ratings")
@@ -102,7 +115,7 @@ class Trial:
             if not fits or (self.relevant_from is not None and train is not None):
                 fits.append((self._fit(model, train), test))
             with workers(self.threads) as spread:
-                shares |= Ranking(fits[-1][0], test).shares(by_rank, spread)
+                shares |= Ranking(fits[-1][0], test, among).shares(by_rank, spread)
         return _facts(fits), shares
 
     def _positives(self, events: pl.DataFrame, keep: bool) -> pl.DataFrame:
@@ -120,12 +133,27 @@ class Trial:
             warn(f"{model.name} takes no weights, so it was fitted without them.")
             weighted = False
         options: dict[str, Any] = {"weighted": weighted, "seed": self.seed, "threads": self.threads}
+        if model.takes_tables:
+            options |= {"users": self.tables[0], "items": self.tables[1]}
         return dataclasses.replace(model).fit(train, progress=self.progress, **options)._fitted
+
+
+def _met(fitted: Fitted, side: str) -> pl.Series:
+    """The users or the items that had an event."""
+    if side == "user":
+        return fitted.users.filter(np.diff(fitted.seen.starts)[:-1] > 0)
+    return fitted.items.filter(np.bincount(fitted.seen.columns, minlength=len(fitted.items)) > 0)
+
+
+def _held_out_items(model: Model, train: pl.DataFrame | None, test: pl.DataFrame) -> pl.Series | None:
+    """The test's items, if training has none of them."""
+    items, met = test["item"].unique().sort(), _met(model._fitted, "item") if train is None else train["item"]
+    return None if items.is_in(met.implode()).any() else items
 
 
 def _facts(fits: list[tuple[Fitted, pl.DataFrame]]) -> dict[str, Any]:
     fitted, test = fits[0]
-    warm = test["user"].is_in(fitted.users.implode()) & test["item"].is_in(fitted.items.implode())
+    warm = test["user"].is_in(_met(fitted, "user").implode()) & test["item"].is_in(_met(fitted, "item").implode())
     return {
         **{name: sum(fit.summary[name] for fit, _ in fits) for name in ("fit_seconds", "validation_seconds")},
         "cold_rows": int((~warm).sum()),
@@ -141,7 +169,7 @@ def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
     return pooled | {"settings": collections.Counter(fold["settings"] for fold in folds).most_common(1)[0][0]}
 
 
-def _as_model(given: Any) -> tuple[str, Model]:
+def as_model(given: Any) -> tuple[str, Model]:
     if isinstance(given, str):
         return given, parse_spec(
             given, "model", MODELS | {"bayes-mf": lambda **settings: Served(policy=BayesMF(**settings))}

@@ -33,11 +33,13 @@ def rating_shares(fitted: Fitted, test: pl.DataFrame, metrics: list[Metric], wei
         test["rating"].to_numpy(),
     )
     weights = 1 / test["propensity"].to_numpy() if weighted else 1.0
-    predicted, shares = fitted.predictions(*rows), {}
+    predicted, shares = fitted.predictions(*rows, test), {}
     firsts = test["user"].is_first_distinct().arg_true().to_numpy()
     for metric in metrics:
         if metric.name in ORDERS:
-            each = zip(np.split(ratings, firsts[1:]), np.split(fitted.pair_scores(*rows), firsts[1:]), strict=True)
+            each = zip(
+                np.split(ratings, firsts[1:]), np.split(fitted.pair_scores(*rows, test), firsts[1:]), strict=True
+            )
             shares[metric.label] = _shares(
                 test["user"][firsts], np.array([ORDERS[metric.name](*user) for user in each])
             )
@@ -58,10 +60,13 @@ class Ranking:
     """A test set's relevant items, against which the whole catalogue is ranked for each of its users.
 
     A grade is the rating if ratings lie within (0, 5], and else the rating in stars. Without ratings it is 1.
-    An item that training never saw is relevant, and can never be found.
+    An item that training never saw is relevant, and can never be found. But given the items to rank `among`,
+    those that the model does not know all get its score for an unknown one.
     """
 
-    def __init__(self, fitted: Fitted, test: pl.DataFrame) -> None:
+    def __init__(self, fitted: Fitted, test: pl.DataFrame, among: pl.Series | None = None) -> None:
+        known = fitted.items if among is None else pl.concat([fitted.items, among]).unique(maintain_order=True)
+        self.pool = np.arange(len(known)) if among is None else rows_of(among, known).astype(np.int64)
         self.fitted, self.top, grade = fitted, 1.0, pl.lit(1.0)
         if "rating" in test and test["rating"].null_count() == 0:
             low, high = test.select(pl.col("rating").min(), high=pl.col("rating").max()).row(0)
@@ -71,11 +76,11 @@ class Ranking:
             raise DataError("Every test row repeats a user and item of the training data, so there is nothing to find.")
         self.users = pairs["user"].unique().sort()
         self.rows = rows_of(self.users, fitted.users)
-        users, items = rows_of(pairs["user"], self.users), rows_of(pairs["item"], fitted.items)
+        users, items = rows_of(pairs["user"], self.users), rows_of(pairs["item"], known)
         order = np.lexsort((items, users))
         starts = np.searchsorted(users[order], np.arange(len(self.users) + 1))
         self.truth: Sparse = sparse(starts, items[order], pairs["grade"].to_numpy()[order])
-        self.audience = np.bincount(fitted.seen.columns, minlength=len(fitted.items))
+        self.audience = np.bincount(fitted.seen.columns, minlength=len(known))
 
     @functools.cached_property
     def _directions(self) -> object:
@@ -83,18 +88,20 @@ class Ranking:
         return as_scipy(seen, len(self.audience), self.audience[seen.columns] ** -0.5).T.tocsr()
 
     def _best(self, scores: Floats, first: int, last: int, k: int) -> Ints:
-        pool, fitted = np.arange(len(self.audience)), self.fitted
+        pool, fitted = self.pool, self.fitted
         return best_items(scores, self.rows[first:last], fitted.seen, pool, k, fitted.seed, np.arange(first, last))[0]
 
     def _auc(self, scores: Floats, user: int) -> float:
         hits = self.truth.columns[self.truth.starts[user] : self.truth.starts[user + 1]]
         scores[-1] = -np.inf  # where unknown items are
-        others = np.delete(scores, hits)
+        others = scores[np.setdiff1d(self.pool, hits, assume_unique=True)]
         return definitions.auc(scores[hits], others[others > -np.inf])
 
     def _block(self, metrics: list[Metric], first: int, last: int) -> dict[str, Array]:
         k, users = max(1, *(metric.k for metric in metrics)), np.arange(first, last, dtype=np.uint32)
         scores = self.fitted.scores(self.rows[first:last])
+        if unknown := len(self.audience) - len(self.fitted.items):
+            scores = np.pad(scores, ((0, 0), (0, unknown)), "edge")
         ranked, values = self._best(scores, first, last, k), dict[str, Array]()
         grades = graded(ranked, users, self.truth, k)
         for label, name, cut in metrics:
@@ -106,7 +113,7 @@ class Ranking:
             elif name == "auc":
                 values[label] = np.array([self._auc(row, user) for user, row in enumerate(scores, first)])
             elif name == "novelty":
-                values[label] = definitions.novelty(items, self.audience / len(self.fitted.users))
+                values[label] = definitions.novelty(items, np.maximum(self.audience, 1) / len(self.fitted.users))
             elif name == "diversity":
                 values[label] = definitions.diversity(items, self._directions)
             elif name == "serendipity":
@@ -122,7 +129,7 @@ class Ranking:
         for label, name, _ in metrics:
             values = np.concatenate([block[label] for block in blocks])
             if name == "coverage":  # of all the lists together, so it has no interval over users
-                shares[label] = _shares(pl.Series([""]), np.array([definitions.coverage(values, len(self.audience))]))
+                shares[label] = _shares(pl.Series([""]), np.array([definitions.coverage(values, len(self.pool))]))
             else:
                 shares[label] = _shares(self.users, values)
         return shares

@@ -12,6 +12,7 @@ import numpy as np
 from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import LANES, load, padded, store, vectors
+from palate.kernels.priors import Priors, add_shift, is_described, note_pull, note_weight, revisit_traits
 from palate.kernels.rows import Rows, active_rows
 from palate.kernels.squares import accumulate, add_prior, clear, copy_system, new_system, solve
 
@@ -25,6 +26,7 @@ class Beliefs(NamedTuple):
     systems: Floats
     due: Ints  # by slot: amendments left before a rebuild
     counters: Ints  # [slots in use, whose turn it is, work saved up for it]
+    priors: Priors
 
 
 class Workspace(NamedTuple):
@@ -36,7 +38,7 @@ class Workspace(NamedTuple):
     pulls: Floats  # weight × target
 
 
-def new_beliefs(rows: int, pairs: int, k: int) -> Beliefs:
+def new_beliefs(rows: int, pairs: int, k: int, priors: Priors) -> Beliefs:
     slots = 1 + min(rows, pairs // (2 * padded(k)))
     return Beliefs(
         mean=vectors(rows, k),
@@ -45,6 +47,7 @@ def new_beliefs(rows: int, pairs: int, k: int) -> Beliefs:
         systems=vectors(slots, padded(k) + 1, k),
         due=np.zeros(slots, np.int32),
         counters=np.zeros(3, np.int64),
+        priors=priors,
     )
 
 
@@ -81,11 +84,17 @@ def amend(side: Beliefs, row: int, other: Beliefs, other_row: int, work: Workspa
     copy_system(side.systems[slot], work.system)
 
 
-@kernel
-def rebuild(side: Beliefs, row: int, other: Beliefs, others: Ints, work: Workspace) -> None:
+@inline
+def gather(other: Beliefs, others: Ints, work: Workspace) -> None:
     """Put in `work.system` the equations of a row whose cells are `others`."""
     clear(work.system)
     _add_cells(work.system, other, others, work)
+
+
+@kernel
+def rebuild(side: Beliefs, row: int, other: Beliefs, others: Ints, work: Workspace) -> None:
+    """The same, and keep them if the row is long."""
+    gather(other, others, work)
     if len(others) >= 2 * work.system.shape[1]:
         if side.slot[row] == 0:
             side.counters[0] += 1
@@ -95,12 +104,22 @@ def rebuild(side: Beliefs, row: int, other: Beliefs, others: Ints, work: Workspa
 
 
 @kernel
-def settle(side: Beliefs, row: int, k: int, noise: float, work: Workspace) -> None:
-    """Add `work.prior` to `work.system` and solve for the row. Both are in units of 1 / `noise`."""
+def settle(side: Beliefs, rows: Rows, row: int, k: int, noise: float, work: Workspace) -> None:
+    """Add `work.prior` to `work.system` and solve for the row. Both are in units of 1 / `noise`.
+
+    The prior is first moved by the row's traits, which then learn from the result.
+    """
+    described = is_described(side.priors, row)
+    if described:
+        add_shift(side.priors, row, work.prior, 1)
+        note_weight(side.priors, row, k, work.system, work.prior)
     for a in range(k):
         add_prior(work.system, a, work.prior[0, a], work.prior[1, a])
         side.variance[row, a] = np.float32(noise) / work.system[a, a]
     solve(work.system, k, side.mean[row])
+    if described:
+        note_pull(side.priors, row, k, side.mean[row], work.prior)
+        revisit_traits(side.priors, side.mean, rows)
 
 
 @inline

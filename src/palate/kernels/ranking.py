@@ -64,12 +64,13 @@ def shuffle(n: int, rng: Ints, chosen: Ints) -> None:
 
 
 @kernel
-def choose(scores: Floats, epsilon: float, rng: Ints, chosen: Ints) -> None:
-    """A uniformly random list with probability `epsilon`, and else the best one."""
+def choose(scores: Floats, epsilon: float, rng: Ints, chosen: Ints) -> bool:
+    """A uniformly random list with probability `epsilon`, and else the best one. Returns whether it was random."""
     if uniform(rng) < epsilon:
         shuffle(len(scores), rng, chosen)
-    else:
-        top(scores, word(rng), chosen)
+        return True
+    top(scores, word(rng), chosen)
+    return False
 
 
 @kernel

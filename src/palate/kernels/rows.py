@@ -34,6 +34,12 @@ def span(rows: Rows, row: int) -> tuple[int, int]:
     return rows.start[row], rows.start[row] + rows.length[row]
 
 
+def cells_of(rows: Rows, row: int) -> tuple[Ints, Ints]:
+    """For Python: a row's others, and their pairs. A row beyond the last has none."""
+    cells = slice(*span.py_func(rows, row)) if row < len(rows.start) else slice(0)  # type: ignore[attr-defined]
+    return rows.other[cells], rows.pair[cells]
+
+
 @inline
 def active_rows(rows: Rows) -> int:
     return rows.used[1]

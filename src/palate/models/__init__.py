@@ -9,8 +9,11 @@ from palate.models.bias import Bias as Bias
 from palate.models.bpmf import BPMF as BPMF
 from palate.models.bpr import BPR as BPR
 from palate.models.cofirank import CoFiRank as CoFiRank
+from palate.models.content import Content as Content
+from palate.models.demographic import Demographic as Demographic
 from palate.models.ease import EASE as EASE
 from palate.models.fm import FM as FM
+from palate.models.hybrid import Hybrid as Hybrid
 from palate.models.ials import IALS as IALS
 from palate.models.item_knn import ItemKNN as ItemKNN
 from palate.models.nmf import NMF as NMF

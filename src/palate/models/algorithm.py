@@ -1,12 +1,13 @@
 """The part of a model that each algorithm writes: training, and scoring by row number."""
 
 from collections.abc import Iterator
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+import polars as pl
 
 from palate.kernels.arrays import Floats, Ints, cosines
-from palate.kernels.sparse import pair_dots
+from palate.kernels.sparse import lengths, pair_dots
 from palate.models.training import Parameters, Training
 from palate.settings import Settings
 
@@ -18,12 +19,33 @@ class Algorithm(Settings):
     predicts: ClassVar[bool] = True  # fitted to ratings, its scores are standardised ratings
     orders_rated: ClassVar[bool] = False  # it learns the order of rated items, and nothing of the unrated
     takes_weights: ClassVar[bool] = False
+    takes_tables: ClassVar[bool] = False  # of attributes; it then also knows the ids that have no event
     personal: ClassVar[bool] = True
     biases: ClassVar[int] = 0  # leading columns of P and Q that say nothing of taste
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
         """For each setting that may be left to validation: a first guess, and the ratio between rungs."""
         return {}
+
+    def needs_table(self, side: str) -> bool:
+        """Whether it cannot do without the attributes of each "user", or of each "item"."""
+        return False
+
+    def parts(self) -> list[Any]:
+        """The algorithms that do its work."""
+        return [self]
+
+    def context_names(self) -> list[str]:
+        """The columns of context that its settings name."""
+        return []
+
+    def hears_context(self, events: pl.DataFrame) -> bool:
+        """Whether it is to be given `Training.events`."""
+        return False
+
+    def taught(self, data: Training) -> Ints:
+        """For each user, how much it knows of them."""
+        return lengths(data.by_user)
 
     def train(self, data: Training) -> Iterator[Parameters]:
         """Yield the parameters after each epoch. They may be the same arrays each time, or empty if not yet usable."""
@@ -50,3 +72,11 @@ class Algorithm(Settings):
             return None
         Q = parameters["Q"][:, self.biases :]
         return cosines(Q, item) if Q[item].any() else None
+
+    def contributions(self, parameters: Parameters, user: int, item: int) -> tuple[Ints, Floats] | None:
+        """A user's past items, and each one's term in the score of `item`; or None if scores have no such terms."""
+        return None
+
+    def in_context(self, parameters: Parameters, users: Ints, context: pl.DataFrame) -> Floats | None:
+        """The rows of `P` for `users`, each in its row of `context` or all in the only one; or None if that is moot."""
+        return None

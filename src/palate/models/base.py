@@ -1,15 +1,17 @@
 """What every model offers its caller. Ids, filtering, ranking and saving are written once, here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from palate.data.catalogue import check_where
 from palate.data.ids import as_id, id_series, rows_of
 from palate.data.limits import MAX_K
-from palate.data.matrix import has_ratings, require_ratings
+from palate.data.matrix import has_ratings, number_pairs, require_ratings
 from palate.data.read import read
+from palate.data.tables import SIDES, Features, read_tables, warn_if_unmatched
 from palate.errors import DataError, SettingError
 from palate.files import PathLike
 from palate.kernels.arrays import Floats, Ints
@@ -17,10 +19,12 @@ from palate.kernels.sparse import Sparse, as_scipy, sparse
 from palate.kernels.threads import workers
 from palate.models import fitted as files
 from palate.models.algorithm import Algorithm
+from palate.models.circumstances import context_frame
+from palate.models.encoding import encode
 from palate.models.fitted import Fitted
 from palate.models.fitting import learn_from, warm_up
 from palate.models.lists import best_items, user_blocks
-from palate.models.training import Training, tabulate
+from palate.models.training import Training, rated_events, tabulate
 from palate.settings import MAX_SEED, whole
 
 MODELS: dict[str, type["Model"]] = {}
@@ -38,6 +42,9 @@ class Model(Algorithm):
         self,
         data: Any,
         *,
+        items: Any = None,
+        users: Any = None,
+        kinds: Mapping[str, str] | None = None,
         validation: Any = None,
         weighted: bool = False,
         seed: int = 0,
@@ -46,26 +53,46 @@ class Model(Algorithm):
     ) -> Self:
         """Learn from `data`, which is anything that `palate.read` takes, and return this model.
 
+        `items` and `users` are tables of attributes, and `kinds` overrides the kind of some. Any model filters by the
+        items'. One that learns from them also serves the ids that have no event.
+
         With `validation` events, an iterative model stops once it no longer improves on them, and keeps its best
         epoch. With `weighted`, each rating weighs 1 over its `propensity`.
         """
-        events, seed = read(data), whole("seed", seed, 0, MAX_SEED)
+        events, seed = read(data, context=context_of([self])), whole("seed", seed, 0, MAX_SEED)
+        tables = self._tables(events, users, items, kinds)
         if self.learns_from == "ratings":
             require_ratings(events, self.name)
         rated = self.learns_from != "events" and has_ratings(events)
         if weighted and not (self.takes_weights and rated and "propensity" in events):
             able = ", ".join(name for name, model in MODELS.items() if model.takes_weights)
             raise SettingError(f"Weighting needs ratings, a `propensity` column, and one of these models: {able}.")
-        pairs, cells, units = tabulate(events, rated, weighted)
+        pairs, pair = number_pairs(events, [table.rows if self.takes_tables else () for table in tables])
+        cells, units = tabulate(events, pairs, pair, rated, weighted)
         if not len(cells.values):
             raise DataError("No user has a count above 0 for any item. To ignore counts, give --count-column none.")
+        encoded = tuple(
+            encode([*table.of(ids), {}], table.kinds) if table and self.takes_tables else None
+            for table, ids in zip(tables, (pairs.users, pairs.items), strict=True)
+        )
+        occasions = rated_events(events, pair, units, weighted) if units and self.hears_context(events) else None
         with workers(threads) as spread:
-            training = Training(cells, len(pairs.items) + 1, units, seed, spread)
+            training = Training(cells, len(pairs.items) + 1, units, seed, spread, encoded, occasions)
             held = None if validation is None else _cells_of(read(validation), pairs.users, pairs.items, training)
             warm_up(self, training)
             trained = learn_from(self, training, held, progress)
         seen = sparse(np.append(pairs.starts, pairs.starts[-1]), pairs.columns, pairs.values)
-        return self._keep(Fitted(**vars(trained), users=pairs.users, items=pairs.items, seen=seen))
+        known: dict[str, Any] = {"users": pairs.users, "items": pairs.items, "seen": seen}
+        return self._keep(Fitted(**vars(trained) | known, attributes=tables[1].of(pairs.items) if tables[1] else None))
+
+    def _tables(self, events: pl.DataFrame, users: Any, items: Any, kinds: Any) -> tuple[Features, Features]:
+        tables = read_tables(users, items, kinds)
+        for side, table in zip(SIDES, tables, strict=True):
+            warn_if_unmatched(table, events[side], side)
+            for part in self.parts():
+                if part.needs_table(side) and not set(table.kinds.values()) - {"ignore"}:
+                    raise DataError(f"{part.name} needs attributes of the {side}s. Give --{side}s FILE ({side}s=).")
+        return tables
 
     def _keep(self, fitted: Fitted) -> Self:
         vars(self)["_result"] = fitted
@@ -90,12 +117,14 @@ class Model(Algorithm):
         user_rows, item_rows = (np.array(side) for side in np.broadcast_arrays(*rows))
         return user_rows, item_rows
 
-    def predict(self, users: Any, items: Any) -> Floats | float:
+    def predict(self, users: Any, items: Any, context: Any = None) -> Floats | float:
         """The predicted rating of each pair, within the scale; from a model that only ranks, its score.
 
-        Each argument is one id or many. Two single ids give one number.
+        Each argument is one id or many. Two single ids give one number. `context`, for `fm`, maps each of its
+        columns, and "time", to one value or one for each pair.
         """
-        predicted = self._fitted.predictions(*self._pairs(users, items))
+        rows = self._pairs(users, items)
+        predicted = self._fitted.predictions(*rows, context_frame(self._fitted, context, len(rows[0])))
         single = not any(isinstance(ids, Iterable) and not isinstance(ids, str) for ids in (users, items))
         return float(predicted[0]) if single else predicted
 
@@ -106,19 +135,19 @@ class Model(Algorithm):
         *,
         candidates: Any = None,
         exclude: Any = None,
+        where: Mapping[str, Any] | None = None,
+        context: Mapping[str, Any] | None = None,
         repeats: bool = False,
         threads: int | None = None,
     ) -> pl.DataFrame:
         """The `k` best items for one user, many, or all: rows of `user`, `rank`, `item`, `score`, `personalised`.
 
-        A list keeps to `candidates`, and leaves out `exclude` and, without `repeats`, the user's training items.
+        A list keeps to `candidates` and `where`. It leaves out `exclude` and, without `repeats`, the training items.
         """
         fitted, k = self._fitted, whole("k", k, 1, MAX_K)
         ids = fitted.users if users is None else id_series("user", users).unique(maintain_order=True)
         rows = rows_of(ids, fitted.users)
-        pool = fitted.items if candidates is None else id_series("candidate", candidates).unique().sort()
-        if exclude is not None:
-            pool = pool.filter(~pool.is_in(id_series("excluded item", exclude).implode()))
+        pool, setting = self._offered(candidates, exclude, where), context_frame(fitted, context, 1)
         # Unknown candidates share the last column's score, so each gets a column of its own after it.
         columns = rows_of(pool, fitted.items).astype(np.int64)
         new = columns == len(fitted.items)
@@ -127,7 +156,7 @@ class Model(Algorithm):
         seen = fitted.seen._replace(starts=np.zeros_like(fitted.seen.starts)) if repeats else fitted.seen
 
         def job(first: int, last: int) -> tuple[Ints, Floats]:
-            scores = fitted.scores(rows[first:last])
+            scores = fitted.scores(rows[first:last], setting)
             scores = np.pad(scores, ((0, 0), (0, new.sum())), "edge") if new.any() else scores
             return best_items(scores, rows[first:last], seen, columns, k, fitted.seed, rows[first:last])
 
@@ -145,6 +174,25 @@ class Model(Algorithm):
             }
         )
 
+    def _offered(self, candidates: Any, exclude: Any, where: Any) -> pl.Series:
+        fitted = self._fitted
+        pool = fitted.items if candidates is None else id_series("candidate", candidates).unique().sort()
+        if exclude is not None:
+            pool = pool.filter(~pool.is_in(id_series("excluded item", exclude).implode()))
+        allowed = fitted.catalogue.allowed(len(fitted.items) + 1, None if where is None else check_where(where))
+        return pool if allowed is None else pool.filter(allowed[rows_of(pool, fitted.items)])
+
+    def explain(self, user: Any, item: Any, k: int = 3) -> pl.DataFrame:
+        """The user's `k` past items that add most to the score of `item`: rows of `item` and `weight`."""
+        fitted, k, rows = self._fitted, whole("k", k, 1, MAX_K), self._pairs(as_id("user", user), as_id("item", item))
+        terms = fitted.algorithm.contributions(fitted.parameters, int(rows[0][0]), int(rows[1][0]))
+        if terms is None:
+            able = [name for name, model in MODELS.items() if model.contributions is not Model.contributions]
+            raise SettingError(f"{self.name} has no term for each past item. These do: {', '.join(able)}, and a store.")
+        weights = terms[1].astype(float) * (fitted.units.deviation if fitted.units else 1)
+        best = np.argsort(-weights, kind="stable")[: min(k, (weights > 0).sum())]
+        return pl.DataFrame({"item": fitted.items.gather(terms[0][best]), "weight": weights[best]})
+
     def similar(self, item: Any, k: int = 10) -> pl.DataFrame:
         """The `k` items most like `item`: rows of `item` and `score`.
 
@@ -156,7 +204,7 @@ class Model(Algorithm):
         if scores is None:
             used = as_scipy(fitted.seen, n, np.ones(len(fitted.seen.values)))
             counts = used.sum(axis=0)
-            scores = used.T @ used[:, [row]].toarray()[:, 0] / np.sqrt(counts * counts[row])
+            scores = used.T @ used[:, [row]].toarray()[:, 0] / np.sqrt(np.maximum(counts * counts[row], 1))
         order = np.lexsort((-fitted.popularity[:n], -scores[:n]))
         best = order[order != row][:k]
         return pl.DataFrame({"item": fitted.items.gather(best), "score": scores[best].astype(float)})
@@ -172,6 +220,11 @@ class Model(Algorithm):
         if not isinstance(model, cls):
             raise DataError(f"{path} holds a {model.name} model, not {cls.name}. Use palate.models.load.")
         return model._keep(fitted)
+
+
+def context_of(models: Iterable[Model]) -> list[str]:
+    """The columns that events must be read with, for these models."""
+    return list(dict.fromkeys(name for model in models for name in model.context_names()))
 
 
 def _cells_of(events: pl.DataFrame, users: pl.Series, items: pl.Series, like: Training) -> Sparse:

@@ -85,6 +85,11 @@ class EASE(Model):
     def likeness(self, parameters: Parameters, item: int) -> Floats | None:
         return parameters["B"][item]
 
+    def contributions(self, parameters: Parameters, user: int, item: int) -> tuple[Ints, Floats]:
+        cells = slice(*parameters["starts"][user : user + 2])
+        past = parameters["columns"][cells]
+        return past, parameters["values"][cells] * parameters["B"][past, item]
+
 
 @kernel
 def add_rows(B: Floats, X: Sparse, users: Ints, scores: Floats) -> None:

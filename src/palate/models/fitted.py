@@ -1,5 +1,6 @@
 """A fitted model's contents, and their file: format version 1."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,14 +8,16 @@ import numpy as np
 import polars as pl
 
 from palate.archive import read_archive, write_archive
+from palate.data.catalogue import Catalogue
 from palate.errors import DataError
 from palate.files import PathLike
 from palate.kernels.arrays import Floats, Ints
-from palate.kernels.sparse import Sparse, sparse
+from palate.kernels.sparse import Sparse, pair_dots, sparse
 from palate.models.algorithm import Algorithm
 from palate.models.training import Parameters, Units
 
 FORMAT_VERSION = 1
+_BLOCK = 20_000  # pairs whose users are put in context at once
 
 
 @dataclass(frozen=True)
@@ -29,23 +32,33 @@ class Trained:
     seed: int
     summary: dict[str, Any]
 
-    def scores(self, users: Ints) -> Floats:
+    def scores(self, users: Ints, context: pl.DataFrame | None = None) -> Floats:
         """A block of scores over all items. Without a predicted rating, a stranger gets the popular items."""
+        if context is not None and (P := self.algorithm.in_context(self.parameters, users, context)) is not None:
+            return P @ self.parameters["Q"].T
         scores = self.algorithm.scores(self.parameters, users)
         if self.units is None:
             scores[self.taught[users] == 0] = self.popularity
         return scores
 
-    def pair_scores(self, users: Ints, items: Ints) -> Floats:
+    def pair_scores(self, users: Ints, items: Ints, context: pl.DataFrame | None = None) -> Floats:
         scores = self.algorithm.pair_scores(self.parameters, users, items)
+        for first in range(0, len(users), _BLOCK):
+            block = slice(first, first + _BLOCK)
+            if (
+                context is None
+                or (P := self.algorithm.in_context(self.parameters, users[block], context[block])) is None
+            ):
+                break
+            pair_dots(P, np.arange(len(P), dtype=np.uint32), self.parameters["Q"], items[block], scores[block])
         return scores if self.units else np.where(self.taught[users] == 0, self.popularity[items], scores)
 
     def in_units(self, scores: Floats) -> Floats:
         scores = scores.astype(float)
         return self.units.mean + self.units.deviation * scores if self.units else scores
 
-    def predictions(self, users: Ints, items: Ints) -> Floats:
-        scores = self.in_units(self.pair_scores(users, items))
+    def predictions(self, users: Ints, items: Ints, context: pl.DataFrame | None = None) -> Floats:
+        scores = self.in_units(self.pair_scores(users, items, context))
         return scores.clip(self.units.low, self.units.high) if self.units else scores
 
 
@@ -56,6 +69,14 @@ class Fitted(Trained):
     users: pl.Series
     items: pl.Series
     seen: Sparse  # every pair that had an event
+    attributes: list[dict[str, Any]] | None = None  # of each item
+
+    @functools.cached_property
+    def catalogue(self) -> Catalogue:
+        catalogue = Catalogue()
+        for row, own in enumerate(self.attributes or ()):
+            catalogue.update(row, own)
+        return catalogue
 
 
 def save(fitted: Fitted, given: Algorithm, path: PathLike) -> None:
@@ -69,6 +90,7 @@ def save(fitted: Fitted, given: Algorithm, path: PathLike) -> None:
         "units": fitted.units,
         "seed": fitted.seed,
         "summary": fitted.summary,
+        "attributes": fitted.attributes,
     }
     arrays = {f"parameter.{name}": array for name, array in fitted.parameters.items()}
     seen = {"starts": fitted.seen.starts, "columns": fitted.seen.columns}
@@ -97,4 +119,5 @@ def load(path: PathLike, registry: dict[str, Any]) -> tuple[Algorithm, Fitted]:
         units=facts["units"] and Units(*facts["units"]),
         seed=facts["seed"],
         summary=facts["summary"],
+        attributes=facts["attributes"],
     )

@@ -124,7 +124,7 @@ def tune(algorithm: A, data: Training, progress: bool = False) -> A:
 def warm_up(algorithm: Algorithm, data: Training) -> None:
     """One epoch on four cells, so that compiling and loading kernels is not timed as fitting."""
     cells = sparse(np.array([0, 2, 4, 4]), np.array([0, 1, 0, 1]), np.array([1, 0.5, 0.5, 1]))
-    tiny = dataclasses.replace(data, by_user=cells, items=3)
+    tiny = dataclasses.replace(data, by_user=cells, items=3, tables=(None, None), events=None)
     next(climb(algorithm, algorithm.ladders(tiny), None).train(tiny))
 
 
@@ -138,7 +138,7 @@ def learn_from(algorithm: Algorithm, data: Training, held: Sparse | None = None,
     return Trained(
         algorithm=algorithm,
         parameters=parameters,
-        taught=lengths(data.by_user),
+        taught=algorithm.taught(data),
         popularity=np.bincount(data.by_user.columns, minlength=data.items),
         units=data.units if algorithm.predicts else None,
         seed=data.seed,

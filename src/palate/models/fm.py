@@ -2,7 +2,8 @@
 
     ŷ = w₀ + Σ_j w_j x_j + Σ_{j<l} (v_j·v_l) x_j x_l
 
-On one column for each user and each item, it is factorization with biases.
+On one column for each user and each item, it is factorization with biases. Their attributes, the context and the
+time are further columns.
 """
 
 import time
@@ -13,27 +14,32 @@ import numpy as np
 import polars as pl
 import scipy.sparse
 
+from palate.data.names import CONTEXT
+from palate.data.tables import SIDES
 from palate.errors import DataError, SettingError
-from palate.kernels.arrays import Floats
+from palate.kernels.arrays import Floats, Ints
 from palate.kernels.lanes import vectors
-from palate.kernels.sparse import Sparse, row_numbers, sparse
+from palate.kernels.sparse import Sparse, lengths, row_numbers, sparse
 from palate.models.base import Model
 from palate.models.fitted import Fitted
 from palate.models.fitting import HELD_OUT, MIN_CELLS, climb, refuse_divergence
+from palate.models.fm_design import Circumstances, add_context, fill_factors, joined, side_block
 from palate.models.fm_solvers import SOLVERS, Machine, Problem, evaluate
 from palate.models.training import Parameters, Training, Units, standardised
 from palate.progress import progress_bar
-from palate.settings import MAX_SEED, choice, setting, whole
+from palate.settings import MAX_SEED, choice, setting, text, whole
 
 
 class FM(Model):
     """`solver` is "mcmc", which averages `samples` draws and learns its own regularization, "als" or "sgd".
 
     `regularization` is a plain L2 penalty on each feature's parameters, and `learning_rate` is for "sgd".
+    `user_columns`, `item_columns` and `context` name the columns to use: by default all that it is given, or "none".
+    `drift` is the number of stretches of time in each of which biases may move along a line.
     """
 
     name = "fm"
-    takes_weights = True
+    takes_weights = takes_tables = True
     biases = 2
 
     factors: int = setting(15, 1, 255)
@@ -42,6 +48,10 @@ class FM(Model):
     learning_rate: float = setting(0.02, 1e-9)
     epochs: int = setting(40, 1, 100_000)
     samples: int = setting(30, 1, 1000)
+    user_columns: Any = text(None)
+    item_columns: Any = text(None)
+    context: Any = text(None)
+    drift: int = setting(0, 0, 100)
 
     def ladders(self, data: Training | None) -> dict[str, tuple[float, float]]:
         return {} if self.solver == "mcmc" else {"regularization": (12, 1.5)}
@@ -68,24 +78,53 @@ class FM(Model):
                 draws.append(Machine(machine.intercept.copy(), theta.copy()))
             yield draws if epoch == self.epochs else []
 
+    def needs_table(self, side: str) -> bool:
+        return getattr(self, f"{side}_columns") not in (None, "none")
+
+    def context_names(self) -> list[str]:
+        return [] if self.context in (None, "none") else [name.strip() for name in str(self.context).split("+")]
+
+    def hears_context(self, events: pl.DataFrame) -> bool:
+        return bool(self.drift or (self.context != "none" and any(name.startswith(CONTEXT) for name in events.columns)))
+
+    def taught(self, data: Training) -> Ints:
+        return lengths(data.by_user) + (data.features(0).described & (self.user_columns != "none"))
+
     def train(self, data: Training) -> Iterator[Parameters]:
-        cells, k = data.by_user, self.factors + 1
-        columns = np.column_stack([row_numbers(cells), cells.columns + data.users]).ravel()
-        rows = sparse(np.arange(0, len(columns) + 1, 2), columns, np.ones(len(columns)))
-        groups = np.repeat([0, 1], [data.users, data.items])
-        for machines in self._machines(Problem(rows, cells.values, cells.weights, groups), None, data.seed):
-            n = len(machines)
-            P, Q = vectors(data.users, 2 + n * self.factors), vectors(data.items, 2 + n * self.factors)
-            P[:, 1] = Q[:, 0] = 1
-            for at, (intercept, theta) in enumerate(machines):
-                users, items, place = theta[: data.users], theta[data.users :], 2 + at * self.factors
-                P[:, 0] += (intercept[0] + users[:, 0]) / n
-                Q[:, 1] += items[:, 0] / n
-                P[:, place : place + self.factors], Q[:, place : place + self.factors] = (
-                    users[:, 1:k] / n,
-                    items[:, 1:k],
-                )
-            yield {"P": P, "Q": Q} if machines else {}
+        cells, events = data.by_user, data.events
+        named = (self.user_columns, self.item_columns) if any(data.tables) else (None, None)
+        sides = [side_block(data.features(side), named[side], SIDES[side]) for side in (0, 1)]
+        rows, targets, weights, blocks = (row_numbers(cells), cells.columns), cells.values, cells.weights, []
+        if events is not None:  # each rating is a row, where else a pair's are averaged
+            circumstances = Circumstances.fit(events, self.context, self.drift)
+            rows, blocks = (rows[0][events["cell"]], rows[1][events["cell"]]), [circumstances.block(events)]
+            targets, weights = events["value"].to_numpy(), (events["weight"] / events["weight"].mean()).to_numpy()
+        X, groups = joined(
+            [side._replace(matrix=side.matrix[own]) for side, own in zip(sides, rows, strict=True)] + blocks
+        )
+        problem = Problem(
+            sparse(X.indptr, X.indices, X.data), targets.astype(np.float32), weights.astype(np.float32), groups
+        )
+        for machines in self._machines(problem, None, data.seed):
+            if not machines:
+                yield {}
+                continue
+            P, Q = (vectors(n, 2 + len(machines) * self.factors) for n in (data.users, data.items))
+            fill_factors(P, Q, sides, machines, self.factors)
+            if events is None:
+                yield {"P": P, "Q": Q}
+                continue
+            thetas = np.array([machine.theta[len(groups) - len(blocks[0].groups) :] for machine in machines])
+            bare = {"bare": P, "Q": Q, "context_thetas": thetas, "circumstances": circumstances.pack()}
+            yield bare | {"P": self._situated(bare, np.arange(data.users), pl.DataFrame({"user": [0]}))}
+
+    def _situated(self, parameters: Parameters, users: Ints, context: pl.DataFrame) -> Floats:
+        P, columns = parameters["bare"][users], Circumstances.unpack(parameters["circumstances"]).block(context)
+        add_context(P, columns.matrix, parameters["context_thetas"], self.factors)
+        return P
+
+    def in_context(self, parameters: Parameters, users: Ints, context: pl.DataFrame) -> Floats | None:
+        return self._situated(parameters, users, context) if "bare" in parameters else None
 
     def fit_features(
         self, X: Any, y: Any, weights: Any = None, *, warm_start: bool = False, seed: int = 0, progress: bool = True

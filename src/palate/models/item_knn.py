@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from palate.kernels.arrays import Floats
-from palate.kernels.sparse import row_numbers
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.sparse import as_scipy, row_numbers
 from palate.models.knn import Neighbours, part
 from palate.models.training import Parameters, Training
 
@@ -24,3 +24,10 @@ class ItemKNN(Neighbours):
         own = graph.columns == item  # the graph is stored transposed
         likeness[row_numbers(graph)[own]] = graph.values[own] ** (0.5 if parameters["rated"] else 1)
         return likeness
+
+    def contributions(self, parameters: Parameters, user: int, item: int) -> tuple[Ints, Floats]:
+        evidence = part(parameters, "left")
+        cells = slice(*evidence.starts[user : user + 2])
+        past, graph = evidence.columns[cells], as_scipy(part(parameters, "right"), len(parameters["item_bias"]))
+        weights = graph[past][:, [item]].toarray()[:, 0]
+        return past, evidence.values[cells] * weights / (weights.sum() + self.damping if parameters["rated"] else 1)

@@ -6,13 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import scipy.sparse
 
-from palate.data.matrix import Matrix, number_pairs
-from palate.kernels.arrays import Array, Floats
+from palate.data.matrix import Matrix
+from palate.data.names import CONTEXT
+from palate.kernels.arrays import Array, Floats, Ints
 from palate.kernels.contract import scale_between
 from palate.kernels.lanes import vectors
 from palate.kernels.sparse import Sparse, lengths, select, sparse, transpose
 from palate.kernels.threads import Spread
+from palate.models.encoding import Encoded
 
 Parameters = dict[str, Array]
 
@@ -48,6 +51,13 @@ class Training:
     units: Units | None
     seed: int
     spread: Spread
+    tables: tuple[Encoded | None, ...] = (None, None)  # of the users and the items
+    events: pl.DataFrame | None = None  # with their context and time, and their `cell` and `value`
+
+    def features(self, side: int) -> Encoded:
+        """Those of the users (side 0) or the items (side 1). Without a table there are no columns."""
+        none = scipy.sparse.csr_array((self.items if side else self.users, 0), dtype=np.float32)
+        return self.tables[side] or Encoded(none, [])
 
     @property
     def users(self) -> int:
@@ -70,7 +80,23 @@ class Training:
     def hold_out(self, share: float) -> tuple["Training", Sparse]:
         """This data without a random share of its cells, and those cells."""
         held = np.random.default_rng([self.seed, 1]).random(len(self.by_user.values)) < share
-        return replace(self, by_user=select(self.by_user, ~held)), select(self.by_user, held)
+        return self.keeping(~held), select(self.by_user, held)
+
+    def keeping(self, kept: Array) -> "Training":
+        """This data with only the cells where `kept` is true."""
+        events = self.events
+        if events is not None:
+            cells = events["cell"].to_numpy()
+            events = events.with_columns(cell=(np.cumsum(kept) - 1)[cells]).filter(kept[cells])
+        return replace(self, by_user=select(self.by_user, kept), events=events)
+
+    def positives(self) -> "Training":
+        """As events: the ratings from the mean up."""
+        if not self.units:
+            return self
+        cells = self.by_user
+        liked = select(cells._replace(values=cells.weights), cells.values >= min(0, cells.values.max()))
+        return replace(self, by_user=liked, units=None, events=None)
 
 
 def standardised(cells: Sparse, ratings: Floats) -> tuple[Sparse, Units]:
@@ -83,19 +109,28 @@ def standardised(cells: Sparse, ratings: Floats) -> tuple[Sparse, Units]:
     ), units
 
 
-def tabulate(events: pl.DataFrame, rated: bool, weighted: bool) -> tuple[Matrix, Sparse, Units | None]:
-    """Every pair that has an event, and the cells to train on. A pair's ratings are averaged, and its counts summed."""
-    pairs, pair = number_pairs(events)
+def tabulate(
+    events: pl.DataFrame, pairs: Matrix, pair: Ints, rated: bool, weighted: bool
+) -> tuple[Sparse, Units | None]:
+    """The cells to train on. A pair's ratings are averaged, and its counts summed."""
     weights = np.bincount(pair, 1 / events["propensity"].to_numpy()) / pairs.values if weighted else None
     cells = sparse(np.append(pairs.starts, pairs.starts[-1]), pairs.columns, pairs.values, weights)
     if rated:
         times = np.bincount(pair, events["rating"].is_not_null().to_numpy())
         totals = np.bincount(pair, events["rating"].fill_null(0).to_numpy())
-        return pairs, *standardised(select(cells, times > 0), totals[times > 0] / times[times > 0])
+        return standardised(select(cells, times > 0), totals[times > 0] / times[times > 0])
     counts = np.bincount(pair, events["count"].fill_null(1).to_numpy()) if "count" in events else pairs.values
     kept = counts > 0  # a return cancels a purchase
     strengths = np.log2(1 + counts[kept] / np.median(counts[kept])) if kept.any() else counts[kept]
-    return pairs, select(cells, kept)._replace(values=strengths.astype(np.float32)), None
+    return select(cells, kept)._replace(values=strengths.astype(np.float32)), None
+
+
+def rated_events(events: pl.DataFrame, pair: Ints, units: Units, weighted: bool) -> pl.DataFrame:
+    """`Training.events`, in an order that owes nothing to the file's."""
+    weight = 1 / pl.col("propensity") if weighted else pl.lit(1.0)
+    value, kept = (pl.col("rating") - units.mean) / units.deviation, pl.selectors.matches(f"^({CONTEXT}|time$)")
+    rated = events.with_columns(pair=pair).drop_nulls("rating").select(kept, "pair", value=value, weight=weight)
+    return rated.sort(pl.all()).with_columns(cell=pl.col("pair").rank("dense") - 1)
 
 
 def from_star_factors(P: Floats, Q: Floats, data: Training) -> Parameters:

@@ -3,9 +3,11 @@
 from typing import Any, ClassVar, NamedTuple, Self
 
 from palate.data.matrix import Matrix
-from palate.kernels.arrays import Floats
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.contexts import Context, Contexts
 from palate.kernels.contract import Observation, Scale
 from palate.kernels.jit import kernel
+from palate.kernels.links import Descriptions, Links, Room
 from palate.settings import Settings
 
 OBJECTIVES = ("click", "rating")
@@ -20,6 +22,25 @@ class Task(NamedTuple):
     seed: int
     objective: str = "rating"
     truth: Matrix | None = None  # the hidden ratings, given only to a policy with hindsight
+    described: tuple[Room, ...] = (Room(), Room(), Room())  # for the attributes of users, items and contexts
+
+
+class Terms(NamedTuple):
+    """What a score is made of, in its own units."""
+
+    expected: float  # the score without exploration
+    popular: float  # what comes of the prior, and so would come to anyone
+    past: tuple[Ints, Floats]  # the items that the user liked, and what comes of each
+    user_traits: dict[int, float]
+    item_traits: dict[int, float]  # a second view of the same score, so these overlap with the rest
+
+
+class Factors(NamedTuple):
+    """Vectors whose product is the score without exploration."""
+
+    P: Floats
+    Q: Floats
+    noise: float  # the variance of one observation about it
 
 
 @kernel
@@ -54,6 +75,35 @@ class Policy(Settings):
     def refit(self, state: Any) -> None:
         """Periodic work in Python. It runs once `learn` sets the state's field `due`, which it must clear."""
 
-    def tastes(self, state: Any) -> Floats | None:
-        """A vector for each item, whose cosines say which are alike."""
+    def tastes(self, state: Any) -> tuple[Floats, int] | None:
+        """A vector for each item, whose cosines say which are alike; and how many leading columns to leave out."""
         return None
+
+    def factors_of(self, state: Any, users: Ints, items: Ints) -> Factors | None:
+        """Those of some rows. One that was never observed is at its prior."""
+        return None
+
+    def terms(self, state: Any, scale: Scale, user: int, items: Ints) -> list[Terms] | None:
+        return None
+
+    def links(self, state: Any, side: int) -> Links | None:
+        """The traits of the users (side 0) or the items (side 1). Only a policy that keeps them is told of any."""
+        return None
+
+    def describe(self, state: Any, side: int, given: Descriptions, scale: Scale) -> None:
+        """Take in the traits of some rows, in place of those that they had."""
+
+    def knows_by_traits(self, state: Any, user: int) -> bool:
+        """Whether a user's traits make a difference to their list."""
+        return False
+
+    def contexts(self, state: Any) -> Contexts | None:
+        """What was learned of contexts. Only for a policy that keeps this are the next two called."""
+        return None
+
+    def note_context(self, state: Any, context: Context, seen: Observation) -> None:
+        """Called before `learn`, with the context of the observation's slate."""
+
+    def context_shifts(self, state: Any, context: Context, scale: Scale, items: int) -> Floats:
+        """What a context adds to the score of each of the first `items`."""
+        raise NotImplementedError

@@ -22,6 +22,7 @@ from palate.kernels.beliefs import (
     Workspace,
     amend,
     can_amend,
+    gather,
     new_beliefs,
     new_workspace,
     next_turn,
@@ -29,11 +30,14 @@ from palate.kernels.beliefs import (
     save_up,
     settle,
 )
+from palate.kernels.contexts import Contexts, new_contexts
 from palate.kernels.contract import CLICKED, OUTSIDE, UNSEEN, Observation, Request, Scale, as_stars
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import padded, vectors
+from palate.kernels.links import Descriptions
 from palate.kernels.placing import place_exploration
-from palate.kernels.rows import Rows, active_rows, append, find, new_rows, span
+from palate.kernels.priors import add_shift, catch_up, intercept, is_described, new_priors, redescribe
+from palate.kernels.rows import Rows, active_rows, append, find, new_rows, pair_count, span
 from palate.kernels.squares import copy_row, dot, dots
 from palate.kernels.trials import Trials, count_trial, give_trial, new_trials
 from palate.policies.base import Task
@@ -52,6 +56,12 @@ HALF_HISTORY, HALF_CATALOGUE = 50.0, 0.15  # a user's zeros count half at that m
 OUTSIDE_STIFFENING = 0.009  # what a unit of the weight of outside pairs and zeros adds, at that density
 SKIP_DISCOUNT = 4.0
 TASTE_DOUBT = 0.5  # how much of the doubt about an item's factors is worth exploring
+# How far traits may move coordinate 0 and the factors. Lists tell little of the items that they seldom show, so an
+# effect that was seen in the others is trusted less than one from history.
+CEILINGS, HISTORY_CEILING = ((1e-3, 1e-3), (1e-3, 5e-5)), 2e-3
+# Traits that promise clicks also raise the chance of a hit, so exploring counts them again: until there are that
+# many outside pairs for each item, and history has found the hits.
+TRAIT_HOPE, FEW_OUTSIDE = 2.0, 0.5
 
 # Of each pair: its showings, their summed worth and its last click's; its amount of outside events and their target.
 TRIALS, WORTH, LAST_WORTH, AMOUNT, LIKING = range(5)
@@ -76,6 +86,7 @@ class Side(NamedTuple):
 class ClickWork(NamedTuple):
     solver: Workspace
     before: Floats
+    user: Floats
     chosen: Ints
 
 
@@ -85,6 +96,7 @@ class ClickState(NamedTuple):
     pairs: Floats
     outside: Floats
     trials: Trials
+    contexts: Contexts
     work: ClickWork
     k: int
     regularization: float
@@ -139,9 +151,22 @@ def recount(side: Side, row: int, before: Floats, weight: float) -> None:
         side.counted[row] = weight
 
 
+@inline
+def from_history(state: ClickState) -> float:
+    """From 0 for a model of lists alone, to 1 for one of history alone."""
+    return (state.outside[PAIRS] / max(pair_count(state.users.rows), 1)) ** 2
+
+
+@inline
+def set_ceilings(state: ClickState, side: Side) -> None:
+    history = side.is_items * HISTORY_CEILING * from_history(state)
+    for part in range(2):
+        side.beliefs.priors.ceiling[part] = CEILINGS[side.is_items][part] + history
+
+
 @kernel
-def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
-    """Add the weak zeros and the prior to the equations in the workspace, and solve them."""
+def complete(state: ClickState, side: Side, other: Side, row: int) -> None:
+    """Add the weak zeros to the equations in the workspace, and put the prior beside them."""
     work, k = state.work.solver, state.k
     density = state.outside[PAIRS] / (active_rows(side.rows) * active_rows(other.rows))
     fullness = math.sqrt(density / AT_DENSITY)
@@ -155,6 +180,12 @@ def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
     copy_row(side.seeds, side.seed[row], work.prior, 1)
     work.prior[0] = state.regularization + STIFFENING[side.is_items] * listed + OUTSIDE_STIFFENING * fullness * outside
     work.prior[0, 0] = SCALE_PRECISION[side.is_items]
+
+
+@kernel
+def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
+    work, k = state.work.solver, state.k
+    complete(state, side, other, row)
     if side.is_items:
         showings = state.trials.showings[row]
         state.trials.late[row] = 1 - share(state, side, row)
@@ -164,19 +195,35 @@ def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
         spread += 1 / (work.system[a, a] + work.prior[0, a])
     side.doubt[row, 0], side.doubt[row, 1] = 1 / (work.system[0, 0] + work.prior[0, 0]), spread / (k - 1)
     copy_row(side.beliefs.mean, row, state.work.before, 0)
-    settle(side.beliefs, row, k, 0.0, work)  # at no noise the variances are 0: counting them gained nothing here
+    set_ceilings(state, side)
+    settle(side.beliefs, side.rows, row, k, 0.0, work)  # at no noise the variances are 0, which lost nothing here
     recount(side, row, state.work.before[0], share(state, side, row))
 
 
 @kernel
-def refit_row(state: ClickState, side: Side, other: Side, row: int) -> None:
+def weigh(state: ClickState, side: Side, row: int) -> None:
+    """Put the evidence of a row's cells in the workspace."""
     work, (start, stop) = state.work.solver, span(side.rows, row)
     others = side.rows.other[start:stop]
     for n, pair in enumerate(side.rows.pair[start:stop]):
         user, item = (int64(others[n]), row) if side.is_items else (row, int64(others[n]))
         work.weights[n], work.pulls[n] = evidence(state, user, item, pair, side.is_items == 1)
-    rebuild(side.beliefs, row, other.beliefs, others, work)
+
+
+@kernel
+def refit_row(state: ClickState, side: Side, other: Side, row: int) -> None:
+    weigh(state, side, row)
+    rebuild(side.beliefs, row, other.beliefs, side.rows.other[slice(*span(side.rows, row))], state.work.solver)
     solve_row(state, side, other, row)
+
+
+@kernel
+def pose(state: ClickState, scale: Scale, of_items: int, row: int) -> None:
+    """Leave a row's equations and prior in the workspace, and change nothing."""
+    side, other = (state.items, state.users) if of_items else (state.users, state.items)
+    weigh(state, side, row)
+    gather(other.beliefs, side.rows.other[slice(*span(side.rows, row))], state.work.solver)
+    complete(state, side, other, row)
 
 
 @kernel
@@ -231,6 +278,7 @@ def learn(state: ClickState, seen: Observation) -> None:
     if items.rows.length[item] == 0:
         items.seed[item], items.missed[item] = active_rows(items.rows) % SEEDS, state.outside[PAIRS] * (not seen.bulk)
         copy_row(items.seeds, items.seed[item], items.beliefs.mean, item)
+        add_shift(items.beliefs.priors, item, items.beliefs.mean, item)
     by_item = items.rows.length[item] < users.rows.length[user]  # search the shorter row
     pair = find(items.rows, item, user) if by_item else find(users.rows, user, item)
     if pair < 0:
@@ -251,17 +299,44 @@ def learn(state: ClickState, seen: Observation) -> None:
 
 
 @kernel
+def expected_user(state: ClickState, user: int, out: Floats) -> None:
+    """Traits say how a user differs from the average one, whom history sets well apart from the prior."""
+    priors = state.users.beliefs.priors
+    copy_row(state.users.beliefs.mean, user, out, 0)
+    if state.users.rows.length[user] == 0 and is_described(priors, user):
+        for a in range(state.k):
+            out[0, a] += from_history(state) * intercept(priors, a)
+
+
+@inline
+def own_taste(state: ClickState, user: int) -> float:
+    """The squared length of a user's factors, less what their traits gave them."""
+    P, own = state.users.beliefs.mean, state.work.before
+    own[0] = 0
+    add_shift(state.users.beliefs.priors, user, own, 0)
+    for a in range(state.k):
+        own[0, a] = (P[user, a] - own[0, a]) * (a > 0)
+    return dot(own, 0, own, 0)
+
+
+@kernel
 def score(state: ClickState, request: Request) -> float:
-    P, Q, doubt, user = state.users.beliefs.mean, state.items.beliefs.mean, state.items.doubt, request.user
-    activity = np.float32(state.exploration**2 * min(P[user, 0] ** 2, 1))
-    taste = np.float32(state.exploration**2 * TASTE_DOUBT * max(dot(P, user, P, user) - P[user, 0] ** 2, 0))
+    P, Q, doubt = state.work.user, state.items.beliefs.mean, state.items.doubt
+    expected_user(state, request.user, P)
+    activity = np.float32(state.exploration**2 * min(P[0, 0] ** 2, 1))
+    taste = np.float32(state.exploration**2 * TASTE_DOUBT * own_taste(state, request.user))
     candidates, scores, doubts = request.candidates, request.scores, request.doubts
-    dots(P, user, Q, candidates, scores)
+    dots(P, 0, Q, candidates, scores)
     for n in range(len(candidates)):
         doubts[n] = activity * doubt[candidates[n], 0] + taste * doubt[candidates[n], 1]
     for n in range(len(candidates)):  # on its own, this loop is vectorised
         doubts[n] = math.sqrt(np.float32(doubts[n]))
         scores[n] = np.float32(scores[n]) + np.float32(doubts[n])
+    lead = state.items.beliefs.priors.lead
+    if len(lead) and state.outside[PAIRS] < FEW_OUTSIDE * active_rows(state.items.rows):
+        hope = np.float32(TRAIT_HOPE * state.exploration * P[0, 0] * SCALE_PRECISION[1])
+        for n in range(len(candidates)):
+            scores[n] += hope * lead[candidates[n]] * doubt[candidates[n], 0]
     give_trial(state.trials, request, state.work.chosen)
     place_exploration(request, state.place, state.work.chosen)
     return 0.0
@@ -274,13 +349,35 @@ def sweep(state: ClickState) -> None:
             refit_row(state, side, other, int64(row))
 
 
+@kernel
+def describe(state: ClickState, scale: Scale, of_items: int, given: Descriptions) -> None:
+    side, other = (state.items, state.users) if of_items else (state.users, state.items)
+    for n, row in enumerate(given.rows):
+        redescribe(side.beliefs.priors, given, n, side.beliefs.mean, side.rows)
+        if side.rows.length[row]:
+            refit_row(state, side, other, row)
+    catch_up(side.beliefs.priors, given, side.beliefs.mean, side.rows)
+
+
 def fit(state: ClickState, scale: Scale) -> None:
     for _ in range(IMPORT_SWEEPS):
         sweep(state)
 
 
-def factors_of(state: ClickState) -> tuple[Floats, Floats]:
-    return state.users.beliefs.mean, state.items.beliefs.mean
+def vectors_of(state: ClickState, side: Side, rows: Ints) -> Floats:
+    X = side.beliefs.mean[rows]
+    for at in () if side.is_items else np.flatnonzero(side.rows.length[rows] == 0):
+        expected_user(state, int(rows[at]), X[at : at + 1])
+    return X
+
+
+def noise(state: ClickState) -> float:
+    return 1 / OUTSIDE_WEIGHT
+
+
+def units(scale: Scale) -> tuple[float, float]:
+    """The offset and the factor that make a score of a product of vectors."""
+    return 0.0, 1.0
 
 
 def start(task: Task, factors: int, regularization: float, exploration: float, place: int, revisits: int) -> ClickState:
@@ -289,7 +386,8 @@ def start(task: Task, factors: int, regularization: float, exploration: float, p
     seeds[0, :, 0], seeds[1, :, 0] = SCALE_MEAN
 
     def side(n: int, is_items: int) -> Side:
-        beliefs, doubt = new_beliefs(n, task.pairs, k), np.zeros((n, 2), np.float32)
+        beliefs = new_beliefs(n, task.pairs, k, new_priors(n, task.described[is_items], k, BIASES))
+        doubt = np.zeros((n, 2), np.float32)
         beliefs.mean[:, 0], doubt[:] = SCALE_MEAN[is_items], (1 / SCALE_PRECISION[is_items], 1 / regularization)
         history, missed, seed = np.zeros(n), np.zeros(n), np.zeros(n, np.uint32)
         return Side(
@@ -312,7 +410,10 @@ def start(task: Task, factors: int, regularization: float, exploration: float, p
         pairs=np.zeros((task.pairs, 5), np.float32),
         outside=np.zeros(2),
         trials=new_trials(task.items),
-        work=ClickWork(new_workspace(max(task.users, task.items), k), vectors(1, k), np.zeros(MAX_K, np.uint32)),
+        contexts=new_contexts(task.items, task.described[2], k),
+        work=ClickWork(
+            new_workspace(max(task.users, task.items), k), vectors(1, k), vectors(1, k), np.zeros(MAX_K, np.uint32)
+        ),
         k=k,
         regularization=regularization,
         exploration=exploration,

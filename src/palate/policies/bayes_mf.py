@@ -2,14 +2,21 @@
 unsure. Its two objectives share their solver and row storage, and each has a file."""
 
 import dataclasses
+import math
 from typing import Any, Self
 
-from palate.kernels.arrays import Floats
-from palate.kernels.contract import Scale
+import numpy as np
+
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.contexts import Context, Contexts
+from palate.kernels.contract import Observation, Scale
+from palate.kernels.links import Descriptions, Links, traits_of
 from palate.kernels.placing import PLACES
-from palate.policies import bayes_click, bayes_rating
-from palate.policies.base import OBJECTIVES, Policy, Task
+from palate.policies import bayes_click, bayes_context, bayes_rating, bayes_terms
+from palate.policies.base import OBJECTIVES, Factors, Policy, Task, Terms
 from palate.settings import choice, setting
+
+_UNRATED_WORTH = bayes_click.worth.py_func(Scale(1, 5), math.nan)  # type: ignore[attr-defined]
 
 
 class BayesMF(Policy):
@@ -54,9 +61,36 @@ class BayesMF(Policy):
     def fit(self, state: Any, scale: Scale) -> None:
         self._model.fit(state, scale)
 
-    def tastes(self, state: Any) -> Floats:
-        return state.items.beliefs.mean[:, self._model.BIASES :]
+    def tastes(self, state: Any) -> tuple[Floats, int]:
+        return state.items.beliefs.mean, self._model.BIASES
 
-    def factors_of(self, state: Any) -> tuple[Floats, Floats]:
-        """P and Q, whose product is the score without exploration. Rows never observed are at their prior."""
-        return self._model.factors_of(state)
+    def factors_of(self, state: Any, users: Ints, items: Ints) -> Factors:
+        P, Q = self._model.vectors_of(state, state.users, users), self._model.vectors_of(state, state.items, items)
+        return Factors(P, Q, self._model.noise(state))
+
+    def terms(self, state: Any, scale: Scale, user: int, items: Ints) -> list[Terms]:
+        return bayes_terms.terms(self._model, state, scale, user, items)
+
+    def links(self, state: Any, side: int) -> Links:
+        return (state.items if side else state.users).beliefs.priors.links
+
+    def describe(self, state: Any, side: int, given: Descriptions, scale: Scale) -> None:
+        self._model.describe(state, scale, side, given)
+
+    def knows_by_traits(self, state: Any, user: int) -> bool:
+        priors = state.users.beliefs.priors
+        return bool(priors.effect[traits_of(priors.links, user)[0]].any())
+
+    def contexts(self, state: Any) -> Contexts:
+        return state.contexts
+
+    def note_context(self, state: Any, context: Context, seen: Observation) -> None:
+        if self.objective == "rating":
+            bayes_context.learn_from_rating(state, context, seen)
+        else:
+            bayes_context.learn_from_click(state, context, seen, _UNRATED_WORTH)
+
+    def context_shifts(self, state: Any, context: Context, scale: Scale, items: int) -> Floats:
+        shifts = np.zeros(items)
+        bayes_context.shift(state, context, shifts)
+        return self._model.units(scale)[1] * shifts

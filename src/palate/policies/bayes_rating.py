@@ -25,6 +25,7 @@ from palate.kernels.beliefs import (
     Workspace,
     amend,
     can_amend,
+    gather,
     new_beliefs,
     new_workspace,
     next_turn,
@@ -33,10 +34,13 @@ from palate.kernels.beliefs import (
     settle,
 )
 from palate.kernels.clicks import ClickCounts, count_showing, hidden_rating, known_rating, new_click_counts
+from palate.kernels.contexts import Contexts, new_contexts
 from palate.kernels.contract import CLICKED, OUTSIDE, UNSEEN, Observation, Request, Scale, from_stars, to_stars
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import vectors
+from palate.kernels.links import Descriptions
 from palate.kernels.placing import place_exploration
+from palate.kernels.priors import add_shift, catch_up, new_priors, redescribe
 from palate.kernels.rows import (
     Ratings,
     Rows,
@@ -63,6 +67,7 @@ REPEAT_OPTIMISM = 0.25  # times the usual, where users come back to the same ite
 HOPE, EASING = 2.5, 0.5  # a pair's optimism, and the width over which that fades at the top, in deviations
 LEADING = 4  # the factors whose size may loosen the prior of all
 MEAN_FIELD = 1.15  # variational Bayes underrates the size of factors, and would never loosen it
+CEILINGS = (0.01, 0.01), (0.01, 0.002)  # on how far traits may move a bias and a factor: of users, and of items
 SEEDS = 256  # rows of small random prior means, which keep the items' factors from all being 0
 
 # Running means over one side's rows, of: bias, (bias − its prior mean)², cohort, cohort², cohort × bias,
@@ -97,6 +102,7 @@ class RatingState(NamedTuple):
     users: Side
     items: Side
     variances: Floats
+    contexts: Contexts
     work: RatingWork
     k: int
     regularization: float
@@ -118,9 +124,8 @@ def prior_bias(side: Side, born: int) -> float:
     return m[BIAS] + slope * (cohort(born) - m[COHORT])
 
 
-@kernel
-def solve_row(state: RatingState, side: Side, row: int) -> None:
-    """Solve the equations in the workspace, under the current prior."""
+@inline
+def set_prior(state: RatingState, side: Side, row: int) -> None:
     prior, error = state.work.solver.prior, state.variances[ERROR]
     copy_row(side.seeds, side.born[row] % SEEDS, prior, 1)
     first = error / max(side.moments[TASTE], 1 / state.regularization)
@@ -128,7 +133,13 @@ def solve_row(state: RatingState, side: Side, row: int) -> None:
         prior[0, a] = first * (1 + TIGHTENING * (a - 2))
     prior[0, side.bias], prior[1, side.bias] = error / side.moments[SPREAD], prior_bias(side, side.born[row])
     prior[0, 1 - side.bias], prior[1, 1 - side.bias] = FIXED, 1
-    settle(side.beliefs, row, state.k, error, state.work.solver)
+
+
+@kernel
+def solve_row(state: RatingState, side: Side, row: int) -> None:
+    """Solve the equations in the workspace, under the current prior."""
+    set_prior(state, side, row)
+    settle(side.beliefs, side.rows, row, state.k, state.variances[ERROR], state.work.solver)
     side.doubt[row] = math.sqrt(side.beliefs.variance[row, side.bias])
 
 
@@ -140,13 +151,28 @@ def evidence(state: RatingState, scale: Scale, pair: int) -> tuple[float, float]
     return state.hints[pair, 0], state.hints[pair, 1]
 
 
-@kernel
-def refit_row(state: RatingState, scale: Scale, side: Side, other: Side, row: int) -> None:
+@inline
+def weigh(state: RatingState, scale: Scale, side: Side, row: int) -> None:
+    """Put the evidence of a row's cells in the workspace."""
     work, (start, stop) = state.work.solver, span(side.rows, row)
     for n, pair in enumerate(side.rows.pair[start:stop]):
         work.weights[n], work.pulls[n] = evidence(state, scale, pair)
-    rebuild(side.beliefs, row, other.beliefs, side.rows.other[start:stop], work)
+
+
+@kernel
+def refit_row(state: RatingState, scale: Scale, side: Side, other: Side, row: int) -> None:
+    weigh(state, scale, side, row)
+    rebuild(side.beliefs, row, other.beliefs, side.rows.other[slice(*span(side.rows, row))], state.work.solver)
     solve_row(state, side, row)
+
+
+@kernel
+def pose(state: RatingState, scale: Scale, of_items: int, row: int) -> None:
+    """Leave a row's equations and prior in the workspace, and change nothing."""
+    side, other = (state.items, state.users) if of_items else (state.users, state.items)
+    weigh(state, scale, side, row)
+    gather(other.beliefs, side.rows.other[slice(*span(side.rows, row))], state.work.solver)
+    set_prior(state, side, row)
 
 
 @kernel
@@ -154,7 +180,7 @@ def revisit(state: RatingState, scale: Scale, side: Side, other: Side, row: int)
     """Refit a row, and move the prior of its side one row's worth towards it."""
     refit_row(state, scale, side, other, row)
     bias, x = side.beliefs.mean[row, side.bias], cohort(side.born[row])
-    spread = (bias - prior_bias(side, side.born[row])) ** 2 + side.beliefs.variance[row, side.bias]
+    spread = (bias - state.work.solver.prior[1, side.bias]) ** 2 + side.beliefs.variance[row, side.bias]
     step = 1 / (active_rows(side.rows) + PRIOR_ROWS)
     taste, leading = 0.0, min(LEADING, state.k - 2)
     for a in range(leading):
@@ -173,6 +199,7 @@ def welcome(side: Side, row: int) -> None:
         prior_bias(side, side.born[row]),
         1,
     )
+    add_shift(side.beliefs.priors, row, side.beliefs.mean, row)
     side.beliefs.variance[row, side.bias] = side.moments[SPREAD]
 
 
@@ -283,7 +310,7 @@ def score(state: RatingState, request: Request) -> float:
     now = pair_count(users.rows)
     copy_row(users.beliefs.mean, request.user, P, 0)
     if users.rows.length[request.user] == 0:
-        P[0, 0], P[0, 1] = prior_bias(users, now), 1
+        P[0, 0], P[0, 1] = P[0, 0] + prior_bias(users, now), 1
     # Without repeats a known good item can wait its turn, so exploring costs little. With them it costs more.
     optimism = state.exploration * (REPEAT_OPTIMISM + (1 - REPEAT_OPTIMISM) / (1 + state.variances[REPEATS] / 10))
     novel = UNRATED_OPTIMISM * math.sqrt(items.moments[SPREAD])
@@ -328,17 +355,35 @@ def sweep(state: RatingState, scale: Scale) -> None:
     state.variances[ERROR] = max((squares + 10) / (rated + 10), 0.01)
 
 
+@kernel
+def describe(state: RatingState, scale: Scale, of_items: int, given: Descriptions) -> None:
+    side, other = (state.items, state.users) if of_items else (state.users, state.items)
+    for n, row in enumerate(given.rows):
+        redescribe(side.beliefs.priors, given, n, side.beliefs.mean, side.rows)
+        if side.rows.length[row]:
+            refit_row(state, scale, side, other, row)
+    catch_up(side.beliefs.priors, given, side.beliefs.mean, side.rows)
+
+
 def fit(state: RatingState, scale: Scale) -> None:
     for _ in range(IMPORT_SWEEPS):
         sweep(state, scale)
 
 
-def factors_of(state: RatingState) -> tuple[Floats, Floats]:
-    P, Q = state.users.beliefs.mean.copy(), state.items.beliefs.mean.copy()
-    for X, side in (P, state.users), (Q, state.items):
-        new = side.rows.length == 0
-        X[new, side.bias], X[new, 1 - side.bias] = prior_bias(side, pair_count(side.rows)), 1
-    return P, Q
+def vectors_of(state: RatingState, side: Side, rows: Ints) -> Floats:
+    X, new = side.beliefs.mean[rows], side.rows.length[rows] == 0
+    X[new, side.bias] += prior_bias(side, pair_count(side.rows))
+    X[new, 1 - side.bias] = 1
+    return X
+
+
+def noise(state: RatingState) -> float:
+    return state.variances[ERROR]
+
+
+def units(scale: Scale) -> tuple[float, float]:
+    """The offset and the factor that make a score of a product of vectors."""
+    return (scale.high + scale.low) / 2, (scale.high - scale.low) / 4
 
 
 def start(
@@ -354,7 +399,9 @@ def start(
             np.zeros(n, np.uint32),
             np.zeros(n, np.float32),
         )
-        return Side(rows, new_beliefs(n, task.pairs, k), moments, born, doubt, seeds[bias], bias)
+        priors = new_priors(n, task.described[bias], k, BIASES)
+        priors.ceiling[:] = CEILINGS[bias]
+        return Side(rows, new_beliefs(n, task.pairs, k, priors), moments, born, doubt, seeds[bias], bias)
 
     solver = new_workspace(max(task.users, task.items), k)
     return RatingState(
@@ -365,6 +412,7 @@ def start(
         users=side(ratings.by_user, task.users, bias=0, spread=0.3),
         items=side(ratings.by_item, task.items, bias=1, spread=0.16),
         variances=np.array([1.0, 0, 0]),
+        contexts=new_contexts(task.items, task.described[2], k),
         work=RatingWork(solver, vectors(1, k), np.zeros(task.items, np.uint32), np.zeros(MAX_K, np.uint32)),
         k=k,
         regularization=regularization,

@@ -7,6 +7,7 @@ import numpy as np
 from palate.kernels.arrays import Ints
 from palate.kernels.contract import OBSERVATION, REQUEST, Handle, Scale
 from palate.kernels.jit import address_of, is_kernel, pin
+from palate.kernels.links import Descriptions
 from palate.policies.base import Policy, Task
 
 
@@ -39,6 +40,9 @@ class Learner(Player):
 
     def fit(self, scale: Scale) -> None:
         self.policy.fit(self.pinned, scale)
+
+    def describe(self, side: int, given: Descriptions, scale: Scale) -> None:
+        self.policy.describe(self.pinned, side, given, scale)
 
     def refit_if_due(self) -> None:
         if self.due[0]:

@@ -156,5 +156,5 @@ class ListMachine(Policy):
     def fit(self, state: ListMachineState, scale: Scale) -> None:
         self.refit(state, IMPORT_PASSES)
 
-    def tastes(self, state: ListMachineState) -> Floats:
-        return state.items[:, 1:]
+    def tastes(self, state: ListMachineState) -> tuple[Floats, int]:
+        return state.items, 1

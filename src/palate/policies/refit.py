@@ -5,24 +5,29 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from palate.errors import SettingError, brief
+from palate.extras import require
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import Observation, Request, Scale
 from palate.kernels.jit import kernel
+from palate.kernels.links import Descriptions, Links, Room, new_links, relink
 from palate.kernels.rows import Ratings, new_ratings, pair_count, pair_of, rate
-from palate.kernels.sparse import select, sparse
+from palate.kernels.sparse import sparse
 from palate.kernels.threads import Spread, workers
 from palate.models import Model
 from palate.models.base import MODELS
+from palate.models.encoding import Encoded
 from palate.models.fitted import Trained
 from palate.models.fitting import learn_from, tune
 from palate.models.training import Training, standardised
 from palate.policies.base import Policy, Task
 from palate.settings import setting
 
-STEPS, DUE, FITS = range(3)
+STEPS, DUE, FITS, DESCRIBED = range(4)
 TO_FIT, TO_TUNE = range(2)
+_BATCH_ONLY = "user_columns=", "item_columns=", "context=", "drift=", "vectors=embeddings"
 
 
 @dataclass
@@ -32,7 +37,7 @@ class Cache:
     model: Model
     seed: int
     fits: int = 0
-    tuned: tuple[int, Model] | None = None  # with the number of pairs that it was tuned on
+    tuned: tuple[tuple[int, int], Model] | None = None  # with the pairs and the descriptions that it was tuned on
     trained: Trained | None = None
 
 
@@ -42,6 +47,8 @@ class RefitState(NamedTuple):
     aside: Floats  # each pair's rating as of the last refit, and as of the last doubling of the pairs
     aside_pairs: Ints  # how many pairs each of the two holds
     counters: Ints
+    users: Links
+    items: Links
     period: int
     alpha: float
     work: Cache
@@ -68,23 +75,38 @@ def learn(state: RefitState, seen: Observation) -> None:
         set_aside(state)
 
 
+def _features(links: Links, rows: int) -> Encoded | None:
+    """A policy is told numbers for attributes and traits, and so these are their names."""
+    traits, by_row = links.by_trait.used[1], links.by_row
+    described = by_row.active[: by_row.used[1]]
+    if not traits:
+        return None
+    slots = np.concatenate([np.arange(by_row.length[row]) + by_row.start[row] for row in described])
+    cells = links.strength[by_row.pair[slots]], (np.repeat(described, by_row.length[described]), by_row.other[slots])
+    matrix = scipy.sparse.csr_array(cells, shape=(rows, traits))
+    matrix.eliminate_zeros()
+    return Encoded(matrix, [(str(links.attribute[trait]), str(trait)) for trait in range(traits)])
+
+
 def training(state: RefitState, use: int, spread: Spread) -> Training:
     n, model = state.aside_pairs[use], state.work.model
     users, items = state.pairs[:n].T
-    order = np.lexsort((items, users))
-    ratings, starts = state.aside[order, use].astype(float), users[order].searchsorted(np.arange(users.max() + 3))
+    order, links = np.lexsort((items, users)), (state.users, state.items)
+    sizes = [
+        2 + int(own.by_row.active.max(initial=rows.max())) for own, rows in zip(links, (users, items), strict=True)
+    ]
+    ratings, starts = state.aside[order, use].astype(float), users[order].searchsorted(np.arange(sizes[0] + 1))
     cells, units = standardised(sparse(starts, items[order], ratings), ratings)
-    if model.learns_from != "events":
-        return Training(cells, int(items.max()) + 2, units, state.work.seed, spread)
-    positives = select(cells._replace(values=cells.weights), cells.values >= min(0, cells.values.max()))
-    return Training(positives, int(items.max()) + 2, None, state.work.seed, spread)
+    data = Training(cells, sizes[1], units, state.work.seed, spread, tuple(map(_features, links, sizes)))
+    return data.positives() if model.learns_from == "events" else data
 
 
 def refit(state: RefitState) -> None:
     cache = state.work
     with workers(1) as spread:
-        if not cache.tuned or cache.tuned[0] != state.aside_pairs[TO_TUNE]:
-            cache.tuned = state.aside_pairs[TO_TUNE], tune(cache.model, training(state, TO_TUNE, spread))
+        basis = state.aside_pairs[TO_TUNE], state.counters[DESCRIBED]
+        if not cache.tuned or cache.tuned[0] != basis:
+            cache.tuned = basis, tune(cache.model, training(state, TO_TUNE, spread))
         cache.trained = learn_from(cache.tuned[1], training(state, TO_FIT, spread))
     cache.fits = state.counters[FITS]
 
@@ -122,6 +144,11 @@ class Refit(Policy):
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
             raise SettingError(f"{brief(self.model)} is not a model. Give one such as palate.models.ALS().")
+        for part in self.model.parts():
+            if part.name == "content":  # a store must find out before it logs this policy
+                require("sklearn", part.name)
+            if named := [change for change in part.changes() if change.startswith(_BATCH_ONLY)]:
+                raise SettingError(f"{part.name}:{named[0]} is for batch models. As a policy it takes every attribute.")
         super().__post_init__()
 
     @classmethod
@@ -135,12 +162,15 @@ class Refit(Policy):
         return f"{self.model.name}:{','.join(changed)}".removesuffix(":")
 
     def start(self, task: Task) -> RefitState:
+        rooms = task.described if self.model.takes_tables else (Room(), Room())
         return RefitState(
             ratings=new_ratings(task.users, task.items, task.pairs),
             pairs=np.zeros((task.pairs, 2), np.uint32),
             aside=np.zeros((task.pairs, 2), np.float32),
             aside_pairs=np.zeros(2, np.int64),
-            counters=np.array([0, self.period or 1, 0]),
+            counters=np.array([0, self.period or 1, 0, 0]),
+            users=new_links(task.users, rooms[0]),
+            items=new_links(task.items, rooms[1]),
             period=self.period or 0,
             alpha=self.alpha,
             work=Cache(self.model, task.seed),
@@ -149,3 +179,12 @@ class Refit(Policy):
     def fit(self, state: RefitState, scale: Scale) -> None:
         if state.counters[STEPS]:
             set_aside(state)
+
+    def links(self, state: RefitState, side: int) -> Links | None:
+        return (state.items if side else state.users) if self.model.takes_tables else None
+
+    def describe(self, state: RefitState, side: int, given: Descriptions, scale: Scale) -> None:
+        for n in range(len(given.rows)):
+            relink(state.items if side else state.users, given, n)
+        state.counters[DESCRIBED] += 1
+        state.counters[FITS] += state.counters[FITS] > 0

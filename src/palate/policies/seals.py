@@ -133,5 +133,5 @@ class SeALS(Policy):
         for _ in range(IMPORT_SWEEPS):
             sweep(state, scale, 1.0)
 
-    def tastes(self, state: SeALSState) -> Floats:
-        return state.V[:, min(1, self.factors - 1) :]
+    def tastes(self, state: SeALSState) -> tuple[Floats, int]:
+        return state.V, min(1, self.factors - 1)

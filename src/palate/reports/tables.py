@@ -47,7 +47,7 @@ def describe(setup: dict[str, Any]) -> str:
     return (
         f"{setup['protocol']}{noise} on {setup['ratings']:,} ratings by {setup['users']:,} users of "
         f"{setup['items']:,} items: {length}, {runs}, seed {setup['seed']}"
-    )
+    ) + f", with the attributes of {' and '.join(setup['tables'])}" * bool(setup["tables"])
 
 
 def evaluation_table(result: Evaluation) -> tuple[list[str], list[list[str]]]:
@@ -80,6 +80,7 @@ def describe_evaluation(result: Evaluation) -> str:
         f"{cold:,} with a user or item that training lacks",
         f"{repeated:,} that repeat a training pair, which ranking leaves out" * (repeated > 0),
         "" if setup["relevant_from"] is None else f"ranking counts ratings from {setup['relevant_from']:g}",
+        "the test's items are ranked among themselves" * setup["held_out_items"],
         "weighted by propensity" * setup["weighted"],
     ]
     return "; ".join(filter(None, parts)) + " (± is a 95% interval over users)"

@@ -9,6 +9,7 @@ from typing import Any
 
 from palate.engine import lookups
 from palate.engine.ledger import Ledger
+from palate.engine.reasons import label
 from palate.kernels.contract import CLICKED
 from palate.store.log import Log
 from palate.store.records import Entry, Event, Feedback, Shown
@@ -116,7 +117,7 @@ class Activity:
             on_offer = lookups.count_available(state, list(shown))
             favourites = lookups.favourites(state, TOP)
             for row in *top, *rising:
-                row["label"] = lookups.label(state, row["item"])
+                row["label"] = label(state, row["item"])
         return {
             "stats": stats,
             "relearning": relearning,

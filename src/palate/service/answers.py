@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from palate.slate import WORDINGS
+
 
 class Error(BaseModel):
     error: str = Field(description="The cause and the cure.")
@@ -19,7 +21,21 @@ class Neighbours(BaseModel):
     items: list[Scored]
 
 
-class Slate(Neighbours):
+class Reason(BaseModel):
+    kind: str = Field(description=", ".join(WORDINGS))
+    weight: float = Field(description="Its part in the score.")
+    text: str
+    items: list[str] | None = None
+    attribute: str | None = None
+    value: str | None = None
+
+
+class Explained(Scored):
+    reasons: list[Reason] | None = Field(None, description="If asked for; the largest first.")
+
+
+class Slate(BaseModel):
+    items: list[Explained]
     slate: str = Field(description="Send it back with the feedback.")
     personalised: bool
 
@@ -73,6 +89,19 @@ class Item(BaseModel):
     other_events: int
     attributes: dict[str, Any]
     similar: list[Scored]
+
+
+class Feature(BaseModel):
+    side: Literal["user", "item"]
+    attribute: str
+    kind: str
+    rows: int = Field(description="Those that have it.")
+    traits: int = Field(description="Distinct values, words or ranges.")
+    examples: list[str]
+
+
+class Features(BaseModel):
+    features: list[Feature]
 
 
 class Health(BaseModel):

@@ -11,15 +11,16 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
 from palate.data.attributes import merged
-from palate.data.write import write_events, write_table
+from palate.data.write import write_events, write_table, write_users
 from palate.engine import operations
+from palate.engine.requests import check_request
 from palate.errors import DataError, StoreError
 from palate.service import answers, bodies
 from palate.service.access import ADMIN, SITE
 from palate.service.activity import Activity
 from palate.service.gate import Gate
 
-SITE_ROUTES = ["/v1/recommend", "/v1/feedback", "/v1/events", "/v1/similar"]
+SITE_ROUTES = ["/v1/recommend", "/v1/feedback", "/v1/events", "/v1/similar", "/v1/onboard"]
 _FILE = {200: {"description": "A file.", "content": {"application/octet-stream": {}}}}
 
 
@@ -46,10 +47,18 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
     @route("POST", "recommend", answers.Slate)
     async def recommend(body: bodies.Recommend) -> Any:
         """The best items that a user may be shown. It learns nothing until feedback comes."""
-        request = operations.check_request(body.k or 10, body.candidates, body.exclude, body.where, body.context)
+        request = check_request(
+            body.k or 10,
+            body.candidates,
+            body.exclude,
+            body.where,
+            body.context,
+            body.diversity,
+            body.cap,
+            body.explain,
+        )
         slate = await worker.commit(operations.recommend(body.user, request))
-        items = [{"item": item, "score": score} for item, score in zip(slate.items, slate.scores, strict=True)]
-        return {"slate": slate.id, "items": items, "personalised": slate.personalised}
+        return {"slate": slate.id, "items": slate.entries(), "personalised": slate.personalised}
 
     @route("POST", "feedback", answers.Done, 404, 410)
     async def feedback(body: bodies.Feedback) -> Any:
@@ -68,6 +77,12 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
         found = await to_thread(worker.engine.similar, body.item, body.k or 10, exclude=body.exclude, where=body.where)
         return {"items": found.to_dicts()}
 
+    @route("POST", "onboard", answers.Neighbours)
+    async def onboard(body: bodies.Onboard) -> Any:
+        """The items to ask a new user about. Send their answers as events."""
+        filters = {"candidates": body.candidates, "exclude": body.exclude, "where": body.where}
+        return {"items": (await to_thread(worker.engine.onboard, body.user, body.k or 5, **filters)).to_dicts()}  # type: ignore[arg-type]
+
 
 def add_admin_routes(app: FastAPI, gate: Gate) -> None:
     route, worker, activity = _adder(app, ADMIN), gate.worker, Activity()
@@ -76,6 +91,16 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
     async def put_items(body: bodies.Items) -> Any:
         """Add or change items. One that is hidden or sold out leaves every list at once."""
         return {"ok": True, "changed": await worker.commit(operations.put("item", merged(body.items)))}  # type: ignore[arg-type]
+
+    @route("PUT", "users", answers.Changed)
+    async def put_users(body: bodies.Users) -> Any:
+        """Add or change what is known of users."""
+        return {"ok": True, "changed": await worker.commit(operations.put("user", merged(body.users)))}  # type: ignore[arg-type]
+
+    @route("GET", "features", answers.Features)
+    async def features() -> Any:
+        """The kind of each attribute. The setting `kinds` overrides it."""
+        return {"features": (await to_thread(worker.engine.features)).to_dicts()}
 
     @route("GET", "stats", answers.Stats)
     async def stats() -> Any:
@@ -125,9 +150,9 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
 
     @route("GET", "export", None)
     async def export(query: Annotated[bodies.Export, Query()]) -> Any:
-        """The events or the items, as a table that `palate import` reads."""
-        engine = worker.engine
-        write, table = (write_events, engine.events) if query.table == "events" else (write_table, engine.items)
+        """The events, the items or the users, as a table that `palate import` reads."""
+        write = {"events": write_events, "items": write_table, "users": write_users}[query.table]
+        table = getattr(worker.engine, query.table)
         return await to_thread(_download, f"{query.table}.{query.format}", lambda path: write(table(), path))
 
 

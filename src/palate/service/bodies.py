@@ -15,11 +15,12 @@ from pydantic import (
 )
 
 from palate.data.attributes import as_attributes
+from palate.data.catalogue import check_where
 from palate.data.ids import as_id
 from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ID_LENGTH, MAX_K, MAX_RATING
-from palate.engine.catalogue import check_where
 from palate.engine.checks import check_settings, check_time
-from palate.engine.operations import check_context, check_event
+from palate.engine.operations import check_event
+from palate.engine.requests import check_cap, check_context
 from palate.store.records import Event
 
 MAX_BATCH = 10_000
@@ -34,6 +35,7 @@ Rating = Annotated[float, Field(ge=-MAX_RATING, le=MAX_RATING, allow_inf_nan=Fal
 Time = Annotated[int, PlainValidator(check_time), WithJsonSchema({"type": ["string", "number"]})]
 Where = Annotated[dict[str, Any], PlainValidator(check_where), _OBJECT]
 Context = Annotated[dict[str, Any], PlainValidator(check_context), _OBJECT]
+Cap = Annotated[dict[str, int], PlainValidator(check_cap), _OBJECT]
 _BATCH = Field(max_length=MAX_BATCH, fail_fast=True)
 
 
@@ -56,7 +58,19 @@ class Recommend(Body):
     exclude: Ids | None = _about("Items to leave out.")
     candidates: Ids | None = _about("The only items to consider.")
     where: Where | None = _about("For each attribute a value, or some of eq, ne, in, not_in, lt, lte, gt and gte.")
-    context: Context | None = _about("The request's circumstances, such as its device.")
+    context: Context | None = _about("Such as the device. Its `item` is the one being viewed, or a list of some.")
+    diversity: Annotated[float, Field(ge=0, le=1)] | None = _about("Trades score for items unlike each other.")
+    cap: Cap | None = _about("For each attribute, the most items that may share a value.")
+    explain: bool | None = _about("Adds each item's reasons.")
+
+
+class Onboard(Body):
+    model_config = _example(user="ada", k=5)
+    user: Id | None = _about("Someone who has answered some already.")
+    k: K | None = _about("How many questions; 5 by default.")
+    exclude: Ids | None = _about("Items to leave out, such as those that the user did not know.")
+    candidates: Ids | None = _about("The only items to consider.")
+    where: Where | None = _about("As in /v1/recommend.")
 
 
 class Feedback(Body):
@@ -103,6 +117,20 @@ class Items(Body):
     items: Annotated[list[Annotated[OneItem, AfterValidator(OneItem.checked)]], _BATCH]
 
 
+class OneUser(Body, extra="allow"):
+    """Any other field is an attribute. One that is not named stays, and null removes it."""
+
+    user: Id
+
+    def checked(self) -> tuple[str, dict[str, Any]]:
+        return self.user, as_attributes(self.model_extra or {})
+
+
+class Users(Body):
+    model_config = _example(users=[{"user": "ada", "country": "FR", "age": 36}])
+    users: Annotated[list[Annotated[OneUser, AfterValidator(OneUser.checked)]], _BATCH]
+
+
 class Similar(Body):
     model_config = _example(item="mug", k=5)
     item: Id
@@ -136,6 +164,7 @@ class Settings(Body):
     objective: Literal["click", "rating"] | None = None
     explore: float | None = _about("The share of lists that are wholly random.")
     weights: Annotated[dict[str, float], Field(max_length=1000)] | None = _about("Of each kind of event.")
+    kinds: dict[str, str] | None = _about("For some attributes: category, list, hierarchy, number, text or ignore.")
 
     @field_validator("*")
     @classmethod
@@ -151,5 +180,5 @@ class Window(Body):
 
 class Export(Body):
     model_config = _example(table="events", format="csv")
-    table: Literal["events", "items"] = "events"
+    table: Literal["events", "items", "users"] = "events"
     format: Literal["csv", "jsonl", "parquet"] = "csv"

@@ -22,7 +22,12 @@ def _warm_up(settings: dict[str, Any]) -> None:
     """Load or compile every kernel that a request can need, on a store of no consequence."""
     with Engine(**settings | {"scale": None}) as engine:
         engine.record("user", "item", 1)
-        engine.feedback(engine.recommend("other").id, ["item"])
+        engine.put_items([{"item": "new", "genre": "any"}])
+        engine.put_users([{"user": "new", "genre": "any"}])
+        for _ in range(2):
+            slate = engine.recommend("other", context={"hour": 1, "item": "new"}, explain=True)
+            engine.feedback(slate.id, slate.items)
+        engine.onboard()
         engine.similar("item")
 
 

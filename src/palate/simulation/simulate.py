@@ -4,22 +4,26 @@ import functools
 import itertools
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from palate.data.limits import MAX_RATING
 from palate.data.matrix import Matrix, rating_matrix
 from palate.data.read import read
+from palate.data.tables import SIDES, Features, read_tables, warn_if_unmatched
 from palate.errors import SettingError, unknown
 from palate.kernels.arrays import Ints
 from palate.kernels.draws import stream
 from palate.kernels.jit import is_kernel
+from palate.kernels.links import Descriptions, Room
 from palate.kernels.threads import thread_count
 from palate.policies.base import Policy, Task
+from palate.policies.describing import Vocabulary
 from palate.policies.learner import Learner, Player
 from palate.policies.registry import as_policy
 from palate.progress import progress_bar
@@ -51,6 +55,9 @@ def simulate(
     click_model: str | None = None,
     history: float = 0.0,
     freeze: bool = False,
+    items: Any = None,
+    users: Any = None,
+    kinds: Mapping[str, str] | None = None,
     runs: int = 5,
     seed: int = 0,
     noise: float = 0.0,
@@ -69,6 +76,8 @@ def simulate(
     In `lists` and `open` every user is shown five items once a round, and clicks at most one by the `click_model`.
     `lists` offers the items that they rated, and `open` all that they have not yet clicked or skipped. `history` is
     the share of each user's high ratings that is imported first, and with `freeze` a policy learns nothing after it.
+
+    `items` and `users` are tables of attributes, and `kinds` overrides the kind of some.
 
     The result depends on `seed`, and not on `threads`.
     """
@@ -101,7 +110,10 @@ def simulate(
         checkpoints = np.unique(np.linspace(0, steps, CHECKPOINTS + 1).round().astype(np.int64))[1:]
         world = functools.partial(SingleItemWorld, truth, protocol == "replay", steps, noise)
 
-    plan = Plan(truth, world, seed, checkpoints)
+    tables = read_tables(users, items, kinds)
+    setup["tables"] = [f"{side}s" for side, table in zip(SIDES, tables, strict=True) if table]
+    described, rooms = zip(*map(_described, tables, (truth.users, truth.items), SIDES), strict=True)
+    plan = Plan(truth, world, seed, checkpoints, described, (*rooms, Room()))
     with progress_bar("Compiling (first use only)", len(contestants), progress) as advance:
         for policy in contestants.values():
             if isinstance(policy, Policy):
@@ -121,6 +133,8 @@ class Plan:
     world: Callable[[int], World]  # from a seed
     seed: int
     checkpoints: Ints
+    described: tuple[Descriptions, ...]  # the users, and the items
+    rooms: tuple[Room, ...]
     stop: threading.Event = field(default_factory=threading.Event)
 
     def prepare(self, policy: Contestant, run: int) -> tuple[World, Player]:
@@ -128,10 +142,12 @@ class Plan:
         world = self.world(seed)
         if not isinstance(policy, Policy):
             return world, Translator(policy, truth, world.scale, seed)
-        task = Task(
-            len(truth.users), len(truth.items), world.pairs, seed, world.objective, truth if policy.hindsight else None
-        )
-        return world, Learner(policy, task)
+        sizes, hidden = (len(truth.users), len(truth.items), world.pairs), truth if policy.hindsight else None
+        learner = Learner(policy, Task(*sizes, seed, world.objective, hidden, self.rooms))
+        for side, given in enumerate(self.described):
+            if len(given.attribute) and learner.policy.links(learner.state, side):
+                learner.describe(side, given, world.scale)
+        return world, learner
 
     def run(self, policy: Contestant, run: int, advance: Callable[[int], None]) -> Trace:
         world, player = self.prepare(policy, run)
@@ -170,6 +186,13 @@ def _run_all(
             plan.stop.set()
             pool.shutdown(cancel_futures=True)
     return traces
+
+
+def _described(table: Features, ids: pl.Series, side: str) -> tuple[Descriptions, Room]:
+    warn_if_unmatched(table, ids, side)
+    vocabulary, rows = Vocabulary(), {row: own for row, own in enumerate(table.of(ids) if table else []) if own}
+    given = vocabulary.describe(rows, table.kinds)
+    return given, vocabulary.room(len(given.attribute))
 
 
 def _as_contestant(given: Any) -> tuple[str, Contestant]:

@@ -31,6 +31,7 @@ class StoreSettings(NamedTuple):
     objective: str = "click"
     explore: float = 0.0  # the share of lists that are wholly random
     weights: dict[str, float] | None = None  # of each kind of event outside a list; 1 for any other
+    kinds: dict[str, str] | None = None  # of the attributes whose kind is not to be inferred
 
     def learns_like(self, other: "StoreSettings") -> bool:
         return self._replace(explore=0) == other._replace(explore=0)
@@ -62,6 +63,7 @@ class Feedback(NamedTuple):
     earlier_outcomes: list[int] | None  # None in a slate's first feedback
     earlier_ratings: list[float | None] | None
     shown_at: int
+    context: dict[str, Any] | None = None
 
 
 class Event(NamedTuple):

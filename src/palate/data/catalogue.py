@@ -128,15 +128,15 @@ class Catalogue:
         try:
             for name, tests in (where or {}).items():
                 for op, operand in tests.items():
-                    allowed = allowed & self._column(name).test(op, operand, size)
+                    allowed = allowed & self.column(name).test(op, operand, size)
         except DataError as error:
             raise error.at(f"where.{name}") from None
         return allowed
 
-    def _column(self, name: str) -> _Column:
+    def column(self, name: str, argument: str = "where") -> _Column:
         if name not in self._columns:
             if name not in self.names:
-                raise DataError(str(unknown("attribute", name, list(self.names)[:50])))
+                raise DataError(str(unknown("attribute", name, list(self.names)[:50]))).at(f"{argument}.{name}")
             column = self._columns[name] = _Column()
             for row, own in self.rows.items():
                 column.change(row, None, own.get(name))

@@ -1,0 +1,59 @@
+"""From attributes by name to the numbered traits that a policy is told of."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from palate.data.features import Trait, row_traits, traits
+from palate.kernels.contexts import Context
+from palate.kernels.links import Descriptions, Room
+from palate.kernels.sparse import sparse
+
+
+class Vocabulary:
+    """The traits and attributes of users, of items or of contexts, numbered in order of arrival."""
+
+    def __init__(self, known: Iterable[Trait] = ()) -> None:
+        self.traits = list[Trait]()
+        self._numbers: dict[Trait, int] = {}
+        self._attributes: dict[str, int] = {}
+        for name, value in known:
+            self.add((name, value))
+
+    def room(self, links: int) -> Room:
+        return Room(len(self._attributes), len(self.traits), links)
+
+    def add(self, trait: Trait) -> int:
+        number = self._numbers.setdefault(trait, len(self.traits))
+        if number == len(self.traits):
+            self.traits.append(trait)
+            self._attributes.setdefault(trait[0], len(self._attributes))
+        return number
+
+    def describe(self, rows: Mapping[int, Mapping[str, Any]], kinds: Mapping[str, str]) -> Descriptions:
+        starts, numbers, strengths, attributes = [0], list[int](), list[float](), list[int]()
+        for row in rows.values():
+            own = row_traits(row, kinds)
+            numbers += map(self.add, own)
+            strengths += own.values()
+            attributes += [self._attributes[name] for name, _ in own]
+            starts.append(len(numbers))
+        cells = sparse(np.array(starts), np.array(numbers), np.array(strengths))
+        return Descriptions(np.array(list(rows), np.int64), cells, np.array(attributes, np.uint32))
+
+    def context(self, values: Mapping[str, Any], learn: bool) -> Context:
+        """A request's context. Traits that are new are numbered if it is to `learn`, and else left out."""
+        found = [(name, trait) for name in sorted(values) for trait in _circumstances(values[name])]
+        found = [trait for trait in found if learn or trait in self._numbers]
+        numbers, places = list(map(self.add, found)), {name: at for at, name in enumerate(dict(found))}
+        parts = numbers, [places[name] for name, _ in found], [self._attributes[name] for name in places]
+        return Context(*(np.array(part, np.int64) for part in parts))
+
+
+@functools.lru_cache(maxsize=4096, typed=True)
+def _circumstances(value: Any) -> list[str]:
+    """A number is known to one digit and to two, so that the hour 14 is itself, and also like 15."""
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return (traits("number", value)[1:3] or ["0"]) if is_number else traits("list", str(value).lower()[:200])[:8]
