@@ -7,8 +7,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import polars as pl
 import pytest
 
+from palate.data.synthetic import cinema
+from tests.rankers.test_rankers import TRAIN
 from tests.servers import Server
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +28,8 @@ def commands(program, text):
 )
 def test_the_examples_run(page, python, palate_cli, films, tmp_path, request):
     films.head(1500).write_csv(tmp_path / "ratings.csv")
+    for name, rows in zip(("films", "viewers", "rows"), (*cinema(users=150).tables.values(), TRAIN), strict=True):
+        pl.DataFrame(rows).write_csv(tmp_path / f"{name}.csv")
     (tmp_path / "baskets.csv").write_text("tea,milk\nmilk\n")
     text = re.sub(f"{SHOP}.*?\n## ", "", page.read_text(), flags=re.DOTALL)
     code = "".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))

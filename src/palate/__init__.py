@@ -14,7 +14,7 @@ from palate.errors import (
 )
 
 if TYPE_CHECKING:
-    from palate import metrics, models, policies
+    from palate import metrics, models, policies, rankers
     from palate.client import Client
     from palate.data.read import read
     from palate.data.split import split
@@ -64,6 +64,7 @@ __all__ = [
     "metrics",
     "models",
     "policies",
+    "rankers",
     "read",
     "report",
     "rules",

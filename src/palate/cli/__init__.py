@@ -17,6 +17,8 @@ from palate.cli import (
     export,
     import_,
     inspect,
+    onboard,
+    rank,
     recommend,
     rules,
     serve,
@@ -28,6 +30,7 @@ app.command("demo")(demo.run)
 app.command("inspect")(inspect.run)
 app.command("import")(import_.run)
 app.command("recommend")(recommend.run)
+app.command("onboard")(onboard.run)
 app.command("serve")(serve.run)
 app.command("export")(export.run)
 app.command("backup")(backup.run)
@@ -35,6 +38,7 @@ app.command("erase")(erase.run)
 app.command("expire")(expire.run)
 app.command("simulate")(simulate.run)
 app.command("evaluate")(evaluate.run)
+app.command("rank")(rank.run)
 app.command("rules")(rules.run)
 app.command("clicks")(clicks.run)
 

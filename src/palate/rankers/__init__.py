@@ -1,0 +1,13 @@
+"""Learning to rank (Guillou 2016, sections 2.7 and 5.3): each ranker orders the rows of a group by their features.
+
+A ranker is registered by its line here.
+"""
+
+from palate.rankers.base import Ranker as Ranker
+from palate.rankers.blends import Blend as Blend
+from palate.rankers.blends import Mean as Mean
+from palate.rankers.candidates import candidates as candidates
+from palate.rankers.comparison import compare as compare
+from palate.rankers.learners import Forest as Forest
+from palate.rankers.learners import LambdaMART as LambdaMART
+from palate.rankers.learners import Linear as Linear
