@@ -15,15 +15,17 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-speed: .venv/.peers
+speed: .venv/.dev .venv/.peers
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.new_items
 	$(BIN)/python -m benchmarks.service
 
-figures: .venv/.core
+figures: .venv/.dev
 	$(BIN)/python -m benchmarks.regret
 	$(BIN)/python -m benchmarks.lists
 	$(BIN)/python -m benchmarks.accuracy
+	$(BIN)/python -m benchmarks.features
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -3,12 +3,14 @@
 import functools
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import polars as pl
 
 import palate
+from palate.data.tables import Features, read_tables
 
 FILES = {"ML-1M": "ml-1m/ratings.tsv", "ML-100K": "ml-100k/u.data", "Jester": "jester/ratings.csv.gz"}
 
@@ -22,6 +24,13 @@ def data_path(name: str) -> Path:
 @functools.cache
 def dataset(name: str) -> pl.DataFrame:
     return palate.read(data_path(FILES[name]))
+
+
+@functools.cache
+def film_tables(name: str) -> dict[str, Features]:
+    files = {"ML-1M": ("ml-1m/users.dat", "ml-1m/movies.dat"), "ML-100K": ("ml-100k/u.user", "ml-100k/u.item")}[name]
+    with warnings.catch_warnings(action="ignore", category=palate.PalateWarning):  # they have no header
+        return dict(zip(("users", "items"), read_tables(*map(data_path, files), None), strict=True))
 
 
 def print_table(title: str, headings: list[str], rows: Iterable[Iterable[object]]) -> None:

@@ -1,5 +1,6 @@
 """Speed and memory, as ratios within one run: `python -m benchmarks.speed [PART...]`."""
 
+import functools
 import subprocess
 import sys
 import time
@@ -14,7 +15,7 @@ import threadpoolctl
 from river import reco
 
 import palate
-from benchmarks.common import data_path, dataset, print_table, run_parts
+from benchmarks.common import data_path, dataset, film_tables, print_table, run_parts
 from palate.data.matrix import rating_matrix
 
 
@@ -89,6 +90,35 @@ def live() -> None:
     print_table("A live step on ML-1M, 32 factors", ["Calls", "Microseconds", "Times faster"], figures)
 
 
+def live_features() -> None:
+    """The same step in stores that take turns, so that the machine's moods fall on all alike."""
+    liked, given = dataset("ML-1M").filter(pl.col("rating") >= 4), film_tables("ML-1M")
+    users, bare, described = liked["user"].unique().sort().to_list(), palate.Engine(), palate.Engine()
+    for engine in bare, described:
+        engine.import_events(liked)
+    described.put_items(given["items"])
+    described.put_users(given["users"])
+    cases = {
+        "No attributes": (bare, lambda n: {}),
+        "Film and user tables": (described, lambda n: {}),
+        "Those, and a device and an hour": (described, lambda n: {"context": {"device": "ab"[n % 2], "hour": n % 24}}),
+        "Those, and a viewed item": (described, lambda n: {"context": {"item": 1 + n % 50}}),
+        "Those, and `diversity`": (described, lambda n: {"diversity": 0.3}),
+        "Those, and `explain`": (described, lambda n: {"explain": True}),
+    }
+
+    def step(engine: palate.Engine, options: Callable[[int], dict], first: int, n: int) -> None:
+        slate = engine.recommend(users[first + n], 5, **options(n))
+        engine.feedback(slate.id, clicked=slate.items[1:2])
+
+    turns = [
+        [microseconds(functools.partial(step, *case, 600 * turn), 500) for case in cases.values()] for turn in range(9)
+    ]
+    times = np.median(turns, axis=0)
+    rows = [(name, f"{own:.0f}", f"{own / times[0]:.2f}") for name, own in zip(cases, times, strict=True)]
+    print_table("A live step on ML-1M", ["Store and request", "Microseconds", "Times the first"], rows)
+
+
 def long_histories() -> None:
     """One user with every item, and one item with every user."""
 
@@ -137,4 +167,4 @@ def startup() -> None:
 
 
 if __name__ == "__main__":
-    run_parts(steps, live, long_histories, memory, startup)
+    run_parts(steps, live, live_features, long_histories, memory, startup)
