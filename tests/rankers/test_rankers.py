@@ -143,3 +143,9 @@ def test_reranking_personalises_the_popular_list():
 def test_the_rankers_are_near_the_reference_figures(spec, reference, within, real_data):
     found = compare(spec, real_data / "ltr/rank.train", real_data / "ltr/rank.test").table["ndcg@10"][0]
     assert found == pytest.approx(reference, abs=within)
+
+
+def test_a_ruled_line_of_hashes_does_not_stall_the_look_for_svmlight(tmp_path):
+    (path := tmp_path / "rows").write_text("# " * 60 + "\nqid,label,size\n1,2,3\n1,0,4\n")
+    with pytest.warns(palate.PalateWarning, match="title"):
+        assert list(read_groups(path).labels) == [2, 0]

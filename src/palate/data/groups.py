@@ -28,7 +28,7 @@ _NAMES = {
     "group": [{"group", "groupid", "qid", "query", "queryid", "searchid"}, *TIERS["user"]],
     "label": [{"label", "relevance", "target", "y"}, TIERS["rating"][0] | {"grade", "engagement", "clicked"}],
 }
-_SVMLIGHT = re.compile(r"\s*(#.*\s+)*[-+]?[\d.]+([ \t]+qid:\d+)?[ \t]+\d+:[-+\d.]")
+_SVMLIGHT = re.compile(r"\s*+(#.*+\s++)*+[-+]?[\d.]+([ \t]+qid:\d+)?[ \t]+\d+:[-+\d.]")
 _PEEK = 2**16
 
 
