@@ -17,6 +17,7 @@ from palate.errors import SettingError, brief, unknown
 
 KINDS = ("category", "list", "hierarchy", "number", "text", "ignore")
 SAMPLE = 1_000  # values from which a kind is inferred
+MAX_CODES = 24  # distinct numbers that may be categories, as hours are
 MAX_WORDS = 100  # distinct ones that a text is known by
 FULL_STRENGTH = 8  # traits of one attribute; more than that share the strength, so that a long text drowns out nothing
 
@@ -62,7 +63,7 @@ def infer_kind(name: str, values: list[Any]) -> str:
     if name in _STATUS or 2 * sum(text.startswith(("http://", "https://")) for text in texts) > len(values):
         return "ignore"
     if all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
-        codes = all(isinstance(value, int) for value in values) and distinct <= min(24, len(values) / 5)
+        codes = all(isinstance(value, int) for value in values) and distinct <= min(MAX_CODES, len(values) / 5)
         return "category" if codes else "number"
     if 5 * sum(" > " in text or "→" in text for text in texts) >= len(values):
         return "hierarchy"

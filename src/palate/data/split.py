@@ -31,9 +31,7 @@ def split(data: Any, method: str = "random", *, test: float = 0.2, n: int = 1, f
     if method in ("time", "last-n") and ("time" not in events or events["time"].null_count()):
         raise DataError(f"The {method} split needs a time in every row. Name their column with --time-column (time=).")
     if method in ("items", "users"):
-        ids = events[method[:-1]].unique().sort()
-        held = ids.gather(rng.permutation(len(ids))[: max(round(test * len(ids)), test > 0)])
-        return _parts(events, events[method[:-1]].is_in(held.implode()).to_numpy())
+        return _parts(events, held_whole(events[method.removesuffix("s")], test, rng))
     matrix, pair = number_pairs(events)
     if method == "time":
         return _at_one_moment(events, pair, test)
@@ -53,6 +51,13 @@ def split(data: Any, method: str = "random", *, test: float = 0.2, n: int = 1, f
     place = np.argsort(np.lexsort((draws, first_time, users))) - matrix.starts[users]
     kept = counts[users] - n if method == "last-n" else n
     return _parts(events, ((place >= kept) & (counts[users] > n))[pair])
+
+
+def held_whole(ids: pl.Series, share: float, rng: np.random.Generator) -> Array:
+    """For each row, whether its id is among a random share of them. Any share above 0 takes at least one."""
+    distinct = ids.unique().sort()
+    held = distinct.gather(rng.permutation(len(distinct))[: max(round(share * len(distinct)), share > 0)])
+    return ids.is_in(held.implode()).to_numpy()
 
 
 def _at_one_moment(events: pl.DataFrame, pair: Array, share: float) -> Parts:

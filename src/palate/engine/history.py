@@ -21,7 +21,7 @@ from palate.kernels.contract import (
 from palate.kernels.draws import word
 from palate.kernels.jit import inline, kernel, shared
 from palate.kernels.ranking import choose, propensities, top
-from palate.kernels.rows import Rows, active_rows, append, find, new_rows, span
+from palate.kernels.rows import Rows, active_rows, append, cells_of, find, new_rows, span
 
 REPEATS = ("never", "rest", "always")
 FANS = 0  # a column of `tallies`; the others are numbered by outcome
@@ -147,6 +147,12 @@ def note_events(
             True,
             weights[n],
         )
+
+
+def used_by(history: History, user: int) -> Ints:
+    """The items that a user clicked, rated or bought, in the order that they were met."""
+    items, pairs = cells_of(history.by_user, user)
+    return items[history.is_used[pairs] > 0]
 
 
 @kernel

@@ -7,13 +7,12 @@ use: an A-optimal design. Each question is the item with the most of that, times
 
 import numpy as np
 
-from palate.engine.history import FANS, eligible
+from palate.engine.history import FANS, eligible, used_by
 from palate.engine.lists import offer
 from palate.engine.requests import Request
 from palate.engine.state import State
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.draws import stream
-from palate.kernels.rows import cells_of
 from palate.policies.base import Factors
 
 BEST_KNOWN = 2_000  # items that are considered
@@ -45,8 +44,7 @@ def design(factors: Factors, known: Floats, answered: int, k: int) -> tuple[list
 def questions(state: State, user: str | None, request: Request) -> tuple[list[str], list[float]]:
     """With a policy that has no vectors, or nothing learned yet, they are the best-known items."""
     row, history, (pool, _, excluded) = state.users.row(user), state.history, offer(state, request)
-    others, pairs = cells_of(history.by_user, row)
-    answered, pool = others[history.is_used[pairs] > 0], pool[pool < len(state.items)]
+    answered, pool = used_by(history, row), pool[pool < len(state.items)]
     pool = state.work.candidates[
         : eligible(history, state.work, row, pool, np.append(excluded, answered), 0, stream(0))
     ]

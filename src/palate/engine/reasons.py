@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from palate.engine.history import used_by
 from palate.engine.state import State
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.links import traits_of
-from palate.kernels.rows import cells_of
 from palate.policies.base import Terms
 from palate.slate import Reason, reason
 
@@ -48,8 +48,7 @@ def reasons(
 ) -> list[list[Reason]]:
     """For each item, its reasons from the largest down. `shifts` are what the context added to its score."""
     policy, own = state.learner.policy, state.learner.pinned
-    others, pairs = cells_of(state.history.by_user, user)
-    used, links = others[state.history.is_used[pairs] > 0], policy.links(own, 1)
+    used, links = used_by(state.history, user), policy.links(own, 1)
     familiar = {trait for row in used[-_RECENT:] for trait in traits_of(links, row)[0].tolist()} if links else set()
     every, found = policy.terms(own, state.scale, user, items), []
     for at, score in enumerate(scores):

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse
 
+from palate.archive import packed, unpacked
 from palate.data.attributes import as_scalar
 from palate.data.features import words
 from palate.data.ids import as_id, id_series, rows_of
@@ -25,7 +26,6 @@ from palate.kernels.arrays import Floats, Ints
 from palate.kernels.sparse import sparse
 from palate.models import sentences
 from palate.models.base import Model
-from palate.models.encoding import packed, unpacked
 from palate.models.lists import best_items, user_blocks
 from palate.models.training import Parameters, Training
 from palate.settings import choice, setting, text, whole

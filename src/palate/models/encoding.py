@@ -1,6 +1,5 @@
 """Attributes as a sparse matrix, by scikit-learn's encoders. What they were fitted to is plain JSON."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -89,12 +88,3 @@ def encode(rows: Sequence[Row], kinds: Mapping[str, str]) -> Encoded:
     worded = [name for name in sorted(encoder.kinds, key=lambda name: kinds[name] != "text") if kinds[name] != "ignore"]
     texts = [". ".join(filter(None, (", ".join(spellings(row.get(name))) for name in worded))) for row in rows]
     return Encoded(encoder.transform(rows), encoder.traits, texts)
-
-
-def packed(facts: Any) -> Array:
-    """JSON as an array, which can be one of a model's parameters."""
-    return np.frombuffer(json.dumps(facts).encode(), np.uint8)
-
-
-def unpacked(array: Array) -> Any:
-    return json.loads(array.tobytes())

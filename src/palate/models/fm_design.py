@@ -12,14 +12,13 @@ import numpy as np
 import polars as pl
 import scipy.sparse
 
-from palate.data.features import as_number
+from palate.archive import packed, unpacked
+from palate.data.features import MAX_CODES, as_number
 from palate.data.names import CONTEXT
 from palate.errors import DataError, unknown
 from palate.kernels.arrays import Array, Floats, Ints
-from palate.models.encoding import Encoded, Encoder, hats, packed, quantiles, unpacked
+from palate.models.encoding import Encoded, Encoder, hats, quantiles
 from palate.models.fm_solvers import Machine
-
-MAX_CODES = 24  # a context's numbers are categories up to this many, as hours are
 
 
 class Block(NamedTuple):

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from palate.archive import packed, unpacked
 from palate.errors import SettingError
 from palate.kernels.arrays import Array, Floats, Ints
 from palate.kernels.sparse import Sparse, lengths, row_numbers, select
 from palate.metrics import definitions
 from palate.models.base import MODELS, Model
 from palate.models.blending import best_blend
-from palate.models.encoding import packed, unpacked
 from palate.models.fitted import Trained
 from palate.models.fitting import HELD_OUT, learn_from, tune
 from palate.models.lists import best_items, graded

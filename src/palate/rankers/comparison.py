@@ -10,6 +10,7 @@ import polars as pl
 
 from palate.data.groups import Groups, read_groups
 from palate.data.limits import MAX_K
+from palate.data.split import held_whole
 from palate.errors import DataError
 from palate.metrics.intervals import mean_with_interval
 from palate.metrics.tabular import Tabular
@@ -29,11 +30,9 @@ class Comparison(Tabular):
 
 
 def _hold_out(groups: Groups, seed: int) -> tuple[Groups, Groups]:
-    names = groups.group.unique().sort()
-    if len(names) < 2:
+    if groups.group.n_unique() < 2:
         raise DataError("There is one group, so none can be held out. Give a test file.")
-    held = names.gather(np.random.default_rng(seed).permutation(len(names))[: max(1, round(HELD_OUT * len(names)))])
-    is_held = groups.group.is_in(held.implode()).to_numpy()
+    is_held = held_whole(groups.group, HELD_OUT, np.random.default_rng(seed))
     return groups.rows(~is_held), groups.rows(is_held)
 
 
