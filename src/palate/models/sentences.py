@@ -26,15 +26,15 @@ def _load(name: str) -> tuple[Any, Any]:
             words, network = folder / _FILES[0], next(filter(Path.is_file, [folder / "model.onnx"]), folder / _FILES[1])
         else:
             words, network = (hub.hf_hub_download(_HOMES.get(name, name), file) for file in _FILES)
-        tokenizer = tokenizers.Tokenizer.from_file(str(words))
+        draft = tokenizers.Tokenizer.from_file(words)
+        draft.truncation, draft.padding = tokenizers.Truncation(MAX_TOKENS), tokenizers.Padding()
+        tokenizer = draft.compile()
         session = runtime.InferenceSession(str(network), providers=["CPUExecutionProvider"])
     except Exception as error:  # the three libraries have no narrower one in common
         raise SettingError(
             f"Cannot load the encoder {brief(name)}: {str(error).strip().splitlines()[0]}\n"
             "Give a folder, or a name on Hugging Face, that has tokenizer.json and onnx/model.onnx."
         ) from error
-    tokenizer.enable_truncation(MAX_TOKENS)
-    tokenizer.enable_padding()
     return tokenizer, session
 
 
