@@ -26,6 +26,9 @@ figures: .venv/.dev
 	$(BIN)/python -m benchmarks.lists
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.features
+	$(BIN)/python -m benchmarks.worlds
+	$(BIN)/python -m benchmarks.off_policy
+	$(BIN)/python -m benchmarks.experiments
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

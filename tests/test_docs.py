@@ -10,12 +10,14 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+import palate
 from palate.data.synthetic import cinema
 from tests.rankers.test_rankers import TRAIN
 from tests.servers import Server
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDE = ROOT / "docs/choosing.md"
 SHOP, RETAIL = "## From a shop's file", "online_retail.csv.gz"
 
 
@@ -24,7 +26,7 @@ def commands(program, text):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+    "page", [page for page in PAGES if "```python" in page.read_text() and page != GUIDE], ids=lambda page: page.name
 )
 def test_the_examples_run(page, python, palate_cli, films, tmp_path, request):
     films.head(1500).write_csv(tmp_path / "ratings.csv")
@@ -38,6 +40,23 @@ def test_the_examples_run(page, python, palate_cli, films, tmp_path, request):
         code = code.replace("http://127.0.0.1:8000", request.getfixturevalue("serve")().url)
     runs = [*(palate_cli(*command) for command in commands("palate", text)), python("-c", "import palate\n" + code)]
     assert [run.stderr for run in runs if run.returncode] == []
+
+
+def test_the_guide_goes_from_a_simulation_to_a_promotion(palate_cli, films, tmp_path, monkeypatch):
+    films.write_csv(tmp_path / "ratings.csv")
+    monkeypatch.chdir(tmp_path)
+    names, printed = {"palate": palate}, ""
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", GUIDE.read_text(), re.DOTALL):
+        if language == "python":
+            exec(block, names)
+        for command in commands("palate", block):
+            run = palate_cli(*command)
+            assert run.returncode == 0, run.stderr
+            printed += run.stdout
+    assert "1,000 lists" in printed
+    with palate.Engine("shop") as engine:
+        result = engine.experiment("simpler")
+    assert (sum(arm["lists"] for arm in result["arms"]), result["promoted"]) == (500, "A")
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")

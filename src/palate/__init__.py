@@ -21,23 +21,28 @@ if TYPE_CHECKING:
     from palate.engine.engine import Engine
     from palate.evaluation.click_models import click_models
     from palate.evaluation.evaluate import evaluate
+    from palate.evaluation.off_policy.estimate import Estimates, off_policy
     from palate.evaluation.result import Evaluation
     from palate.models.rules import itemsets, rules
     from palate.reports.page import report
     from palate.simulation.result import Simulation
     from palate.simulation.simulate import simulate
+    from palate.simulation.world import World
     from palate.slate import Slate
 
 # Imported on first use, so that `palate --help` loads neither numba nor polars.
 _HOMES = {
     "Client": "client",
     "Engine": "engine.engine",
+    "Estimates": "evaluation.off_policy.estimate",
     "Evaluation": "evaluation.result",
     "Simulation": "simulation.result",
     "Slate": "slate",
+    "World": "simulation.world",
     "click_models": "evaluation.click_models",
     "evaluate": "evaluation.evaluate",
     "itemsets": "models.rules",
+    "off_policy": "evaluation.off_policy.estimate",
     "read": "data.read",
     "report": "reports.page",
     "rules": "models.rules",
@@ -49,6 +54,7 @@ __all__ = [
     "Client",
     "DataError",
     "Engine",
+    "Estimates",
     "Evaluation",
     "ExpiredSlateError",
     "PalateError",
@@ -58,11 +64,13 @@ __all__ = [
     "Slate",
     "StoreError",
     "UnknownSlateError",
+    "World",
     "click_models",
     "evaluate",
     "itemsets",
     "metrics",
     "models",
+    "off_policy",
     "policies",
     "rankers",
     "read",

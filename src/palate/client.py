@@ -71,7 +71,7 @@ class Client:
         answer = self._call("POST", "recommend", user=user, k=k, **options)
         items, scores = ([row[name] for row in answer["items"]] for name in ("item", "score"))
         reasons = [row["reasons"] for row in answer["items"]] if options.get("explain") else None
-        return Slate(answer["slate"], items, scores, answer["personalised"], reasons)
+        return Slate(answer["slate"], items, scores, answer["personalised"], reasons, answer.get("arm"))
 
     def feedback(
         self,
@@ -118,6 +118,21 @@ class Client:
 
     def configure(self, **settings: Any) -> dict[str, Any]:
         return self._call("PUT", "settings", **settings)
+
+    def start_experiment(self, policies: Iterable[str], shares: Any = None, **options: Any) -> dict[str, Any]:
+        return self._call("POST", "experiment/start", policies=policies, shares=shares, **options)
+
+    def experiment(self, name: str | None = None) -> dict[str, Any]:
+        return self._call("GET", "experiment", name=name)
+
+    def experiments(self) -> list[dict[str, Any]]:
+        return self._call("GET", "experiments")["experiments"]
+
+    def stop_experiment(self) -> dict[str, Any]:
+        return self._call("POST", "experiment/stop")
+
+    def promote(self, arm: str | None = None) -> dict[str, Any]:
+        return self._call("POST", "experiment/promote", arm=arm)
 
     def erase(self, user: Id) -> bool:
         return self._call("POST", "erase", user=user)["found"]

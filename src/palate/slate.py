@@ -31,6 +31,11 @@ class Slate(NamedTuple):
     scores: list[float]
     personalised: bool  # False if the list owes nothing to who this user is, or what they did
     reasons: list[list[Reason]] | None = None  # for each item, the largest first; if asked for
+    arm: str | None = None  # its letter, while an experiment runs
+
+    def as_json(self) -> dict[str, Any]:
+        answer = {"slate": self.id, "items": self.entries(), "personalised": self.personalised}
+        return answer | {"arm": self.arm} if self.arm else answer
 
     def entries(self) -> list[dict[str, Any]]:
         """Each `item` with its `score`, and its `reasons` if there are any."""

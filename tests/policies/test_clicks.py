@@ -11,6 +11,8 @@ from palate.policies import BayesMF, CascadeTS, CoRating, DualMF, SVDPlusMinus, 
 from palate.policies.base import Task
 from palate.policies.learner import Learner
 from palate.simulation.lists import CLICK_MODELS, ListWorld
+from palate.simulation.scenery import Scenery
+from palate.simulation.world import Rules
 from tests.support import STARS, Driver, learned, logged
 
 RNG = np.random.default_rng(0)
@@ -74,7 +76,7 @@ def test_skips_move_a_hidden_rating_by_bayes_rule():
 @pytest.mark.parametrize("click_model", CLICK_MODELS)
 def test_the_click_model_is_inferred_for_the_ratings_that_get_shown(click_model, films):
     truth = rating_matrix(films)
-    world = ListWorld(truth, False, click_model, 30_000, 0, False, 0, 0)
+    world = ListWorld(Scenery(truth, Rules("lists", 30_000, click_model=click_model)), 0)
     learner = Learner(BayesMF(), Task(150, len(truth.items), world.pairs, 0))
     for _ in range(200):
         world.advance(learner, 150)

@@ -13,7 +13,7 @@ def test_each_key_opens_only_its_routes(serve):
     server = serve(PALATE_SITE_KEY="site-key", PALATE_ADMIN_KEY="admin-key")
     paths = server.call("GET", "/openapi.json").json()["paths"]
     routes = [(method.upper(), path) for path in paths for method in paths[path] if path != "/healthz"]
-    for method, path in [*routes, ("GET", "/"), ("GET", "/metrics")]:
+    for method, path in [*routes, ("GET", "/"), ("GET", "/experiments"), ("GET", "/metrics")]:
         none, wrong, site, admin = (
             server.call(method, path, Authorization=f"Bearer {key}").status
             for key in ("", "admin-keyé", "site-key", "admin-key")

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.servers import Server
+from tests.service.test_experiments import visit
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="install chromium to test the pages")
@@ -78,3 +79,15 @@ def test_the_storefront_asks_questions_and_gives_reasons(demo, page):
     questions.first.get_by_role("button", name="Liked", exact=True).click()
     expect(questions).to_have_count(4)
     expect(page.locator("#picks")).to_contain_text(f"Because you liked {liked}")
+
+
+def test_the_experiments_page_shows_the_arms_and_the_verdict(shop, serve, page):
+    server = serve()
+    page.goto(f"{server.url}/experiments")
+    expect(page.locator("main")).to_contain_text("palate experiment start")
+    server.client.start_experiment(["bayes-mf", "top-clicked"], name=HOSTILE)
+    visit(server.client, range(400))
+    page.reload()
+    expect(page.locator("main")).to_contain_text("B, top-clicked, is the best.")
+    expect(page.locator("h2").first).to_contain_text(HOSTILE)
+    expect(page.locator(".js-plotly-plot .trace")).not_to_have_count(0)

@@ -11,7 +11,10 @@ from palate.kernels.contract import Handle
 from palate.policies.base import Task
 from palate.policies.learner import Learner
 from palate.policies.registry import as_policy
-from palate.simulation.single import SingleItemWorld, arrivals_until_empty
+from palate.simulation.scenery import Scenery
+from palate.simulation.single import SingleItemWorld
+from palate.simulation.timetable import arrivals_until_empty
+from palate.simulation.world import Rules
 
 
 class Recorder:
@@ -103,7 +106,8 @@ def test_ties_favour_neither_the_first_nor_the_last_id(good):
 def test_the_engine_learns_what_the_simulator_learns(spec, films):
     policy, truth = as_policy(spec).aimed_at("rating"), rating_matrix(films)
     learner, events = Learner(policy, Task(len(truth.users), len(truth.items), 2000, seed=3)), []
-    SingleItemWorld(truth, False, 2000, 0.0, 3).advance(learner, 2000)
+    scenery = Scenery(truth, Rules("no-replay", 2000))
+    SingleItemWorld(scenery, 3).advance(learner, 2000)
 
     # The same run again through the plain loop, to hear its events.
     def overhear(state, seen):
@@ -112,7 +116,7 @@ def test_the_engine_learns_what_the_simulator_learns(spec, films):
 
     twin = Learner(policy, Task(len(truth.users), len(truth.items), 2000, seed=3))
     twin.handle = Handle(twin.pinned, policy.score, overhear, False)
-    SingleItemWorld(truth, False, 2000, 0.0, 3).advance(twin, 2000)
+    SingleItemWorld(scenery, 3).advance(twin, 2000)
     engine = palate.Engine(policy=policy, seed=3, scale=(1, 5))
     for user, item, rating in events:
         engine.feedback(engine.recommend(user, 1, candidates=[item]).id, ratings={item: rating})

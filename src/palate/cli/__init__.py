@@ -13,10 +13,12 @@ from palate.cli import (
     demo,
     erase,
     evaluate,
+    experiment,
     expire,
     export,
     import_,
     inspect,
+    off_policy,
     onboard,
     rank,
     recommend,
@@ -37,6 +39,8 @@ app.command("backup")(backup.run)
 app.command("erase")(erase.run)
 app.command("expire")(expire.run)
 app.command("simulate")(simulate.run)
+app.command("off-policy")(off_policy.run)
+app.add_typer(experiment.app, name="experiment")
 app.command("evaluate")(evaluate.run)
 app.command("rank")(rank.run)
 app.command("rules")(rules.run)

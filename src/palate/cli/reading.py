@@ -13,12 +13,12 @@ Reading = dict[str, Any]
 Command = Callable[..., None]
 Flags = dict[str, tuple[Any, str, str]]  # for each keyword: its type, its flag and its help
 
-_COLUMN = "By name or number from 1"
-_FLAGS: Flags = {
-    "user": (str, "--user-column", f"{_COLUMN}."),
-    "item": (str, "--item-column", f"{_COLUMN}."),
-    "rating": (str, "--rating-column", f"{_COLUMN}, or `none`."),
-    "time": (str, "--time-column", f"{_COLUMN}, or `none`."),
+COLUMN = "By name or number from 1"
+EVENT_FLAGS: Flags = {
+    "user": (str, "--user-column", f"{COLUMN}."),
+    "item": (str, "--item-column", f"{COLUMN}."),
+    "rating": (str, "--rating-column", f"{COLUMN}, or `none`."),
+    "time": (str, "--time-column", f"{COLUMN}, or `none`."),
     "kind": (str, "--kind-column", "What the user did: click, purchase, ..."),
     "count": (str, "--count-column", "Plays or quantities."),
     "id": (str, "--id-column", "Event ids, by which an event counts once."),
@@ -64,4 +64,4 @@ def with_flags(name: str, panel: str, table: Flags) -> Callable[[Command], Comma
     return decorate
 
 
-reads_events = with_flags("reading", "Reading the file", _FLAGS)
+reads_events = with_flags("reading", "Reading the file", EVENT_FLAGS)

@@ -57,7 +57,7 @@ def run(
             user, k, context=_parsed("--context", context, '{"hour": 9}'), explain=explain, **options
         )
     if as_json:
-        print_json({"slate": slate.id, "items": slate.entries(), "personalised": slate.personalised})
+        print_json(slate.as_json())
         return
     why = [["\n".join(reason["text"] for reason in reasons[:3])] for reasons in slate.reasons or ()]
     rows = [[item, *(why[at] if why else ()), f"{slate.scores[at]:.3f}"] for at, item in enumerate(slate.items)]

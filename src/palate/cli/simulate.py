@@ -2,13 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import palate
 from palate.cli.output import AsJson, check_output, print_json, print_table
-from palate.cli.reading import Reading, reads_events
+from palate.cli.reading import Flags, Reading, reads_events, with_flags
 from palate.cli.tables import Tables, mention_kinds, read_given, takes_tables
 
 RIVALS = {
@@ -17,9 +17,26 @@ RIVALS = {
     "lists": ("dual-mf", "co-rating"),
     "open": ("top-clicked", "dual-mf"),
 }
+_WORLD: Flags = {
+    "power_law": (float, "--power-law", "Its exponent, such as 1: the most active users arrive the most."),
+    "repeats": (int, "--repeats", "How often a user may meet one item."),
+    "matrix": (str, "--matrix", "dense, completed or synthetic, such as `dense:users=500,items=200`."),
+    "stock": (int, "--stock", "Units of each item. A click sells one."),
+    "churn": (bool, "--churn", "Users and items come and go, at the file's times if it has them."),
+    "lifetime": (float, "--lifetime", "Or each stays for this share of the run."),
+    "drift": (float, "--drift", "The share of users whose tastes change midway."),
+    "drift_over": (float, "--drift-over", "The share of the run that the change takes; 0 by default."),
+    "boredom": (float, "--boredom", "Stars that a kind of item loses as a user keeps clicking it."),
+    "interest": (float, "--interest", "Stars that a kind gains as a user keeps meeting it."),
+    "delay": (float, "--delay", "The mean number of visits by which feedback is late."),
+    "fakes": (float, "--fakes", "Fake profiles, as a share of the users."),
+    "fake_ratings": (int, "--fake-ratings", "That one sends at each visit: 1 by default, and 0 for a control."),
+    "attack": (str, "--attack", "push a poor item (the default), or nuke a good one."),
+}
 
 
 @reads_events
+@with_flags("world", "The world", _WORLD)
 @takes_tables
 def run(
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Ratings; without it, the demo's.")] = None,
@@ -48,6 +65,7 @@ def run(
     as_json: AsJson = False,
     reading: Reading,
     tables: Tables,
+    world: dict[str, Any],
 ) -> None:
     """Compare policies that start from nothing and learn as they recommend."""
     from palate.data.synthetic import cinema
@@ -66,6 +84,7 @@ def run(
         click_model=click_model,
         history=history,
         freeze=freeze,
+        world=world,
         items=given["items"],
         users=given["users"],
         runs=runs,
@@ -73,6 +92,8 @@ def run(
         noise=noise,
         threads=threads,
     )
+    if result.setup["bias"]:
+        print(f"Note: {result.setup['bias']}", file=sys.stderr)
     if as_json:
         print_json(result.table.to_dicts())
     else:
@@ -83,7 +104,9 @@ def run(
 
 
 def print_result(result: "palate.Simulation") -> None:
-    from palate.reports.tables import describe, text_table
+    from palate.reports.tables import EXPOSURE, describe, text_table
 
     print(describe(result.setup), end="\n\n")
     print_table(*text_table(result.table))
+    print()
+    print_table(*text_table(result.table, EXPOSURE))

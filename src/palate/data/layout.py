@@ -85,7 +85,7 @@ def find_header(rows: list[list[str]], header: bool | None, named: set[str]) -> 
 
 def assign_roles(table: Table, choices: Choices) -> dict[str, str]:
     """For each role that the table fills, its column in `table.cells`."""
-    roles = {role: _chosen(table, role, column) for role, column in choices.items() if column != "none"}
+    roles = {role: column_chosen(table, role, column) for role, column in choices.items() if column != "none"}
     if len(set(roles.values())) < len(roles):
         raise DataError("one column is named for two roles. Give each role its own column.")
     if table.names is None:
@@ -101,17 +101,17 @@ def assign_roles(table: Table, choices: Choices) -> dict[str, str]:
         kept = zip(table.names, table.columns, strict=False)
         roles |= {name: column for name, column in kept if name.startswith(CONTEXT) and name not in roles}
         for role in TIERS:
-            if role not in choices and (found := _by_name(table, role, set(roles.values()))):
+            if role not in choices and (found := column_by_name(table, role, TIERS[role], set(roles.values()))):
                 roles[role] = found
     for role in "user", "item":
         if role not in roles:
-            raise DataError(f"no column looks like the {role}. {_listed(table)} Name it with {option(role)}.")
+            raise DataError(f"no column looks like the {role}. {listed(table)} Name it with {option(role)}.")
     return {role: roles[role] for role in [*TIERS, *sorted(roles, key=lambda role: int(roles[role]))] if role in roles}
 
 
-def _by_name(table: Table, role: str, taken: set[str]) -> str | None:
+def column_by_name(table: Table, role: str, tiers: list[set[str]], taken: set[str]) -> str | None:
     free = {column: name for column, name in zip(table.columns, table.names or [], strict=True) if column not in taken}
-    for tier in TIERS[role]:
+    for tier in tiers:
         matches = [column for column, name in free.items() if plain(name) in tier]
         if role == "time" and len(matches) == 2:  # a date beside a time of day: `read` joins them
             matches = [column for column in matches if plain(free[column]) != "time"]
@@ -133,7 +133,7 @@ def clock_column(table: Table, roles: dict[str, str]) -> str | None:
     return None
 
 
-def _chosen(table: Table, role: str, wanted: str | int) -> str:
+def column_chosen(table: Table, role: str, wanted: str | int) -> str:
     text, names = str(wanted).strip(), table.names or []
     matches = [n for n, name in enumerate(names) if name.strip() in (text, role if ":" in role else text)]
     matches = matches or [n for n, name in enumerate(names) if plain(name) == plain(text) != ""]
@@ -141,11 +141,11 @@ def _chosen(table: Table, role: str, wanted: str | int) -> str:
         matches = [int(text) - 1]
     if len(matches) != 1:
         count = "several columns" if matches else "no column"
-        raise DataError(f"it has {count} {brief(wanted)}. {_listed(table)} Give {option(role)} a name or a number.")
+        raise DataError(f"it has {count} {brief(wanted)}. {listed(table)} Give {option(role)} a name or a number.")
     return table.columns[matches[0]]
 
 
-def _listed(table: Table) -> str:
+def listed(table: Table) -> str:
     if table.names is None:
         return f"It has no header and {len(table.columns)} column(s); if that is wrong, give --separator or --header."
     names = ", ".join(brief(name) for name in table.names[:20] if name) + ", ..." * (len(table.names) > 20)

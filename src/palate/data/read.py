@@ -17,6 +17,9 @@ from palate.data.values import one_spelling, parse_ids, parse_numbers, trimmed
 from palate.errors import DataError, brief, unknown
 
 Column = str | int | None
+Fault = tuple[str, pl.Expr, str]
+"""A way in which a row can be bad: the role, the test, and what to say of the raw value."""
+
 _SHOWN = 5  # bad rows that a message spells out
 
 
@@ -123,16 +126,22 @@ def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str
     return frame
 
 
-def _faults(frame: pl.DataFrame) -> list[tuple[str, pl.Expr, str]]:
-    """Each way in which a row can be bad: the role, the test, and what to say of the raw value."""
-    faults: list[tuple[str, pl.Expr, str]] = []
+def id_faults(frame: pl.DataFrame, role: str) -> list[Fault]:
+    value, raw, faults = pl.col(role), pl.col(f"raw {role}"), list[Fault]()
+    if role in ("user", "item"):
+        blank = raw.fill_nan(None) if frame[f"raw {role}"].dtype.is_float() else raw
+        faults.append((role, blank.is_null(), "is empty"))
+        faults.append((role, value.is_null(), "{} is a fraction or an inexact number; give ids as text"))
+    faults.append((role, value.str.len_chars() > MAX_ID_LENGTH, f"{{}} is over {MAX_ID_LENGTH} characters long"))
+    faults.append((role, value.str.contains(r"[\x00-\x1f]"), "{} holds a line break or a control character"))
+    return faults
+
+
+def _faults(frame: pl.DataFrame) -> list[Fault]:
+    faults: list[Fault] = []
     for role in (role for role in TIERS if role in frame):
         value, raw = pl.col(role), pl.col(f"raw {role}")
         unread = value.is_null() & raw.is_not_null()
-        if role in ("user", "item"):
-            blank = raw.fill_nan(None) if frame[f"raw {role}"].dtype.is_float() else raw
-            faults.append((role, blank.is_null(), "is empty"))
-            faults.append((role, unread, "{} is a fraction or an inexact number; give ids as text"))
         if role in ("rating", "count"):
             limit = MAX_RATING if role == "rating" else MAX_COUNT
             faults.append((role, unread | value.is_nan(), "{} is not a number"))
@@ -142,18 +151,15 @@ def _faults(frame: pl.DataFrame) -> list[tuple[str, pl.Expr, str]]:
         elif role == "time":
             faults.append((role, unread, "{} is not a time that Palate knows; --time-format takes a pattern"))
         else:
-            faults.append(
-                (role, value.str.len_chars() > MAX_ID_LENGTH, f"{{}} is over {MAX_ID_LENGTH} characters long")
-            )
-            faults.append((role, value.str.contains(r"[\x00-\x1f]"), "{} holds a line break or a control character"))
+            faults += id_faults(frame, role)
     if "kind" in frame:
         unrated = pl.col("rating").is_null() if "rating" in frame else pl.lit(True)
         faults.append(("kind", (pl.col("kind") == "rating") & unrated, "is {}, but there is no rating"))
     return faults
 
 
-def _without_bad_rows(table: Table, frame: pl.DataFrame, skip: bool) -> pl.DataFrame:
-    faults = _faults(frame)
+def refuse_bad_rows(table: Table, frame: pl.DataFrame, faults: list[Fault], skip: bool, hint: str = "") -> pl.DataFrame:
+    """The good rows, if all are good or the others may be skipped. `hint` is for a file where most are bad."""
     first = pl.coalesce(pl.when(test).then(n) for n, (_, test, _) in enumerate(faults))
     frame = frame.with_columns(fault=first)
     is_bad = pl.col("fault").is_not_null() | pl.col(FAULT).is_not_null()
@@ -170,7 +176,7 @@ def _without_bad_rows(table: Table, frame: pl.DataFrame, skip: bool) -> pl.DataF
             role = faults[bad["fault"][0] or 0][0]
             raise DataError(
                 f"{summary}.{listed}\nIf that is the wrong column, name the right one, or none, with {option(role)}. "
-                "For one basket a line, give --baskets; to leave bad rows out, --skip-bad-rows."
+                f"{hint}To leave bad rows out, give --skip-bad-rows."
             )
         if not skip:
             raise DataError(
@@ -179,7 +185,12 @@ def _without_bad_rows(table: Table, frame: pl.DataFrame, skip: bool) -> pl.DataF
         table.notes.append(f"left out {summary}.{listed}")
     if good.is_empty():
         raise DataError("it has no rows of events.")
-    events = good.drop(LINE, FAULT, "fault", "^raw .*$")
+    return good.drop("fault")
+
+
+def _without_bad_rows(table: Table, frame: pl.DataFrame, skip: bool) -> pl.DataFrame:
+    good = refuse_bad_rows(table, frame, _faults(frame), skip, "For one basket a line, give --baskets. ")
+    events = good.drop(LINE, FAULT, "^raw .*$")
     if "rating" in events and "kind" not in events and (unrated := events["rating"].null_count()):
         line = good.filter(pl.col("rating").is_null())[LINE][0]
         table.notes.append(

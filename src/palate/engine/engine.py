@@ -1,7 +1,7 @@
 """`palate.Engine`: recommend, observe, learn."""
 
 import time as clock
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from palate.data.ids import as_id
 from palate.data.limits import MAX_DAYS
 from palate.data.read import read
 from palate.data.tables import Features, summary
-from palate.engine import lists, lookups, onboarding, operations
+from palate.engine import experiments, lists, lookups, onboarding, operations
 from palate.engine.actions import all_actions
 from palate.engine.checks import check_settings
 from palate.engine.ledger import Ledger
@@ -245,6 +245,39 @@ class Engine:
         for name in settings.keys() - StoreSettings._fields:
             raise unknown("setting", name, StoreSettings._fields)
         return self._ledger.configure(check_settings(**settings))._asdict()
+
+    def start_experiment(
+        self,
+        policies: Sequence[str | Policy],
+        shares: Sequence[float] | None = None,
+        *,
+        name: str | None = None,
+        learning: str = "shared",
+        bandit: bool = False,
+        metric: str = "click_rate",
+    ) -> dict[str, Any]:
+        """Split the users between `policies`, the arms A, B, ..., equally or by `shares`. Returns `experiment()`.
+
+        Every arm first learns the whole history. From then on its `learning` is "shared", from all users, or
+        "separate", from its own. A `bandit` moves traffic to the better arm. `metric` is "click_rate" or "conversion".
+        """
+        return experiments.start(self._ledger, experiments.check_plan(policies, shares, name, learning, bandit, metric))
+
+    def experiment(self, name: str | None = None) -> dict[str, Any]:
+        """The latest experiment, or the one named: its `arms`, `winner` and `verdict`. Look as often as you like."""
+        return experiments.read(self._ledger, name)
+
+    def experiments(self) -> list[dict[str, Any]]:
+        """Every experiment, the latest first."""
+        return experiments.read_all(self._ledger)
+
+    def stop_experiment(self) -> dict[str, Any]:
+        """Keep the result as it stands, and serve everyone with the store's policy again."""
+        return experiments.stop(self._ledger)
+
+    def promote(self, arm: str | None = None) -> dict[str, Any]:
+        """Stop the latest experiment, and make an arm's policy the store's: the winner's, unless `arm` names one."""
+        return experiments.stop(self._ledger, promote=True, arm=arm)
 
     def erase(self, user: Id) -> bool:
         """Delete all that the store holds of a user, and unlearn it. Returns whether it held anything."""

@@ -36,4 +36,4 @@ def merge(
     if (outcomes, stars) == (had, rated):
         return None
     about = slate.user, shown.offset, slate.token, slate.policy
-    return Feedback(*about, items, outcomes, stars, had, rated, shown.time, slate.request.get("context"))
+    return Feedback(*about, items, outcomes, stars, had, rated, shown.time, slate.request.get("context"), slate.arm)

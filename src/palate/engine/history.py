@@ -219,19 +219,26 @@ def score_eligible(
     k: int,
     rng: Ints,
 ) -> tuple[int, float]:
-    """Leave the eligible items and their scores in `work`. Returns their number, and the policy's rate of exploring."""
+    """Leave the eligible items and their scores in `work`. Returns their number, and the policy's rate of exploring.
+
+    A second word in `rng` gives the policy draws of its own.
+    """
     n = eligible(history, work, user, pool, excluded, k, rng)
-    request = Request(user, work.candidates[:n], work.scores[:n], rng, scale, min(k, n), work.doubts[:n])
+    request = Request(user, work.candidates[:n], work.scores[:n], rng[-1:], scale, min(k, n), work.doubts[:n])
     return n, call_score(policy.score, policy.state, request)
 
 
 @kernel
 def pick(work: HistoryWork, n: int, epsilon: float, explore: float, rng: Ints, chosen: Ints, figures: Floats) -> bool:
     """Fill `chosen` with places among the `n` scores, and the two rows of `figures` with their scores and
-    propensities. Returns whether the list is a random one."""
+    propensities. Returns whether the list is a random one.
+
+    Where the scores are themselves drawn, a propensity is that given the draw. Without random lists it would be 1, and
+    say nothing of other items, so it is left unknown.
+    """
     scores, at_random = work.scores[:n], chance_of_random(epsilon, explore)
     is_random = choose(scores, at_random, rng, chosen)
-    propensities(scores, epsilon if math.isnan(epsilon) and explore < 1 else at_random, chosen, figures[1])
+    propensities(scores, epsilon if math.isnan(epsilon) and not explore else at_random, chosen, figures[1])
     for at in range(len(chosen)):
         figures[0, at] = scores[chosen[at]]
     return is_random

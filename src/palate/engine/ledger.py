@@ -1,5 +1,6 @@
 """A log and the state learned from it, behind one lock. Every change to a store passes through here."""
 
+import itertools
 import secrets
 import threading
 import time
@@ -88,25 +89,25 @@ class Ledger:
             yield self.replica.current()
 
     @contextmanager
-    def _amending(self) -> Iterator[Callable[[Record], None]]:
-        """A transaction that needs no learned state, and the function that ends it with a record."""
+    def amending(self) -> Iterator[Callable[[Record], None]]:
+        """A transaction that needs no learned state, and the function that appends a record to it."""
         with self._lock:
             self._refuse_if_closed()
             with self.log.writing():
-                offset = self.log.last() + 1  # taken before any deletion, so that no offset is used twice
-                yield lambda record: self.log.append(Entry(offset, time.time_ns() // 1000, record))
+                offsets = itertools.count(self.log.last() + 1)  # taken before any deletion, so that none is used twice
+                yield lambda record: self.log.append(Entry(next(offsets), time.time_ns() // 1000, record))
 
     def configure(self, given: dict[str, Any]) -> StoreSettings:
         with self._lock:
             self._refuse_if_closed()
             settings = self.log.settings()
         if settings is None or settings._replace(**given) != settings:
-            with self._amending() as append:
+            with self.amending() as append:
                 append(settings := (self.log.settings() or StoreSettings())._replace(**given))
         return settings
 
     def erase(self, user: str) -> bool:
-        with self._amending() as append:
+        with self.amending() as append:
             if found := self.log.erase(user):
                 append(Erasure.of(user, secrets.token_hex(16)))
         if found and self.folder:
@@ -116,7 +117,7 @@ class Ledger:
     def expire(self, before: int) -> int:
         total, count = 0, _EXPIRY_BATCH
         while count == _EXPIRY_BATCH:
-            with self._amending() as append:
+            with self.amending() as append:
                 count, upto = self.log.expire(before, _EXPIRY_BATCH)
                 if count:
                     append(Expiry(upto))

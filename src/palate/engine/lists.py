@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from palate.engine.history import FANS, chance_of_random, eligible, new_work, pick, score_eligible
+from palate.engine.history import FANS, HistoryWork, chance_of_random, eligible, new_work, pick, score_eligible
 from palate.engine.likeness import likeness
 from palate.engine.reasons import reasons
 from palate.engine.requests import VIEWED, Request, circumstances
@@ -80,16 +80,26 @@ def _varied(
     return np.array(chosen), np.array([scores[chosen], [chance] * len(chosen)]), is_random
 
 
+def scored(
+    state: State, row: int, request: Request, rng: Ints
+) -> tuple[HistoryWork, int, float, list[str] | None, dict[str, Floats]]:
+    """The eligible items with their scores, and their number; the policy's rate of exploring; the ids that their
+    `positions` count in, if the request named candidates; and what its context added to the scores."""
+    (pool, ids, excluded), policy = offer(state, request), state.learner.handle
+    work = state.work if len(pool) <= len(state.every_item) else pin(new_work(len(state.every_item), len(pool)))
+    k, context = request["k"], request.get("context")
+    n, epsilon = loop_for(policy, score_eligible)(state.history, work, policy, state.scale, row, pool, excluded, k, rng)
+    shifts = _shifts(state, context, work.candidates[:n], work.scores[:n], k) if context and n else {}
+    for shift in shifts.values():
+        work.scores[:n] += shift
+    return work, n, epsilon, ids, shifts
+
+
 def listing(state: State, offset: int, user: str | None, request: Request) -> Listing:
     """The list for the slate at `offset`."""
-    (pool, ids, excluded), row, policy = offer(state, request), state.users.row(user), state.learner.handle
-    work = state.work if len(pool) <= len(state.every_item) else pin(new_work(len(state.every_item), len(pool)))
-    k, context, rng = request["k"], request.get("context", {}), stream(state.settings.seed, offset)
-    n, epsilon = loop_for(policy, score_eligible)(state.history, work, policy, state.scale, row, pool, excluded, k, rng)
+    k, row, rng = request["k"], state.users.row(user), stream(state.settings.seed, offset)
+    work, n, epsilon, ids, shifts = scored(state, row, request, rng)
     rows, scores = work.candidates[:n], work.scores[:n]
-    shifts = _shifts(state, context, rows, scores, k) if context and n else {}
-    for shift in shifts.values():
-        scores += shift
     if n and ("diversity" in request or "cap" in request):
         chosen, figures, is_random = _varied(state, request, rows, scores, epsilon, rng)
     else:
@@ -101,7 +111,7 @@ def listing(state: State, offset: int, user: str | None, request: Request) -> Li
         why = [[reason("exploration", 0)] for _ in chosen]
     elif request.get("explain"):
         added = {kind: shift[chosen] for kind, shift in shifts.items()}
-        why = reasons(state, row, rows[chosen], figures[0], added, _viewed(state, context))
+        why = reasons(state, row, rows[chosen], figures[0], added, _viewed(state, request.get("context", {})))
     return Listing(
         [ids[place] for place in places.tolist()],
         listed,

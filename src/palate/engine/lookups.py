@@ -53,6 +53,7 @@ def user(state: State, id: str) -> dict[str, Any]:
     row, history, rows = state.users.row(id), state.history, state.history.by_user
     slots = range(rows.start[row], rows.start[row] + rows.length[row])[::-1][:RECENT]
     met = [(state.items.ids[rows.other[slot]], rows.pair[slot]) for slot in slots]
+    serving = state.arms.assign(id)[0] if state.arms else state
     return {
         "user": id,
         "known": row < len(state.users),
@@ -68,7 +69,7 @@ def user(state: State, id: str) -> dict[str, Any]:
             }
             for item, pair in met
         ],
-        "items": _scored(state, *listing(state, state.offset + 1, id, _K)[:2]),
+        "items": _scored(state, *listing(serving, state.offset + 1, id, _K)[:2]),
     }
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from string import ascii_uppercase as LETTERS
 from typing import Any
 
 import polars as pl
@@ -28,9 +29,11 @@ def recommend(user: Any, request: Request) -> Operation[Slate]:
     who = None if user is None else as_id("user", user)
 
     def show(turn: Turn) -> tuple[list[Record], Slate]:
-        items, scores, chances, eligible, personalised, reasons = listing(turn.state, turn.offset, who, request)
-        shown = Shown(who, os.urandom(8).hex(), turn.state.settings.policy, items, scores, chances, eligible, request)
-        return [shown], Slate(f"{turn.offset}-{shown.token}", items.copy(), scores.copy(), personalised, reasons)
+        state, arm, counted = turn.state.arms.assign(who) if who and turn.state.arms else (turn.state, None, [])
+        items, scores, chances, eligible, personalised, reasons = listing(state, turn.offset, who, request)
+        shown = Shown(who, os.urandom(8).hex(), state.settings.policy, items, scores, chances, eligible, request, arm)
+        id, letter = f"{turn.offset}-{shown.token}", None if arm is None else LETTERS[arm]
+        return [shown, *counted], Slate(id, items.copy(), scores.copy(), personalised, reasons, letter)
 
     return show
 

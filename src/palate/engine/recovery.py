@@ -8,12 +8,10 @@ from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
-from palate.data.ids import Index
-from palate.engine.descriptions import Described
+from palate.engine.arms import Arms
+from palate.engine.facts import put_together, take_apart
 from palate.engine.state import State
-from palate.kernels.arrays import Array, restore
-from palate.kernels.contract import scale_between
-from palate.policies.describing import Vocabulary
+from palate.kernels.arrays import Array
 from palate.store import snapshot
 from palate.store.log import Log
 from palate.store.records import Entry, Shown, StoreSettings
@@ -33,7 +31,7 @@ def _code() -> str:
 
 
 class Replica:
-    """One process's copy of the learned state. After an erasure or new settings it relearns the whole log."""
+    """One process's copy of the learned state. After an erasure, new settings or new arms it relearns the log."""
 
     def __init__(self, log: Log, folder: Path | None) -> None:
         self._log, self._folder = log, folder
@@ -49,10 +47,14 @@ class Replica:
         state, last = self._state or self._open(), self._log.last()
         if state.offset == last and not replaced:
             return state
-        settings = self._log.settings()
+        settings, experiment = self._log.settings(), self._running()
         assert settings is not None
-        if settings.learns_like(state.settings) and self._log.last_erasure() == state.erasure:
-            state.settings = settings
+        if state.arms and state.arms.start != (experiment and experiment.offset):
+            state.arms = None
+        has_arms = bool(state.arms) == bool(experiment)
+        if settings.learns_like(state.settings) and self._log.last_erasure() == state.erasure and has_arms:
+            for own in state.with_arms():
+                own.settings = own.settings._replace(explore=settings.explore)
         elif self.patient:
             self._state = None
             return self.current()
@@ -93,17 +95,27 @@ class Replica:
             return
         self._state, events = None, state.events
         state.apply(entry)
+        if state.arms:
+            state.arms.apply(entry)
         self._state, self._anchor = state, (entry.offset, entry.time)
         self._unsaved += max(1, state.events - events, len(getattr(entry.record, "rows", ())))
 
+    def _running(self) -> Entry | None:
+        """The start of the experiment that has not ended."""
+        return next((entry for entry in self._log.experiments(1) if not entry.record.result), None)  # type: ignore[union-attr]
+
     def _open(self) -> State:
-        settings, erasure = self._log.settings(), self._log.last_erasure()
+        settings, erasure, experiment = self._log.settings(), self._log.last_erasure(), self._running()
         assert settings is not None
-        state = self._state = self._load(settings, erasure) or State(settings)
-        state.erasure, self._anchor, self._unsaved = erasure, (state.offset, state.time), 0
+        state = self._load(settings, erasure, experiment) or State(settings)
+        if experiment and not state.arms:
+            state.arms = Arms(state, experiment)
+        for own in state.with_arms():
+            own.erasure = erasure
+        self._state, self._anchor, self._unsaved = state, (state.offset, state.time), 0
         return state
 
-    def _load(self, settings: StoreSettings, erasure: int) -> State | None:
+    def _load(self, settings: StoreSettings, erasure: int, experiment: Entry | None) -> State | None:
         facts, arrays = (self._folder and snapshot.load(self._folder)) or ({}, {})
         if facts.get("code") != _code() or facts["erasure"] != erasure:
             return None
@@ -112,13 +124,10 @@ class Replica:
             return None  # of another log, or of a later one than the backup that was restored
         if not settings.learns_like(StoreSettings(*facts["settings"])):
             return None
-        state = State(settings, facts["capacity"])
-        state.users, state.items = Index(facts["users"]), Index(facts["items"])
-        state.offset, state.time, state.events, state.seen = offset, time, facts["events"], facts["seen"]
-        state.scale = scale_between(*state.seen or (1, 5))
-        state.catalogue, state.profiles = (Described.restored(settings.kinds, own) for own in facts["attributes"])
-        state.circumstances = Vocabulary(facts["circumstances"])
-        restore(state.arrays(), arrays)
+        if experiment and experiment.offset != facts["experiment"]:
+            return None
+        state = put_together(settings, experiment, facts, arrays)
+        state.offset, state.time = offset, time
         return state
 
     def capture(self, copy: bool) -> Callable[[], None]:
@@ -126,21 +135,10 @@ class Replica:
         state, folder = self._state, self._folder
         if not (folder and state and self._unsaved > _SNAPSHOT_SHARE * state.events) or self.successor:
             return lambda: None
-        facts: dict[str, Any] = {
-            "code": _code(),
-            "settings": state.settings,
-            "erasure": state.erasure,
-            "anchor": self._anchor,
-            "capacity": state.capacity,
-            "events": state.events,
-            "seen": state.seen,
-            "users": state.users.ids.copy(),
-            "items": state.items.ids.copy(),
-            "attributes": [state.catalogue.facts(), state.profiles.facts()],
-            "circumstances": state.circumstances.traits.copy(),
-        }
+        facts, arrays = take_apart(state)
+        facts |= {"code": _code(), "erasure": state.erasure, "anchor": self._anchor}
         self._unsaved = 0
-        arrays = {path: array.copy() if copy else array for path, array in state.arrays().items()}
+        arrays = {path: array.copy() if copy else array for path, array in arrays.items()}
         return functools.partial(self._write, folder, facts, arrays)
 
     def _write(self, folder: Path, facts: dict[str, Any], arrays: dict[str, Array]) -> None:

@@ -1,10 +1,11 @@
 """Learned state: what applying a log in order gives."""
 
+import functools
 import itertools
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Container, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -15,16 +16,25 @@ from palate.engine.history import new_history, note, note_events
 from palate.engine.requests import circumstances
 from palate.kernels.arrays import Array, learned_arrays, restore
 from palate.kernels.contexts import Context
-from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, UNSEEN, Observation, scale_between
+from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, UNSEEN, Handle, Observation, scale_between
 from palate.kernels.jit import pin
 from palate.kernels.links import Room
 from palate.policies.base import Task
 from palate.policies.describing import Vocabulary
 from palate.policies.learner import Learner
+from palate.policies.random import Random
 from palate.policies.registry import as_policy
 from palate.store.records import Attributes, Block, Entry, Erasure, Event, Feedback, Fit, Sale, StoreSettings
 
+if TYPE_CHECKING:
+    from palate.engine.arms import Arms
+
 NAMELESS = "\0"  # starts the id of a visitor or of an erased user. No caller's id holds a control character.
+
+
+@functools.cache
+def _deaf() -> Learner:
+    return Learner(Random(), Task(1, 1, 1, 0))
 
 
 class State:
@@ -36,6 +46,7 @@ class State:
         self.users, self.items = Index(), Index()
         self.catalogue, self.profiles = Described(settings.kinds), Described(settings.kinds)
         self.circumstances = Vocabulary()
+        self.arms: Arms | None = None  # of a running experiment
         self.offset = self.time = self.events = 0
         self.erasure = 0  # the offset of the last erasure that had happened when learning began
         self.seen: list[float] = list(settings.scale or [])  # the lowest and the highest rating
@@ -53,6 +64,9 @@ class State:
 
     def arrays(self) -> dict[str, Array]:
         return learned_arrays(self._history, "history.") | learned_arrays(self.learner.state, "policy.")
+
+    def with_arms(self) -> list["State"]:
+        return [self, *(self.arms.own if self.arms else ())]
 
     def _reserve(self, new_pairs: int, side: int = 0, room: tuple[int, ...] = ()) -> None:
         """Kernels check no bounds. Make room for the known ids, a spare row on each side, `new_pairs`, and a `room`."""
@@ -73,10 +87,14 @@ class State:
             self.seen = [min(given + self.seen), max(given + self.seen)]
             self.scale = scale_between(*self.seen)
 
-    def apply(self, entry: Entry) -> None:
+    def _listener(self, heard: Container[int] | None, place: int = 0) -> Handle:
+        return (self.learner if heard is None or place in heard else _deaf()).learning
+
+    def apply(self, entry: Entry, heard: Container[int] | None = None) -> None:
+        """With `heard`, the policy learns only from those places of a list, and if it is empty from no event."""
         match record := entry.record:
             case Feedback():
-                self._apply_feedback(record, entry.time)
+                self._apply_feedback(record, entry.time, heard)
             case Event():
                 user, item = self.users.add(record.user), self.items.add(record.item)
                 self._reserve(1)
@@ -84,10 +102,10 @@ class State:
                 weight = (self.settings.weights or {}).get(record.kind, 1.0) * (
                     1.0 if record.quantity is None else record.quantity
                 )
-                self._note(user, item, record.rating, record.time, OUTSIDE, UNSEEN, True, weight)
+                self._note(self._listener(heard), user, item, record.rating, record.time, OUTSIDE, UNSEEN, True, weight)
             case Block():
-                self._apply_block(record)
-            case Fit() if self.events:
+                self._apply_block(record, heard)
+            case Fit() if self.events and heard is None:
                 self.learner.fit(self.scale)
             case Attributes():
                 self._apply_attributes(record)
@@ -100,6 +118,7 @@ class State:
 
     def _note(
         self,
+        listener: Handle,
         user: int,
         item: int,
         rating: float | None,
@@ -111,22 +130,9 @@ class State:
     ) -> None:
         self.events += outcome != SKIPPED and earlier != CLICKED
         rating = math.nan if rating is None else rating
-        note(
-            self.history,
-            self.learner.learning,
-            self.scale,
-            False,
-            user,
-            item,
-            rating,
-            time,
-            outcome,
-            earlier,
-            opens,
-            weight,
-        )
+        note(self.history, listener, self.scale, False, user, item, rating, time, outcome, earlier, opens, weight)
 
-    def _apply_feedback(self, record: Feedback, time: int) -> None:
+    def _apply_feedback(self, record: Feedback, time: int, heard: Container[int] | None) -> None:
         user = self.users.add(record.user or f"{NAMELESS}{record.slate}")  # a visitor is a user of one slate
         seen = len(record.outcomes) - record.outcomes.count(UNSEEN)  # the unseen ones end the list
         items, opens = [self.items.add(id) for id in record.items[:seen]], record.earlier_outcomes is None
@@ -138,11 +144,12 @@ class State:
             outcome, rating = record.outcomes[at], record.ratings[at]
             earlier = record.earlier_outcomes[at] if record.earlier_outcomes else UNSEEN
             if outcome != earlier or (record.earlier_ratings and rating != record.earlier_ratings[at]):
-                if context:
+                listener = self._listener(heard, at)
+                if context and listener is self.learner.learning:
                     stars = math.nan if rating is None else rating
                     told = Observation(user, item, stars, math.nan, self.scale, False, outcome, earlier, False, 1.0)
                     self.learner.policy.note_context(self.learner.pinned, context, told)
-                self._note(user, item, rating, time, outcome, earlier, opens and at == 0, 1.0)
+                self._note(listener, user, item, rating, time, outcome, earlier, opens and at == 0, 1.0)
 
     def _number_context(self, values: dict[str, Any], showings: int) -> Context | None:
         """A slate's context, with room made for it, if the policy learns from one."""
@@ -153,7 +160,7 @@ class State:
         self._reserve(0, 2, self.circumstances.room(int(known.shown.used[2]) + showings * len(context.traits)))
         return context if len(context.traits) else None
 
-    def _apply_block(self, block: Block) -> None:
+    def _apply_block(self, block: Block, heard: Container[int] | None) -> None:
         events = block.events
         users, items = self.users.add_all(events["user"]), self.items.add_all(events["item"])
         self._reserve(len(events))
@@ -164,7 +171,7 @@ class State:
         )
         by_kind = events["kind"].replace_strict(self.settings.weights or {}, default=1.0, return_dtype=pl.Float64)
         weights = (by_kind * events["count"].fill_null(1)).to_numpy(writable=True)
-        note_events(self.history, self.learner.learning, self.scale, block.bulk, users, items, ratings, times, weights)
+        note_events(self.history, self._listener(heard), self.scale, block.bulk, users, items, ratings, times, weights)
         self.events += len(events)
 
     def _apply_attributes(self, record: Attributes) -> None:

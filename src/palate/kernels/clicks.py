@@ -50,6 +50,16 @@ def hidden_rating(
     return first - before, min(max(second - first**2, 0.0) / (spread + 1e-9), 1.0)
 
 
+@kernel
+def click_chance(counts: ClickCounts, mean: float, variance: float) -> float:
+    """From a Gaussian guess at the stars."""
+    mass = clicks = 0.0
+    for level in range(5):
+        prior = math.exp(-((level + 1 - mean) ** 2) / (2 * variance)) + 1e-30
+        mass, clicks = mass + prior, clicks + prior * counts.clicked[level] / counts.shown[level]
+    return min(max(clicks / mass, 0.01), 0.99)
+
+
 @inline
 def known_rating(counts: ClickCounts, stars: float) -> None:
     """Put a known rating in `counts.work`, split between the two nearest levels."""

@@ -101,11 +101,11 @@ class Ratings(NamedTuple):
     by_user: Rows
     by_item: Rows
     mean: Floats  # of each pair
-    times: Ints  # that each pair was rated
+    times: Floats  # that each pair was rated; below 1 once that has faded
 
 
 def new_ratings(users: int, items: int, pairs: int) -> Ratings:
-    mean, times = np.zeros(pairs, np.float32), np.zeros(pairs, np.uint32)
+    mean, times = np.zeros(pairs, np.float32), np.zeros(pairs, np.float32)
     return Ratings(new_rows(users, pairs), new_rows(items, pairs), mean, times)
 
 

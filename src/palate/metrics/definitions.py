@@ -126,6 +126,12 @@ def coverage(items: Ints, catalogue: int) -> float:
     return len(np.unique(items[items >= 0])) / catalogue
 
 
+def gini(shown: Array) -> float:
+    """How concentrated the showings of items are: 0 if all are shown alike, and near 1 if one gets them all."""
+    n, total = len(shown), shown.sum()
+    return float(np.sort(shown) @ np.arange(1.0 - n, n, 2) / (n * total)) if total else np.nan
+
+
 def novelty(items: Ints, audience: Floats) -> Floats:
     """The mean self-information of a list's items, in bits. `audience` is each item's share of the users."""
     return _ratio(-(np.log2(audience[items]) * (items >= 0)).sum(axis=1), (items >= 0).sum(axis=1))

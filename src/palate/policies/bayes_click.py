@@ -11,7 +11,7 @@ that come from doubt about the item.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,10 +32,11 @@ from palate.kernels.beliefs import (
 )
 from palate.kernels.contexts import Contexts, new_contexts
 from palate.kernels.contract import CLICKED, OUTSIDE, UNSEEN, Observation, Request, Scale, as_stars
+from palate.kernels.fading import Fading, is_stale, new_fading, ratio_of_click, watch
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import padded, vectors
 from palate.kernels.links import Descriptions
-from palate.kernels.placing import place_exploration
+from palate.kernels.placing import PLACES, place_exploration
 from palate.kernels.priors import add_shift, catch_up, intercept, is_described, new_priors, redescribe
 from palate.kernels.rows import Rows, active_rows, append, find, new_rows, pair_count, span
 from palate.kernels.squares import copy_row, dot, dots
@@ -45,6 +46,7 @@ from palate.policies.base import Task
 DEFAULTS = {"factors": 31, "regularization": 20.0, "exploration": 1.25, "explore_at": "throughout", "revisits": 30}
 BIASES = 1
 IMPORT_SWEEPS = 12
+LEAST_HAZARD = 1e-3  # of a change of taste. A click says so little that from a lower one it would be found too late
 SEEDS = 256
 
 # Found by search on MovieLens. Pairs are (users, items).
@@ -55,6 +57,7 @@ ZERO_WEIGHT, AT_DENSITY = 3.5, 0.02  # of a pair with none; it goes as the root 
 HALF_HISTORY, HALF_CATALOGUE = 50.0, 0.15  # a user's zeros count half at that many pairs, or that share of the items
 OUTSIDE_STIFFENING = 0.009  # what a unit of the weight of outside pairs and zeros adds, at that density
 SKIP_DISCOUNT = 4.0
+SKIP_PULL = 1.5  # about what a skip takes from an item: its weight times its error
 TASTE_DOUBT = 0.5  # how much of the doubt about an item's factors is worth exploring
 # How far traits may move coordinate 0 and the factors. Lists tell little of the items that they seldom show, so an
 # effect that was seen in the others is trusted less than one from history.
@@ -73,6 +76,7 @@ class Side(NamedTuple):
     rows: Rows
     beliefs: Beliefs
     history: Floats  # each row's number of outside pairs
+    forgotten: Floats  # for a user, how many pairs' worth has faded
     missed: Floats  # for an item, the number of all outside pairs before it came
     seed: Ints
     doubt: Floats  # for each row: the variance of coordinate 0, and the mean variance of the factors
@@ -97,12 +101,14 @@ class ClickState(NamedTuple):
     outside: Floats
     trials: Trials
     contexts: Contexts
+    fading: Fading
     work: ClickWork
     k: int
     regularization: float
     exploration: float
     place: int
     revisits: int
+    bound: float
 
 
 @inline
@@ -123,17 +129,22 @@ def evidence(state: ClickState, user: int, item: int, pair: int, for_item: bool)
         rate = min(max(dot(P, user, state.items.beliefs.mean, item), 0.0), 0.5)
         precision = 1.5 / (rate * (1 - rate) + 0.07)
         if for_item:  # a user who clicks anything says less about an item
-            precision /= max(1.0, P[user, 0] ** 2)
+            precision /= max(1.0, P[user, 0] ** 2) * max(1.0, state.pairs[pair, TRIALS] / state.bound)
         # History scores a pair far above its click rate. So that what was shown stays comparable with what was
         # not, a skip weighs less where both sides have a history, and a click also counts as history does.
         old = share(state, state.items, item)
         weight = precision * state.pairs[pair, TRIALS] / (1 + SKIP_DISCOUNT * old * share(state, state.users, user))
         pull = precision * state.pairs[pair, WORTH]
         if state.pairs[pair, WORTH] > 0:
-            weight, pull = weight + OUTSIDE_WEIGHT * old, pull + OUTSIDE_WEIGHT * old * state.pairs[pair, LIKING]
+            strength = OUTSIDE_WEIGHT * old * min(state.pairs[pair, TRIALS], 1)
+            weight, pull = weight + strength, pull + strength * state.pairs[pair, LIKING]
     if state.pairs[pair, AMOUNT] > 0:
-        typical = math.exp(state.outside[LOG_AMOUNT] / state.outside[PAIRS])
-        strength = OUTSIDE_WEIGHT * math.log2(1 + state.pairs[pair, AMOUNT] / typical)
+        amount = state.pairs[pair, AMOUNT] / math.exp(state.outside[LOG_AMOUNT] / state.outside[PAIRS])
+        strength = OUTSIDE_WEIGHT * math.log2(1 + (min(amount, state.bound) if for_item else amount))
+        if for_item and state.trials.listed[item] > 0:
+            # Anyone can send such events for any item. So Huber's weight limits a pull that the lists do not bear out.
+            gap = state.pairs[pair, LIKING] - dot(state.users.beliefs.mean, user, state.items.beliefs.mean, item)
+            strength = min(strength, state.bound * SKIP_PULL / (abs(gap) * state.trials.listed[item] + 1e-6))
         weight, pull = weight + strength, pull + strength * state.pairs[pair, LIKING]
     return weight, pull
 
@@ -176,7 +187,7 @@ def complete(state: ClickState, side: Side, other: Side, row: int) -> None:
             for b in range(work.system.shape[1]):
                 work.system[a, b] += zero * other.gram[a, b]
     outside = OUTSIDE_WEIGHT * side.history[row] + zero * other.shares[0]
-    listed = side.rows.length[row] - side.history[row]
+    listed = max(side.rows.length[row] - side.forgotten[row] - side.history[row], 0.0)
     copy_row(side.seeds, side.seed[row], work.prior, 1)
     work.prior[0] = state.regularization + STIFFENING[side.is_items] * listed + OUTSIDE_STIFFENING * fullness * outside
     work.prior[0, 0] = SCALE_PRECISION[side.is_items]
@@ -263,13 +274,29 @@ def note(state: ClickState, pair: int, seen: Observation) -> None:
         if math.isnan(seen.replaced):  # a revised rating is no further event
             cell[AMOUNT] = max(0.0, cell[AMOUNT] + seen.weight)
     else:
-        cell[TRIALS] += seen.earlier == UNSEEN
+        cell[TRIALS] = max(cell[TRIALS] + (seen.earlier == UNSEEN), 1)
         if seen.outcome == CLICKED:  # a later rating of the same click takes the place of its last worth
             cell[WORTH] -= cell[LAST_WORTH] * (seen.earlier == CLICKED)
             cell[LAST_WORTH] = worth(seen.scale, seen.rating)
             cell[WORTH] += cell[LAST_WORTH]
     if not math.isnan(seen.rating):
         cell[LIKING] = min(max((as_stars(seen.scale, seen.rating) - 1.5) / 2.5, 0.0), 1.0)
+
+
+@kernel
+def fade(state: ClickState, user: int, kept: float) -> None:
+    """Keep that share of what a user did before their change. Each item follows when it is next refitted."""
+    users, stale, fresh_history = state.users, 0, 0
+    for pair in users.rows.pair[slice(*span(users.rows, user))]:
+        if is_stale(state.fading, user, pair):
+            stale += 1
+            for column in range(LIKING):
+                state.pairs[pair, column] *= kept
+        else:
+            fresh_history += state.pairs[pair, AMOUNT] > 0
+    users.history[user] -= (1 - kept) * max(users.history[user] - fresh_history, 0.0)
+    users.forgotten[user] += (1 - kept) * max(stale - users.forgotten[user], 0.0)
+    refit_row(state, users, state.items, user)
 
 
 @kernel
@@ -290,12 +317,19 @@ def learn(state: ClickState, seen: Observation) -> None:
     was_user, was_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
     earned = state.pairs[pair, WORTH]
     note(state, pair, seen)
+    ratio = 1.0
     if seen.outcome != OUTSIDE:
         predicted, earned = dot(users.beliefs.mean, user, items.beliefs.mean, item), state.pairs[pair, WORTH] - earned
         count_trial(state.trials, item, seen.opens, seen.earlier == UNSEEN, predicted, earned)
+        if seen.earlier == UNSEEN:
+            anyone = dot(state.fading.typical, 0, items.beliefs.mean, item)
+            ratio = ratio_of_click(state.fading, user, predicted, anyone, earned)
     for_user, for_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
     update(state, users, items, user, item, for_user[0] - was_user[0], for_user[1] - was_user[1])
     update(state, items, users, item, user, for_item[0] - was_item[0], for_item[1] - was_item[1])
+    kept = watch(state.fading, users.beliefs.mean, user, pair, ratio) if state.fading.least_hazard else 1.0
+    if kept < 1:
+        fade(state, user, kept)
 
 
 @kernel
@@ -380,7 +414,8 @@ def units(scale: Scale) -> tuple[float, float]:
     return 0.0, 1.0
 
 
-def start(task: Task, factors: int, regularization: float, exploration: float, place: int, revisits: int) -> ClickState:
+def start(task: Task, settings: Any) -> ClickState:
+    factors, regularization = settings.factors, settings.regularization
     k, seeds = factors + 1, vectors(2, SEEDS, factors + 1)
     seeds[1, :, 1:k] = np.random.default_rng(task.seed).normal(0, 0.001, (SEEDS, factors))
     seeds[0, :, 0], seeds[1, :, 0] = SCALE_MEAN
@@ -394,6 +429,7 @@ def start(task: Task, factors: int, regularization: float, exploration: float, p
             new_rows(n, task.pairs),
             beliefs,
             history,
+            np.zeros(n),
             missed,
             seed,
             doubt,
@@ -410,13 +446,15 @@ def start(task: Task, factors: int, regularization: float, exploration: float, p
         pairs=np.zeros((task.pairs, 5), np.float32),
         outside=np.zeros(2),
         trials=new_trials(task.items),
+        fading=new_fading(task.users, task.pairs, k, LEAST_HAZARD * settings.fading),
         contexts=new_contexts(task.items, task.described[2], k),
         work=ClickWork(
             new_workspace(max(task.users, task.items), k), vectors(1, k), vectors(1, k), np.zeros(MAX_K, np.uint32)
         ),
         k=k,
         regularization=regularization,
-        exploration=exploration,
-        place=place,
-        revisits=revisits,
+        exploration=settings.exploration,
+        place=PLACES.index(settings.explore_at),
+        revisits=settings.revisits,
+        bound=settings.bound,
     )

@@ -25,6 +25,8 @@ class BayesMF(Policy):
     `objective` is that of the store or the protocol unless given. `regularization` is the factors' prior precision.
     `exploration` is the optimism about an item, in deviations, and `explore_at` is where in a list it acts.
     `revisits` is how many older events on each side a new one pays for relearning.
+    With `fading`, a user's old evidence fades as their tastes seem to have changed. `bound` is the most events
+    that one user counts for on an item, however many they send.
     """
 
     name = "bayes-mf"
@@ -36,6 +38,8 @@ class BayesMF(Policy):
     exploration: float | None = setting(None, 0, 100)
     explore_at: str | None = choice(None, *PLACES)
     revisits: int | None = setting(None, 0, 10_000)
+    fading: bool = choice(True, False)
+    bound: float = setting(2.0, 1, math.inf)
 
     @property
     def _model(self) -> Any:
@@ -55,8 +59,7 @@ class BayesMF(Policy):
         return dataclasses.replace(aimed, **open_settings)
 
     def start(self, task: Task) -> Any:
-        place = PLACES.index(self.explore_at)
-        return self._model.start(task, self.factors, self.regularization, self.exploration, place, self.revisits)
+        return self._model.start(task, self)
 
     def fit(self, state: Any, scale: Scale) -> None:
         self._model.fit(state, scale)

@@ -14,7 +14,7 @@ as the Gaussian observation that would have moved the prediction as much.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,13 +33,21 @@ from palate.kernels.beliefs import (
     save_up,
     settle,
 )
-from palate.kernels.clicks import ClickCounts, count_showing, hidden_rating, known_rating, new_click_counts
+from palate.kernels.clicks import (
+    ClickCounts,
+    click_chance,
+    count_showing,
+    hidden_rating,
+    known_rating,
+    new_click_counts,
+)
 from palate.kernels.contexts import Contexts, new_contexts
 from palate.kernels.contract import CLICKED, OUTSIDE, UNSEEN, Observation, Request, Scale, from_stars, to_stars
+from palate.kernels.fading import Fading, is_stale, new_fading, ratio_of_rating, watch
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import vectors
 from palate.kernels.links import Descriptions
-from palate.kernels.placing import place_exploration
+from palate.kernels.placing import PLACES, place_exploration
 from palate.kernels.priors import add_shift, catch_up, new_priors, redescribe
 from palate.kernels.rows import (
     Ratings,
@@ -68,6 +76,8 @@ HOPE, EASING = 2.5, 0.5  # a pair's optimism, and the width over which that fade
 LEADING = 4  # the factors whose size may loosen the prior of all
 MEAN_FIELD = 1.15  # variational Bayes underrates the size of factors, and would never loosen it
 CEILINGS = (0.01, 0.01), (0.01, 0.002)  # on how far traits may move a bias and a factor: of users, and of items
+LEAST_HAZARD = 1e-5  # of a change of taste
+CHANGE_OF_MIND = 4  # deviations of noise beyond which a repeated rating replaces the earlier ones
 SEEDS = 256  # rows of small random prior means, which keep the items' factors from all being 0
 
 # Running means over one side's rows, of: bias, (bias − its prior mean)², cohort, cohort², cohort × bias,
@@ -103,6 +113,7 @@ class RatingState(NamedTuple):
     items: Side
     variances: Floats
     contexts: Contexts
+    fading: Fading
     work: RatingWork
     k: int
     regularization: float
@@ -147,7 +158,8 @@ def solve_row(state: RatingState, side: Side, row: int) -> None:
 def evidence(state: RatingState, scale: Scale, pair: int) -> tuple[float, float]:
     """A pair's weight, and its weight times its target."""
     if state.ratings.times[pair]:
-        return 1.0, to_stars(scale, state.ratings.mean[pair]) - 3
+        weight = np.float64(min(state.ratings.times[pair], 1))
+        return weight, weight * (to_stars(scale, state.ratings.mean[pair]) - 3)
     return state.hints[pair, 0], state.hints[pair, 1]
 
 
@@ -258,28 +270,94 @@ def note_showing(state: RatingState, pair: int, seen: Observation) -> None:
         count_showing(state.click_model, seen.earlier == UNSEEN, seen.outcome == CLICKED)
 
 
+@inline
+def repeat_noise(state: RatingState) -> float:
+    return (state.variances[SCATTER] + 0.1) / (state.variances[REPEATS] + 1)
+
+
+@inline
+def own_posterior(state: RatingState, scale: Scale, pair: int, predicted: float) -> tuple[float, float, float]:
+    """A pair's mean, the share of its doubt that is left, and the variance of a new pair's residual."""
+    noise = repeat_noise(state)
+    residual = max(state.variances[ERROR] - noise, 0.1 * state.variances[ERROR])
+    times = state.ratings.times[pair]
+    if times:
+        left = noise / (noise + residual * max(times, 1))
+        left += max(1 - times, 0) * (1 - left)
+        shift = (1 - left) * (to_stars(scale, state.ratings.mean[pair]) - 3 - predicted)
+    else:
+        shift, left = guess_rating(state, pair, predicted)
+    return predicted + shift, left, residual
+
+
+@kernel
+def surprise(state: RatingState, pair: int, seen: Observation) -> float:
+    """How much likelier an event is if its user has changed."""
+    Q, rated = state.items.beliefs.mean, not math.isnan(seen.rating)
+    if not math.isnan(seen.replaced) or seen.earlier != UNSEEN or (seen.outcome == OUTSIDE and not rated):
+        return 1.0
+    own, variance = dot(state.users.beliefs.mean, seen.user, Q, seen.item), state.variances[ERROR]
+    anyone, wider = dot(state.fading.typical, 0, Q, seen.item), variance + state.users.moments[SPREAD]
+    if state.ratings.times[pair] or state.tallies.skips[pair]:
+        own, left, residual = own_posterior(state, seen.scale, pair, own)
+        variance = residual * left + repeat_noise(state) + 0.05
+    else:
+        variance += state.users.beliefs.variance[seen.user, 0]
+    if rated:
+        return ratio_of_rating(to_stars(seen.scale, seen.rating) - 3, own, variance, anyone, wider)
+    if_same = click_chance(state.click_model, 3 + own, variance)
+    if_changed = click_chance(state.click_model, 3 + anyone, wider)
+    return if_changed / if_same if seen.outcome == CLICKED else (1 - if_changed) / (1 - if_same)
+
+
+@kernel
+def fade(state: RatingState, scale: Scale, user: int, kept: float) -> None:
+    """Keep that share of what a user did before their change. Each item follows when it is next refitted."""
+    rows = state.users.rows
+    for pair in rows.pair[slice(*span(rows, user))]:
+        if is_stale(state.fading, user, pair):
+            state.ratings.times[pair] = kept * min(state.ratings.times[pair], 1)
+            state.tallies.clicks[pair] *= kept
+            state.tallies.skips[pair] *= kept
+            state.hints[pair, 0] *= kept
+            state.hints[pair, 1] *= kept
+    refit_row(state, scale, state.users, state.items, user)
+
+
+@inline
+def note_rating(state: RatingState, pair: int, seen: Observation, watched: bool) -> None:
+    """Average a repeat with the pair's earlier ratings, unless it is so far from them that the user's mind changed."""
+    count, revises, stars = state.ratings.times[pair], not math.isnan(seen.replaced), to_stars(seen.scale, seen.rating)
+    if count == 0 and not seen.bulk:
+        note_error(state, seen.user, seen.item, stars - 3)
+    elif count >= 1 and not revises:
+        scatter = (stars - to_stars(seen.scale, state.ratings.mean[pair])) ** 2 * count / (count + 1)
+        most = CHANGE_OF_MIND**2 * repeat_noise(state) if watched else math.inf
+        state.variances[SCATTER] += min(scatter, most)
+        state.variances[REPEATS] += 1
+        revises = scatter > most
+    rate(state.ratings, pair, seen.rating, revises)
+
+
 @kernel
 def learn(state: RatingState, seen: Observation) -> None:
-    users, items, ratings = state.users, state.items, state.ratings
+    users, items = state.users, state.items
     for side, row in (users, seen.user), (items, seen.item):
         if side.rows.length[row] == 0:
             welcome(side, row)
-    pair = pair_of(ratings, seen.user, seen.item)
-    count, revises = ratings.times[pair], not math.isnan(seen.replaced)
-    before, stars = evidence(state, seen.scale, pair), to_stars(seen.scale, seen.rating) - 3
-    if not math.isnan(stars):
-        rate(ratings, pair, seen.rating, revises)
-        if count == 0 and not seen.bulk:
-            note_error(state, seen.user, seen.item, stars)
-        elif count and not revises:
-            state.variances[SCATTER] += (stars - before[1]) ** 2 * count / (count + 1)
-            state.variances[REPEATS] += 1
+    pair = pair_of(state.ratings, seen.user, seen.item)
+    before, watched = evidence(state, seen.scale, pair), state.fading.least_hazard > 0 and not seen.bulk
+    kept = watch(state.fading, users.beliefs.mean, seen.user, pair, surprise(state, pair, seen)) if watched else 1.0
+    if not math.isnan(seen.rating):
+        note_rating(state, pair, seen, watched)
     note_showing(state, pair, seen)
     after = evidence(state, seen.scale, pair)
     weight, pull = after[0] - before[0], after[1] - before[1]
     if not seen.bulk and (weight != 0 or abs(pull) > 1e-9):
         update(state, seen.scale, users, items, seen.user, seen.item, weight, pull)
         update(state, seen.scale, items, users, seen.item, seen.user, weight, pull)
+    if kept < 1:
+        fade(state, seen.scale, seen.user, kept)
 
 
 @inline
@@ -290,14 +368,8 @@ def judge_known(state: RatingState, scale: Scale, pair: int, predicted: float) -
     A pair's promise is its mean plus HOPE deviations, eased so that it never reaches the top of the scale.
     So a rating known to be at the top cannot be beaten.
     """
-    noise = (state.variances[SCATTER] + 0.1) / (state.variances[REPEATS] + 1)
-    residual = max(state.variances[ERROR] - noise, 0.1 * state.variances[ERROR])
-    if state.ratings.times[pair]:
-        left = noise / (noise + residual * state.ratings.times[pair])
-        shift = (1 - left) * (to_stars(scale, state.ratings.mean[pair]) - 3 - predicted)
-    else:
-        shift, left = guess_rating(state, pair, predicted)
-    mean, variance = predicted + shift, residual * left
+    mean, left, residual = own_posterior(state, scale, pair, predicted)
+    variance = residual * left
     gap = 2 - mean - HOPE * math.sqrt(variance)
     shortfall = (gap + math.sqrt(gap**2 + EASING**2 * variance)) / 2 + 0.002
     unrated_gap = shortfall - EASING**2 * residual / (4 * shortfall)  # the same easing, undone
@@ -386,9 +458,8 @@ def units(scale: Scale) -> tuple[float, float]:
     return (scale.high + scale.low) / 2, (scale.high - scale.low) / 4
 
 
-def start(
-    task: Task, factors: int, regularization: float, exploration: float, place: int, revisits: int
-) -> RatingState:
+def start(task: Task, settings: Any) -> RatingState:
+    factors, regularization = settings.factors, settings.regularization
     k, ratings = factors + 2, new_ratings(task.users, task.items, task.pairs)
     seeds = vectors(2, SEEDS, k)
     seeds[1, :, 2:k] = np.random.default_rng(task.seed).normal(0, 0.01, (SEEDS, factors))
@@ -412,11 +483,12 @@ def start(
         users=side(ratings.by_user, task.users, bias=0, spread=0.3),
         items=side(ratings.by_item, task.items, bias=1, spread=0.16),
         variances=np.array([1.0, 0, 0]),
+        fading=new_fading(task.users, task.pairs, k, LEAST_HAZARD * settings.fading),
         contexts=new_contexts(task.items, task.described[2], k),
         work=RatingWork(solver, vectors(1, k), np.zeros(task.items, np.uint32), np.zeros(MAX_K, np.uint32)),
         k=k,
         regularization=regularization,
-        exploration=exploration,
-        place=place,
-        revisits=revisits,
+        exploration=settings.exploration,
+        place=PLACES.index(settings.explore_at),
+        revisits=settings.revisits,
     )

@@ -15,6 +15,7 @@ class Player:
     """Whatever a loop can drive."""
 
     handle: Handle
+    hindsight = False  # it reads the hidden ratings
     due: Ints = np.zeros(1, np.int64)
 
     def fit(self, scale: Scale) -> None:
@@ -29,6 +30,7 @@ class Learner(Player):
 
     def __init__(self, policy: Policy, task: Task) -> None:
         self.policy = policy = policy.aimed_at(task.objective)
+        self.hindsight = policy.hindsight
         self.state: Any = policy.start(task)
         self.pinned, self.due = pin(self.state), getattr(self.state, "due", self.due)
         learn = address_of(policy.learn, self.pinned, OBSERVATION)

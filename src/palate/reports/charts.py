@@ -4,6 +4,7 @@ import html
 import re
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 Figure = dict[str, Any]
@@ -44,6 +45,18 @@ def curves(frame: pl.DataFrame, x: str, y: str, x_title: str, y_title: str, digi
             shade = {"fill": "toself", "fillcolor": style(n)["color"], "opacity": 0.18, "line": {"width": 0}}
             bands.append(line | outline | shade | {"showlegend": False, "hoverinfo": "skip"})
     return _figure(bands + lines, x_title, y_title, hovermode="x unified", hoverlabel={"namelength": -1})
+
+
+def concentration(exposure: pl.DataFrame) -> Figure:
+    """A line for each policy: the share of all showings that its most shown items get."""
+    lines = []
+    for n, rows in enumerate(exposure.partition_by("policy", maintain_order=True)):
+        held = rows["shown"].sort(descending=True).cum_sum() / rows["shown"].sum()
+        counts = np.unique(np.geomspace(1, len(held), 100).round().astype(int))
+        line = {"mode": "lines", "name": _name(rows["policy"][0]), "line": style(n), "yhoverformat": ".3f"}
+        lines.append(line | {"x": counts.tolist(), "y": held.gather(counts - 1).fill_nan(None).to_list()})
+    ticks = {"type": "log", "dtick": 1}
+    return _figure(lines, "Most shown items (log scale)", "Share of showings", xaxis=ticks, hovermode="x unified")
 
 
 def cost(table: pl.DataFrame, y: str, y_title: str) -> Figure:

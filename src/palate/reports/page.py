@@ -10,6 +10,7 @@ from palate.evaluation.result import Evaluation
 from palate.files import PathLike, replacing
 from palate.reports import charts
 from palate.reports.tables import (
+    EXPOSURE,
     HEADINGS,
     describe,
     describe_evaluation,
@@ -18,6 +19,7 @@ from palate.reports.tables import (
     text_table,
 )
 from palate.simulation.result import Simulation
+from palate.simulation.stage import RISEN_AT
 
 Section = tuple[str, str, charts.Figure]  # a heading, a caption and a chart
 
@@ -29,6 +31,12 @@ _BY_ROUND = {
     "ndcg@5": "A list's gain, over that of the user's five best items. Higher is better.",
     "abandonment": "The chance that a list gets no click. Lower is better.",
 }
+
+_CONCENTRATION = (
+    "Of the mean run. Coverage is the share of items that a run showed at all. Its Gini coefficient is 0 if all were "
+    "shown alike, and near 1 if a few got everything."
+)
+_RISE = f" A new item has risen at its {RISEN_AT}th click. The best tenth of them are timed, until they rise or leave."
 
 _PROTOCOLS = {
     "lists": "In each round every user is shown five of the items that they rated, reads from the top, and clicks and "
@@ -104,9 +112,15 @@ def _regret_charts(result: Simulation) -> list[Section]:
 
 def _simulation(result: Simulation) -> dict[str, Any]:
     sections = _list_charts(result) if "rounds" in result.setup else _regret_charts(result)
+    sections.append(("Concentration of exposure", _CONCENTRATION, charts.concentration(result.exposure)))
+    if "target_share" in result.curves:
+        x, heading = "round" if "rounds" in result.setup else "step", EXPOSURE["target_share"]
+        chart = charts.curves(result.curves, x, "target_share", x.capitalize(), heading, digits=4)
+        sections.append((heading, "The share of real users' lists that hold the item that the fakes rate.", chart))
+    rules = _PROTOCOLS[result.setup["protocol"]] + " The world's options come on top." * bool(result.setup["world"])
     return {
         "summary": describe(result.setup),
-        "method": _PROTOCOLS[result.setup["protocol"]],
-        "tables": [text_table(result.table)],
+        "method": f"{rules} {result.setup['bias'] or ''}{_RISE * ('rise' in result.table)}",
+        "tables": [text_table(result.table), text_table(result.table, EXPOSURE)],
         "sections": sections,
     }

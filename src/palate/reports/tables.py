@@ -1,10 +1,14 @@
 """Result tables as rows of text, for a page and a terminal alike."""
 
-from typing import Any
+import math
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from palate.evaluation.result import Evaluation
+
+if TYPE_CHECKING:
+    from palate.evaluation.off_policy.estimate import Estimates
 
 HEADINGS = {
     "policy": "Policy",
@@ -16,17 +20,28 @@ HEADINGS = {
     "ndcg@5": "NDCG@5",
     "seconds": "Seconds a run",
 }
+EXPOSURE = {
+    "policy": "Policy",
+    "coverage": "Coverage",
+    "gini": "Gini",
+    "rise": "Visits to rise",
+    "risen": "Risen",
+    "sold_out": "Sold out",
+    "unserved": "Unserved",
+    "target_share": "Lists with the target",
+}
+_ESTIMATORS = {"ips": "IPS", "snips": "Self-normalised", "dr": "Doubly robust", "dm": "Direct", "replay": "Replay"}
 
 
-def text_table(table: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
+def text_table(table: pl.DataFrame, headings: dict[str, str] = HEADINGS) -> tuple[list[str], list[list[str]]]:
     """The headings and the rows. A figure with an interval reads `mean ± half`."""
-    label, *figures = (name for name in HEADINGS if name in table)
-    largest = table.select(pl.col(figures).abs().max()).row(0, named=True)
+    label, *figures = (name for name in headings if name in table and (name != "unserved" or table[name].max()))
+    largest = table.select(pl.col(figures).abs().max().fill_null(0)).row(0, named=True)
     digits = {name: 0 if largest[name] >= 1000 else 2 if name == "seconds" else 3 for name in figures}
     rows = [
         [row[label], *(_figure(row, name, digits[name]) for name in figures)] for row in table.iter_rows(named=True)
     ]
-    return [HEADINGS[name] for name in (label, *figures)], rows
+    return [headings[name] for name in (label, *figures)], rows
 
 
 def _figure(row: dict[str, Any], name: str, digits: int) -> str:
@@ -44,10 +59,15 @@ def describe(setup: dict[str, Any]) -> str:
     if "rounds" in setup:
         history = f", {setup['history']:.0%} of history" * bool(setup["history"]) + ", frozen" * setup["freeze"]
         length = f"{setup['rounds']:,} rounds of {setup['click_model']} clicks{history}"
+    world = f", in a world of {', '.join(setup['world'])}" + " at the file's times" * setup["real_times"]
     return (
-        f"{setup['protocol']}{noise} on {setup['ratings']:,} ratings by {setup['users']:,} users of "
-        f"{setup['items']:,} items: {length}, {runs}, seed {setup['seed']}"
-    ) + f", with the attributes of {' and '.join(setup['tables'])}" * bool(setup["tables"])
+        (
+            f"{setup['protocol']}{noise} on {setup['ratings']:,} ratings by {setup['users']:,} users of "
+            f"{setup['items']:,} items: {length}, {runs}, seed {setup['seed']}"
+        )
+        + f", with the attributes of {' and '.join(setup['tables'])}" * bool(setup["tables"])
+        + world * bool(setup["world"])
+    )
 
 
 def evaluation_table(result: Evaluation) -> tuple[list[str], list[list[str]]]:
@@ -84,3 +104,55 @@ def describe_evaluation(result: Evaluation) -> str:
         "weighted by propensity" * setup["weighted"],
     ]
     return "; ".join(filter(None, parts)) + " (± is a 95% interval over users)"
+
+
+def _with_interval(row: dict[str, Any], name: str, form: str) -> str:
+    value, low, high = (row[name + end] for end in ("", "_low", "_high"))
+    return "-" if value is None else f"{value:{form}}" + ("" if low is None else f" ({low:{form}} to {high:{form}})")
+
+
+def _places(result: "Estimates") -> str:
+    """Enough for three digits of the logged reward."""
+    return f".{max(2, 2 - math.floor(math.log10(abs(result.table['logged'][0]) or 0.01)))}f"
+
+
+def describe_estimates(result: "Estimates") -> str:
+    setup, logged = result.setup, _with_interval(result.table.row(0, named=True), "logged", _places(result))
+    unit = "an impression" if setup["unit"] == "impression" else "a list"
+    unit += f"'s first {setup['positions']}" if setup["positions"] and setup["unit"] == "list" else ""
+    return (
+        f"{setup['lists']:,} {setup['unit']}s of {setup['items']:,} items earned {logged} "
+        f"{'clicks' if setup['reward'] == 'click' else 'points of rating'} {unit}. Brackets hold 95% intervals.\n"
+        "It is assumed that an item's reward depends on its position, and not on the rest of its list."
+    )
+
+
+def estimates_table(result: "Estimates") -> tuple[list[str], list[list[str]]]:
+    """A column for each policy."""
+    policies, form = result.table.to_dicts(), _places(result)
+    rows = [[label, *(_with_interval(row, name, form) for row in policies)] for name, label in _ESTIMATORS.items()]
+    rows += [
+        [label, *(f"{row[name]:,.0f}" for row in policies)]
+        for name, label in (("replayed", "Rows replayed"), ("ess", "Effective sample size"))
+    ]
+    rows.append(["Overlap", *("poor" if row["poor_overlap"] else "enough" for row in policies)])
+    return ["", *result.table["policy"]], rows
+
+
+def describe_experiment(result: dict[str, Any]) -> str:
+    learning = "Arms learn from all users" if result["learning"] == "shared" else "Each arm learns from its own users"
+    return (
+        f"{result['name']}: {result['status']}, started {result['started']}. {learning}"
+        + ", and traffic moves to the better one" * result["bandit"]
+        + ".\nFigures are by user. Brackets hold 95% intervals that stay valid however often you look."
+    )
+
+
+def experiment_table(result: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    rows = [
+        [arm["arm"], arm["policy"], "dropped" if arm["dropped"] else f"{arm['share']:.0%}"]
+        + [f"{arm[name]:,}" for name in ("users", "lists")]
+        + [_with_interval(arm, "value", ".1%"), _with_interval(arm, "difference", "+.1%")]
+        for arm in result["arms"]
+    ]
+    return ["Arm", "Policy", "Share", "Users", "Lists", result["metric"].replace("_", " ").capitalize(), "Less A"], rows

@@ -38,6 +38,7 @@ class Slate(BaseModel):
     items: list[Explained]
     slate: str = Field(description="Send it back with the feedback.")
     personalised: bool
+    arm: str | None = Field(None, description="Its letter, while an experiment runs.")
 
 
 class Done(BaseModel):
@@ -102,6 +103,51 @@ class Feature(BaseModel):
 
 class Features(BaseModel):
     features: list[Feature]
+
+
+class Difference(BaseModel):
+    difference: float | None = Field(description="The value less A's.")
+    difference_low: float | None
+    difference_high: float | None
+
+
+class Arm(Difference):
+    arm: str = Field(description="A, B, ...")
+    policy: str
+    share: float = Field(description="Of new users.")
+    dropped: bool = Field(description="By a bandit, which gave its users to a better arm.")
+    users: int
+    lists: int
+    answered: int
+    value: float | None = Field(description="The metric's mean over the users.")
+    value_low: float | None
+    value_high: float | None
+
+
+class Review(BaseModel):
+    lists: int
+    users: int
+    arms: list[Difference] = Field(description="From B on.")
+
+
+class Experiment(BaseModel):
+    name: str
+    status: Literal["preparing", "running", "stopped"]
+    metric: str
+    learning: str
+    bandit: bool
+    started: str
+    stopped: str | None
+    arms: list[Arm]
+    split_ok: bool = Field(description="Whether the arms have about the users that their shares promised.")
+    winner: str | None = Field(description="The arm that is surely the best.")
+    promoted: str | None
+    verdict: str
+    history: list[Review]
+
+
+class Experiments(BaseModel):
+    experiments: list[Experiment]
 
 
 class Health(BaseModel):

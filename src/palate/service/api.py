@@ -57,8 +57,7 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
             body.cap,
             body.explain,
         )
-        slate = await worker.commit(operations.recommend(body.user, request))
-        return {"slate": slate.id, "items": slate.entries(), "personalised": slate.personalised}
+        return (await worker.commit(operations.recommend(body.user, request))).as_json()
 
     @route("POST", "feedback", answers.Done, 404, 410)
     async def feedback(body: bodies.Feedback) -> Any:
@@ -154,6 +153,35 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
         write = {"events": write_events, "items": write_table, "users": write_users}[query.table]
         table = getattr(worker.engine, query.table)
         return await to_thread(_download, f"{query.table}.{query.format}", lambda path: write(table(), path))
+
+
+def add_experiment_routes(app: FastAPI, gate: Gate) -> None:
+    route, worker = _adder(app, ADMIN), gate.worker
+
+    @route("POST", "experiment/start", answers.Experiment)
+    async def start_experiment(body: bodies.Plan) -> Any:
+        """Split the users between policies. The arms learn the history in the background, and then take over."""
+        return await to_thread(worker.engine.start_experiment, **body.model_dump(exclude_none=True))
+
+    @route("GET", "experiment", answers.Experiment)
+    async def experiment(query: Annotated[bodies.Named, Query()]) -> Any:
+        """How the arms compare, by user. The intervals hold however often you look."""
+        return await to_thread(worker.engine.experiment, query.name)
+
+    @route("GET", "experiments", answers.Experiments)
+    async def experiments() -> Any:
+        """Every experiment, the latest first."""
+        return {"experiments": await to_thread(worker.engine.experiments)}
+
+    @route("POST", "experiment/stop", answers.Experiment)
+    async def stop_experiment() -> Any:
+        """Keep the result as it stands, and serve everyone with the store's policy again."""
+        return await to_thread(worker.engine.stop_experiment)
+
+    @route("POST", "experiment/promote", answers.Experiment)
+    async def promote(body: bodies.Promotion) -> Any:
+        """Stop the latest experiment, and make an arm's policy the store's."""
+        return await to_thread(worker.engine.promote, body.arm)
 
 
 def _download(name: str, write: Callable[[Path], None]) -> Response:

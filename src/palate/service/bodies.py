@@ -19,6 +19,7 @@ from palate.data.catalogue import check_where
 from palate.data.ids import as_id
 from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ID_LENGTH, MAX_K, MAX_RATING
 from palate.engine.checks import check_settings, check_time
+from palate.engine.experiments import MAX_ARMS
 from palate.engine.operations import check_event
 from palate.engine.requests import check_cap, check_context
 from palate.store.records import Event
@@ -171,6 +172,26 @@ class Settings(Body):
     def _in_range(cls, value: Any, info: ValidationInfo) -> Any:
         check_settings(**{str(info.field_name): value})
         return value
+
+
+class Plan(Body):
+    model_config = _example(policies=["bayes-mf", "top-clicked"], shares=[90, 10])
+    policies: list[str] = Field(min_length=2, max_length=MAX_ARMS, description="SPECs; the first is the control.")
+    shares: Annotated[list[float], Field(max_length=MAX_ARMS)] | None = _about("Of the users; equal by default.")
+    name: Id | None = _about("By default experiment-1, and so on.")
+    learning: Literal["shared", "separate"] | None = _about("From all users, the default, or from an arm's own.")
+    bandit: bool | None = _about("Moves traffic to the better arm.")
+    metric: Literal["click_rate", "conversion"] | None = _about("conversion is the share of users who buy.")
+
+
+class Named(Body):
+    model_config = _example(name="experiment-1")
+    name: Id | None = _about("By default the latest.")
+
+
+class Promotion(Body):
+    model_config = _example(arm="B")
+    arm: str | None = _about("Its letter or its policy; by default the winner.")
 
 
 class Window(Body):

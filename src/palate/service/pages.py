@@ -55,6 +55,10 @@ def add_pages(app: FastAPI, gate: Gate, shop: bool) -> None:
     async def dashboard() -> Response:
         return page("dashboard.html", shop=shop)
 
+    @hidden_route(app, "/experiments", ADMIN)
+    async def experiments() -> Response:
+        return page("experiments.html", shop=shop)
+
     @hidden_route(app, "/docs", OPEN)
     async def docs() -> Response:
         return page("docs.html", api=app.openapi(), shop=shop)

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from palate.errors import SettingError, brief
-from palate.service.api import add_admin_routes, add_site_routes
+from palate.service.api import add_admin_routes, add_experiment_routes, add_site_routes
 from palate.service.gate import Gate
 from palate.service.monitor import log
 from palate.service.pages import add_pages
@@ -40,6 +40,7 @@ def make_app(gate: Gate, shop: bool = False) -> FastAPI:
     app.router.route_class = gate.route_class()
     add_site_routes(app, gate)
     add_admin_routes(app, gate)
+    add_experiment_routes(app, gate)
     add_pages(app, gate, shop)
     app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     if gate.access.origins:

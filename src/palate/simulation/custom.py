@@ -6,10 +6,10 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from palate.data.matrix import Matrix
 from palate.errors import DataError, brief
-from palate.kernels.contract import SKIPPED, Handle, Observation, Request, Scale
+from palate.kernels.contract import SKIPPED, Handle, Observation, Request
 from palate.policies.learner import Player
+from palate.simulation.scenery import Scenery
 
 
 @runtime_checkable
@@ -30,12 +30,13 @@ class CustomPolicy(Protocol):
 class Translator(Player):
     """Turns rows into the caller's ids and back."""
 
-    def __init__(self, policy: CustomPolicy, truth: Matrix, scale: Scale, seed: int) -> None:
+    def __init__(self, policy: CustomPolicy, scenery: Scenery, seed: int) -> None:
         self.policy = copy.deepcopy(policy)
-        self.users, self.items = truth.users.to_list(), np.array(truth.items.to_list(), object)
+        self.users = [*scenery.truth.users, *(f"fake profile {n + 1}" for n in range(scenery.fakes))]
+        self.items = np.array(scenery.truth.items.to_list(), object)
         self.handle = Handle(self, Translator.score, Translator.learn, hasattr(policy, "skip"))
         if hasattr(self.policy, "start"):
-            self.policy.start(tuple(scale), seed)
+            self.policy.start(tuple(scenery.scale), seed)
 
     def score(self, request: Request) -> float:
         # The order of a pool is the world's affair, and could tell a policy what was shown.

@@ -1,36 +1,20 @@
-"""The protocols that show lists of five: `lists` (thesis 4.4 and 4.5) and `open`, over the whole catalogue."""
-
-import math
-from typing import NamedTuple
+"""One run of `lists` (thesis 4.4 and 4.5) or `open`; or in an eventful world, of any protocol, as lists of one."""
 
 import numpy as np
 
-from palate.data.matrix import Matrix
-from palate.kernels.arrays import Array, Floats, Ints, int64
-from palate.kernels.contract import (
-    CLICKED,
-    OUTSIDE,
-    SKIPPED,
-    UNSEEN,
-    Handle,
-    Observation,
-    Request,
-    Scale,
-    as_stars,
-    call_score,
-    loop_for,
-    scale_between,
-    tell,
-)
+from palate.kernels.arrays import Array, Floats, Ints
+from palate.kernels.contract import Handle, as_stars, loop_for
 from palate.kernels.draws import stream
-from palate.kernels.jit import compile_for, kernel, pin
-from palate.kernels.ranking import choose
-from palate.kernels.rows import Rows, append, mark, new_rows, unmark
+from palate.kernels.jit import compile_for, pin
+from palate.kernels.rows import new_rows
 from palate.metrics import definitions
 from palate.policies.learner import Player
+from palate.simulation.scenery import AXES, Scenery
+from palate.simulation.stage import Moods, Post, Seen, Shelf, Stage, Visits, import_history, play
+from palate.simulation.timetable import LONGEST_DELAY, Timetable
 
-LENGTH = 5
 POSITIVE = 4  # stars from which a rating may be history
+GOOD = 0.1  # the share of new items, by their true appeal, whose rise is timed
 
 CLICK_MODELS = {  # the chance of a click for 1 to 5 stars: the thesis's table 4.2
     "err": (1 / 32, 3 / 32, 7 / 32, 15 / 32, 31 / 32),
@@ -40,187 +24,142 @@ CLICK_MODELS = {  # the chance of a click for 1 to 5 stars: the thesis's table 4
 }
 
 
-def click_chances(click_model: str, stars: Floats) -> Floats:
-    return (
-        definitions.satisfaction(stars)
-        if click_model == "err"
-        else np.interp(stars, range(1, 6), CLICK_MODELS[click_model])
+def _shelf(timetable: Timetable, stock: int | None) -> Shelf:
+    n, never = len(timetable.opens), np.iinfo(np.int64).max
+    times = np.concatenate([timetable.opens, timetable.closes, [never]])
+    changes = np.column_stack([times, np.resize(np.arange(n), len(times)), np.repeat([-1, 1, 0], [n, n, 1])])
+    return Shelf(
+        barred=np.ones(n, np.int32),
+        stock=np.full(n, stock or never),
+        shown=np.zeros(n, np.int64),
+        clicked=np.zeros(n, np.int64),
+        risen=timetable.closes.copy(),
+        changes=changes[np.argsort(times)],
+        done=np.zeros(1, np.int64),
     )
 
 
-class Stage(NamedTuple):
-    starts: Ints
-    items: Ints
-    ratings: Floats
-    chances: Floats  # of a click, beside each rating
-    gone: Rows  # in `open`, what each user has clicked or skipped
-    is_open: bool
-    frozen: bool
-    marks: Ints
-    candidates: Ints
-    scores: Floats
-    doubts: Floats
-    chosen: Ints
-    rng: Ints
+def _post(delay: float, k: int) -> Post:
+    size = round(LONGEST_DELAY * delay) + 1
+    users, lengths, chain = np.zeros((3, size), np.int64)
+    items, hand = np.zeros((size, k), np.int64), np.zeros(1, np.int64)
+    return Post(users, items, lengths, np.zeros(size), np.full(size, -1), chain, hand)
 
 
-@kernel
-def _gather(stage: Stage, user: int) -> int:
-    """Put a user's candidates in `stage.candidates`, and count them."""
-    n = np.uint32(0)
-    if not stage.is_open:
-        for item in stage.items[stage.starts[user] : stage.starts[user + 1]]:
-            stage.candidates[n], n = item, np.uint32(n + 1)
-        return int64(n)
-    mark(stage.gone, user, stage.marks)
-    for item in range(len(stage.marks)):
-        stage.candidates[n], n = item, np.uint32(n + (stage.marks[item] == 0))
-    unmark(stage.gone, user, stage.marks)
-    return int64(n)
-
-
-@kernel
-def _locate(stage: Stage, user: int, chosen: Ints, cells: Ints) -> None:
-    """Where each chosen item's rating is, or −1 if the user gave none."""
-    start, stop = stage.starts[user], stage.starts[user + 1]
-    for place, at in enumerate(chosen):
-        cell = start + np.searchsorted(stage.items[start:stop], stage.candidates[at])
-        cells[place] = cell if cell < stop and stage.items[cell] == stage.candidates[at] else -1
-
-
-@kernel
-def _retire(stage: Stage, user: int, item: int) -> None:
-    if stage.is_open:
-        append(stage.gone, user, item)
-
-
-@kernel
-def play(
-    policy: Handle, due: Ints, stage: Stage, scale: Scale, users: Ints, luck: Floats, noise: Floats, cells: Ints
-) -> int:
-    """Serve the users in turn, until the policy's refit is `due`. Fills `cells` with what each was shown."""
-    for step, user in enumerate(users):
-        n = _gather(stage, user)
-        request = Request(user, stage.candidates[:n], stage.scores[:n], stage.rng, scale, LENGTH, stage.doubts[:n])
-        chosen = stage.chosen[:n]
-        choose(request.scores, call_score(policy.score, policy.state, request) if n else 0.0, stage.rng, chosen)
-        _locate(stage, user, chosen, cells[step])
-        for place, at in enumerate(chosen):
-            item, cell = int64(stage.candidates[at]), cells[step, place]
-            clicked = cell >= 0 and luck[step, place] < stage.chances[cell]
-            _retire(stage, user, item)
-            if not stage.frozen:
-                rating, outcome = (stage.ratings[cell] + noise[step], CLICKED) if clicked else (math.nan, SKIPPED)
-                tell(policy, Observation(user, item, rating, math.nan, scale, False, outcome, UNSEEN, place == 0, 1.0))
-            if clicked:
-                break
-        if due[0]:
-            return step + 1
-    return len(users)
-
-
-@kernel
-def import_history(policy: Handle, stage: Stage, scale: Scale, users: Ints, cells: Ints) -> None:
-    for n, cell in enumerate(cells):
-        item, rating = int64(stage.items[cell]), stage.ratings[cell]
-        _retire(stage, users[n], item)
-        tell(policy, Observation(users[n], item, rating, math.nan, scale, True, OUTSIDE, UNSEEN, True, 1.0))
+def _blank(visits: int, k: int) -> Seen:
+    shape = visits, k
+    return Seen(np.full(shape, -1), np.full(shape, np.nan), np.zeros(shape), np.zeros(shape), np.zeros(visits))
 
 
 class ListWorld:
-    """One run of a protocol. Its history, arrivals and luck depend on the seed alone, whatever the policy does."""
+    """Its history, arrivals and luck depend on the seed alone, whatever the policy does."""
 
-    totals = ("click_rate", "abandonment", "err@5", "ndcg@5")
-
-    def __init__(
-        self,
-        truth: Matrix,
-        is_open: bool,
-        click_model: str,
-        steps: int,
-        history: float,
-        frozen: bool,
-        noise: float,
-        seed: int,
-    ) -> None:
-        users, items = len(truth.users), len(truth.items)
-        self.scale, self.objective = (
-            scale_between(truth.values.min(), truth.values.max()),
-            "click" if is_open else "rating",
+    def __init__(self, scenery: Scenery, seed: int) -> None:
+        truth, rules, world = scenery.truth, scenery.rules, scenery.rules.world
+        self._scenery, self._rules, self._rng = scenery, rules, np.random.default_rng(seed)
+        self._timetable = timetable = Timetable(scenery, self._rng)
+        self._rank_and_draw_history()
+        users, items, scale = len(timetable.before), len(truth.items), scenery.scale
+        within_reach = (scenery.lengths[timetable.before] + scenery.lengths[timetable.after] * (world.drift > 0)).sum()
+        self.pairs = scenery.fakes + min(
+            rules.k * (rules.steps + timetable.fake_visits(rules.steps)) + len(self._history),
+            users * items if rules.protocol == "open" else int(within_reach),
         )
-        self._rng, self._noise, self._queue = np.random.default_rng(seed), noise, np.zeros(0, np.int64)
-        stars = as_stars(self.scale, truth.values)
-        # A last entry of 0 stands for an item that the user never rated, or an empty place.
-        self._stars, self._chances = np.append(stars, 0), np.append(click_chances(click_model, stars), 0)
-
-        owners = np.repeat(np.arange(users), np.diff(truth.starts))
-        place = np.arange(len(owners)) - truth.starts[owners]
-        self._ideal = np.zeros((users, LENGTH))
-        self._ideal[owners[place < LENGTH], place[place < LENGTH]] = stars[np.lexsort((-stars, owners))][place < LENGTH]
-        positives = np.bincount(owners, stars >= POSITIVE)
-        shuffled = np.lexsort((self._rng.random(len(owners)), stars < POSITIVE, owners)) if history else place
-        self._history = self._rng.permutation(shuffled[place < np.round(history * positives)[owners]])
-        self._history_users = owners[self._history]
-
-        self.pairs = min(LENGTH * steps + len(self._history), users * items if is_open else len(owners))
+        star, limited = (scale.high - scale.low) / 4, self.pairs * bool(rules.limit)
+        lately, familiar = np.zeros((2, users * bool(world.boredom or world.interest), 2**AXES), np.float32)
+        table = [1.0] * 5 if rules.k == 1 else [] if rules.click_model == "err" else CLICK_MODELS[rules.click_model]
         self._stage = pin(
             Stage(
                 starts=truth.starts,
                 items=truth.columns,
                 ratings=truth.values,
-                chances=self._chances,
-                gone=new_rows(users, self.pairs * is_open),
-                is_open=is_open,
-                frozen=frozen,
-                marks=np.zeros(items, np.uint32),
+                click_table=np.array(table, float),
+                met=new_rows(users, limited),
+                meetings=np.zeros(limited, np.uint32),
+                limit=rules.limit,
+                is_open=rules.protocol == "open",
+                is_selective=bool(rules.limit or world.stock or world.churns),
+                frozen=rules.frozen,
+                real_users=len(truth.users),
+                target=timetable.target,
+                fake_rating=float(truth.values.max() if world.attack == "push" else truth.values.min()),
+                fake_ratings=world.fake_ratings,
+                shelf=_shelf(timetable, world.stock),
+                moods=Moods(scenery.kinds, lately, familiar, world.boredom * star, world.interest * star),
+                post=_post(world.delay, rules.k),
                 candidates=np.zeros(items, np.uint32),
                 scores=np.zeros(items),
                 doubts=np.zeros(items),
-                chosen=np.zeros(LENGTH, np.uint32),
+                chosen=np.zeros(rules.k, np.uint32),
                 rng=stream(seed, "choices"),
             )
         )
-        none = self._queue
+        self.shown, none, seen = self._stage.shelf.shown, np.zeros(0, np.int64), _blank(0, 1)
+        nobody = Visits(none, none, none, none)
         compile_for(
-            play,
-            Handle(0, 0, 0, False),
-            none,
-            self._stage,
-            self.scale,
-            none,
-            self._ideal,
-            stars,
-            np.zeros((0, 0), np.int64),
+            play, Handle(0, 0, 0, False), none, self._stage, scale, nobody, none, seen.stars, seen.best, seen, 0
         )
+
+    def _rank_and_draw_history(self) -> None:
+        truth, k, share = self._scenery.truth, self._rules.k, self._rules.history
+        stars = as_stars(self._scenery.scale, truth.values)
+        owners = np.repeat(np.arange(len(truth.users)), self._scenery.lengths)
+        place = np.arange(len(owners)) - truth.starts[owners]
+        self._ideal = np.zeros((len(truth.users), k))
+        self._ideal[owners[place < k], place[place < k]] = stars[np.lexsort((-stars, owners))][place < k]
+        positives = np.bincount(owners, stars >= POSITIVE)
+        shuffled = np.lexsort((self._rng.random(len(owners)), stars < POSITIVE, owners)) if share else place
+        self._history = self._rng.permutation(shuffled[place < np.round(share * positives)[owners]])
+        self._history_users = owners[self._history]
 
     def begin(self, player: Player) -> None:
         if len(self._history):
             loop_for(player.handle, import_history)(
-                player.handle, self._stage, self.scale, self._history_users, self._history
+                player.handle, self._stage, self._scenery.scale, self._history_users, self._history
             )
-            player.fit(self.scale)
+            player.fit(self._scenery.scale)
 
-    def advance(self, player: Player, steps: int) -> Array:
-        """Play the next steps of a round, and return the sum of each of `totals`."""
-        if not len(self._queue):
-            self._queue = self._rng.permutation(len(self._ideal))
-        users, self._queue = self._queue[:steps], self._queue[steps:]
-        luck, noise = self._rng.random((steps, LENGTH)), self._rng.normal(0, self._noise, steps)
-        cells, done, loop = np.full((steps, LENGTH), -1), 0, loop_for(player.handle, play)
-        while done < steps:
-            done += loop(
-                player.handle,
-                player.due,
-                self._stage,
-                self.scale,
-                users[done:],
-                luck[done:],
-                noise[done:],
-                cells[done:],
+    def advance(self, player: Player, steps: int) -> dict[str, float]:
+        """Play the next steps of a round, and return each figure's sum over them."""
+        visits, k = self._timetable.next(steps), self._rules.k
+        n, asked = len(visits.users), visits.tastes if player.hindsight else visits.users
+        luck, noise = self._rng.random((n, k)), self._rng.normal(0, self._rules.noise, n)
+        seen, done, loop = _blank(n, k), 0, loop_for(player.handle, play)
+        while done < n:
+            done = loop(
+                player.handle, player.due, self._stage, self._scenery.scale, visits, asked, luck, noise, seen, done
             )
             player.refit_if_due()
-        lists = definitions.Graded(self._stars[cells], self._ideal[users], users)
-        abandoned = definitions.no_click(self._chances[cells])
-        return np.array(
-            [1 - abandoned, abandoned, definitions.err(lists), definitions.ndcg(lists, exponential=True)]
-        ).sum(axis=1)
+        real = visits.users < self._stage.real_users if n > steps else slice(None)
+        return {name: float(values[real].sum()) for name, values in self._figures(seen, visits.tastes).items()}
+
+    def _figures(self, seen: Seen, tastes: Ints) -> dict[str, Array]:
+        if self._rules.k == 1:
+            regret, reward = np.nan_to_num([seen.best - seen.ratings[:, 0], seen.ratings[:, 0]])
+            figures = {"regret": regret, "mean_reward": reward}
+        else:
+            lists = definitions.Graded(seen.stars, self._ideal[tastes], tastes)
+            abandoned = definitions.no_click(seen.chances)
+            figures = {"click_rate": 1 - abandoned, "abandonment": abandoned, "err@5": definitions.err(lists)}
+            figures["ndcg@5"] = definitions.ndcg(lists, exponential=True)
+        if self._rules.world.eventful:
+            figures["unserved"] = seen.items[:, 0] < 0
+        if self._scenery.fakes:
+            figures["target_share"] = (seen.items == self._timetable.target).any(axis=1)
+        return figures
+
+    def outcome(self) -> dict[str, float]:
+        """The figures of the whole run that this world's options bring."""
+        world, shelf, timetable, figures = self._rules.world, self._stage.shelf, self._timetable, dict[str, float]()
+        if world.stock:
+            figures["sold_out"] = np.mean(shelf.clicked >= shelf.stock)
+        if world.churns:
+            new = np.flatnonzero((timetable.opens > 0) & (timetable.opens < timetable.closes))
+            good = new[np.argsort(-self._scenery.appeal[new], kind="stable")[: int(np.ceil(GOOD * len(new)))]]
+            figures["rise"] = _mean((shelf.risen - timetable.opens)[good])
+            figures["risen"] = _mean((shelf.risen < timetable.closes)[good])
+        return figures
+
+
+def _mean(values: Floats) -> float:
+    return float(values.mean()) if len(values) else np.nan

@@ -1,19 +1,23 @@
 """What a simulation measured."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from palate.kernels.arrays import Floats, Ints
+from palate.metrics.definitions import gini
 from palate.metrics.intervals import mean_with_interval
 from palate.metrics.tabular import Tabular
 
-Trace = dict[str, Floats]
-"""One run: for `seconds` and each figure, its total over each stretch of steps."""
-
 _CUMULATIVE = ("seconds", "regret")  # the other figures are means over steps
+
+
+class Run(NamedTuple):
+    sums: dict[str, Floats]  # for `seconds` and each figure, its total over each stretch of steps
+    outcome: dict[str, float]  # figures of the whole run
+    shown: Ints  # by item
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,28 +26,44 @@ class Simulation(Tabular):
 
     `table` has a row for each policy, and `runs` one for each policy and run. `curves` has a row for each policy
     and checkpoint, which for lists is a round: `regret` and `seconds` up to that `step`, and each other figure as a
-    mean since the checkpoint before.
+    mean since the checkpoint before. `exposure` says how often each policy had each item `shown` in the mean run.
     `setup` says what was simulated.
     """
 
     curves: pl.DataFrame
     runs: pl.DataFrame
+    exposure: pl.DataFrame
     setup: dict[str, Any]
 
 
-def summarise(traces: dict[str, list[Trace]], checkpoints: Ints, setup: dict[str, Any]) -> Simulation:
-    steps, (table, curves, runs) = int(checkpoints[-1]), (list[pl.DataFrame]() for _ in range(3))
-    for policy, each in traces.items():
-        row: dict[str, Any] = {"policy": policy, "steps": steps}
+def _by_run_and_stretch(runs: list[Run], name: str, checkpoints: Ints) -> tuple[Floats, Floats]:
+    sums = np.array([run.sums[name] for run in runs])
+    if name in _CUMULATIVE:
+        return sums.sum(1), sums.cumsum(1)
+    steps = np.broadcast_to(np.diff(checkpoints, prepend=0), sums.shape)
+    if name == "mean_reward":  # a visit with nothing to show has no rating
+        steps = steps - np.array([run.sums.get("unserved", np.zeros(1)) for run in runs])
+    with np.errstate(invalid="ignore"):
+        return sums.sum(1) / steps.sum(1), sums / steps
+
+
+def summarise(played: dict[str, list[Run]], checkpoints: Ints, items: pl.Series, setup: dict[str, Any]) -> Simulation:
+    table, curves, runs, exposure = (list[pl.DataFrame]() for _ in range(4))
+    for policy, each in played.items():
+        row: dict[str, Any] = {"policy": policy, "steps": int(checkpoints[-1])}
         curve: dict[str, Any] = {"policy": policy, "step": checkpoints}
-        by_run: dict[str, Any] = {"policy": policy, "run": range(1, len(each) + 1)}
         if "rounds" in setup:
             curve["round"] = range(1, len(checkpoints) + 1)
-        for name in each[0]:
-            sums, cumulative = np.array([trace[name] for trace in each]), name in _CUMULATIVE
-            by_run[name] = sums.sum(1) / (1 if cumulative else steps)
-            row |= mean_with_interval(name, by_run[name])
-            curve |= mean_with_interval(name, sums.cumsum(1) if cumulative else sums / np.diff(checkpoints, prepend=0))
-        for frames, columns in (table, [row]), (curves, curve), (runs, by_run):
-            frames.append(pl.DataFrame(columns).drop("^seconds_.*$"))
-    return Simulation(pl.concat(table).fill_nan(None), pl.concat(curves).fill_nan(None), pl.concat(runs), setup)
+        figures = {}
+        for name in each[0].sums:
+            figures[name], over_time = _by_run_and_stretch(each, name, checkpoints)
+            curve |= mean_with_interval(name, over_time)
+        figures["coverage"], figures["gini"] = np.transpose([[np.mean(run.shown > 0), gini(run.shown)] for run in each])
+        figures |= {name: np.array([run.outcome[name] for run in each]) for name in each[0].outcome}
+        for name, values in figures.items():
+            row |= mean_with_interval(name, values)
+        by_run = {"policy": policy, "run": range(1, len(each) + 1)} | figures
+        shown = {"policy": policy, "item": items, "shown": np.mean([run.shown for run in each], axis=0)}
+        for frames, columns in (table, [row]), (curves, curve), (runs, by_run), (exposure, shown):
+            frames.append(pl.DataFrame(columns).drop("^seconds_.*$").fill_nan(None))
+    return Simulation(pl.concat(table), pl.concat(curves), pl.concat(runs), pl.concat(exposure), setup)

@@ -1,9 +1,9 @@
 """`palate.simulate`: several policies, several runs each, on the same arrivals."""
 
-import functools
 import itertools
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -13,11 +13,11 @@ import numpy as np
 import polars as pl
 
 from palate.data.limits import MAX_RATING
-from palate.data.matrix import Matrix, rating_matrix
+from palate.data.matrix import rating_matrix
 from palate.data.read import read
 from palate.data.tables import SIDES, Features, read_tables, warn_if_unmatched
 from palate.errors import SettingError, unknown
-from palate.kernels.arrays import Ints
+from palate.kernels.arrays import Floats, Ints
 from palate.kernels.draws import stream
 from palate.kernels.jit import is_kernel
 from palate.kernels.links import Descriptions, Room
@@ -30,19 +30,21 @@ from palate.progress import progress_bar
 from palate.settings import MAX_SEED, labelled, number, whole
 from palate.simulation.custom import CustomPolicy, Translator
 from palate.simulation.lists import CLICK_MODELS, ListWorld
-from palate.simulation.result import Simulation, Trace, summarise
+from palate.simulation.matrices import Synthetic, as_filling
+from palate.simulation.result import Run, Simulation, summarise
+from palate.simulation.scenery import Scenery
 from palate.simulation.single import SingleItemWorld
+from palate.simulation.world import PROTOCOLS, Rules, World, as_world
 
-PROTOCOLS = ("replay", "no-replay", "lists", "open")
 ROUNDS = {"lists": 50, "open": 30}
 MAX_STEPS = 10**9
+MAX_EVENTFUL_STEPS = 10**8  # such a world draws all its arrivals beforehand
 MAX_ROUNDS = 10_000
 MAX_RUNS = 1000
 CHECKPOINTS = 100
 _STRETCH = 20_000  # steps between looks at the progress bar and at an interrupt
 
 Contestant = Policy | CustomPolicy
-World = SingleItemWorld | ListWorld
 
 
 def simulate(
@@ -55,6 +57,7 @@ def simulate(
     click_model: str | None = None,
     history: float = 0.0,
     freeze: bool = False,
+    world: World | Mapping[str, Any] | None = None,
     items: Any = None,
     users: Any = None,
     kinds: Mapping[str, str] | None = None,
@@ -77,6 +80,7 @@ def simulate(
     `lists` offers the items that they rated, and `open` all that they have not yet clicked or skipped. `history` is
     the share of each user's high ratings that is imported first, and with `freeze` a policy learns nothing after it.
 
+    `world` is a `palate.World`, or its settings as a dict: stock, churn, drift, late feedback, fake profiles and more.
     `items` and `users` are tables of attributes, and `kinds` overrides the kind of some.
 
     The result depends on `seed`, and not on `threads`.
@@ -87,88 +91,93 @@ def simulate(
     runs, seed = whole("runs", runs, 1, MAX_RUNS), whole("seed", seed, 0, MAX_SEED)
     noise = number("noise", noise, 0, MAX_RATING)
     threads = thread_count(threads)
-    truth = rating_matrix(read(data))
+    world = as_world(world)
+    if world.repeats and protocol == "no-replay":
+        raise SettingError("no-replay shows each item once. For another limit on repeats, use replay.")
+    filling = as_filling(world.matrix) if world.matrix else None
+    events = pl.DataFrame() if isinstance(filling, Synthetic) else read(data)
+    truth, bias = filling.build(events, seed) if filling else (rating_matrix(events), None)
     setup: dict[str, Any] = {"protocol": protocol, "runs": runs, "seed": seed, "noise": noise}
-    world: Callable[[int], World]
+    most = MAX_EVENTFUL_STEPS if world.eventful else MAX_STEPS
     if protocol in ROUNDS:
         if steps is not None:
             raise SettingError(f"{protocol} runs in rounds, so give --rounds (rounds=) and not --steps.")
-        most = min(MAX_ROUNDS, MAX_STEPS // len(truth.users))
+        most = min(MAX_ROUNDS, most // len(truth.users))
         rounds = whole("rounds", ROUNDS[protocol] if rounds is None else rounds, 1, most)
         click_model, history = click_model or "err", number("history", history, 0, 1)
         if click_model not in CLICK_MODELS:
             raise unknown("click model", click_model, CLICK_MODELS)
         steps, checkpoints = rounds * len(truth.users), np.arange(1, rounds + 1) * len(truth.users)
-        world = functools.partial(
-            ListWorld, truth, protocol == "open", click_model, steps, history, bool(freeze), noise
-        )
         setup |= {"rounds": rounds, "click_model": click_model, "history": history, "freeze": bool(freeze)}
     else:
         if rounds is not None or click_model or history or freeze:
             raise SettingError("Rounds, a click model, history and freezing are for the protocols lists and open.")
-        steps = _steps(steps, protocol, len(truth.values))
+        steps = _steps(steps, protocol, len(truth.values), most)
         checkpoints = np.unique(np.linspace(0, steps, CHECKPOINTS + 1).round().astype(np.int64))[1:]
-        world = functools.partial(SingleItemWorld, truth, protocol == "replay", steps, noise)
 
+    scenery = Scenery(truth, Rules(protocol, steps, noise, click_model or "err", history, bool(freeze), world), events)
+    del events
     tables = read_tables(users, items, kinds)
     setup["tables"] = [f"{side}s" for side, table in zip(SIDES, tables, strict=True) if table]
+    setup |= {"world": world.changes(), "real_times": scenery.calendar is not None, "bias": bias}
     described, rooms = zip(*map(_described, tables, (truth.users, truth.items), SIDES), strict=True)
-    plan = Plan(truth, world, seed, checkpoints, described, (*rooms, Room()))
+    plan = Plan(scenery, seed, checkpoints, described, (*rooms, Room()))
     with progress_bar("Compiling (first use only)", len(contestants), progress) as advance:
         for policy in contestants.values():
             if isinstance(policy, Policy):
                 plan.prepare(policy, 0)
             advance(1)
     with progress_bar("Simulating", len(contestants) * runs * steps, progress) as advance:
-        traces = _run_all(plan, contestants, runs, threads, advance)
+        played = _run_all(plan, contestants, runs, threads, advance)
     sizes = {"steps": steps, "users": len(truth.users), "items": len(truth.items), "ratings": len(truth.values)}
-    return summarise(traces, checkpoints, setup | sizes)
+    return summarise(played, checkpoints, truth.items, setup | sizes)
 
 
 @dataclass
 class Plan:
     """What all the runs of a simulation share."""
 
-    truth: Matrix
-    world: Callable[[int], World]  # from a seed
+    scenery: Scenery
     seed: int
     checkpoints: Ints
     described: tuple[Descriptions, ...]  # the users, and the items
     rooms: tuple[Room, ...]
     stop: threading.Event = field(default_factory=threading.Event)
 
-    def prepare(self, policy: Contestant, run: int) -> tuple[World, Player]:
-        truth, seed = self.truth, int(stream(self.seed, run)[0] >> 33)
-        world = self.world(seed)
+    def prepare(self, policy: Contestant, run: int) -> tuple[SingleItemWorld | ListWorld, Player]:
+        scenery, truth, seed = self.scenery, self.scenery.truth, int(stream(self.seed, run)[0] >> 33)
+        plain = scenery.rules.k == 1 and not scenery.rules.world.eventful
+        world = SingleItemWorld(scenery, seed) if plain else ListWorld(scenery, seed)
         if not isinstance(policy, Policy):
-            return world, Translator(policy, truth, world.scale, seed)
-        sizes, hidden = (len(truth.users), len(truth.items), world.pairs), truth if policy.hindsight else None
-        learner = Learner(policy, Task(*sizes, seed, world.objective, hidden, self.rooms))
+            return world, Translator(policy, scenery, seed)
+        sizes, hidden = (len(truth.users) + scenery.fakes, len(truth.items)), truth if policy.hindsight else None
+        learner = Learner(policy, Task(*sizes, world.pairs, seed, scenery.rules.objective, hidden, self.rooms))
         for side, given in enumerate(self.described):
             if len(given.attribute) and learner.policy.links(learner.state, side):
-                learner.describe(side, given, world.scale)
+                learner.describe(side, given, scenery.scale)
         return world, learner
 
-    def run(self, policy: Contestant, run: int, advance: Callable[[int], None]) -> Trace:
+    def run(self, policy: Contestant, run: int, advance: Callable[[int], None]) -> Run:
         world, player = self.prepare(policy, run)
         world.begin(player)
-        totals = np.zeros((len(self.checkpoints), 1 + len(world.totals)))
+        sums = defaultdict[str, Floats](lambda: np.zeros(len(self.checkpoints)))
         for at, (first, last) in enumerate(itertools.pairwise([0, *self.checkpoints.tolist()])):
             for step in range(first, last, _STRETCH):
                 if self.stop.is_set():
                     break
                 steps, began = min(_STRETCH, last - step), time.perf_counter()
-                totals[at, 1:] += world.advance(player, steps)
-                totals[at, 0] += time.perf_counter() - began
+                figures = world.advance(player, steps)
+                for name, total in ({"seconds": time.perf_counter() - began} | figures).items():
+                    sums[name][at] += total
                 advance(steps)
-        return dict(zip(("seconds", *world.totals), totals.T, strict=True))
+        return Run(sums, world.outcome(), world.shown)
 
 
 def _run_all(
     plan: Plan, contestants: dict[str, Contestant], runs: int, threads: int, advance: Callable[[int], None]
-) -> dict[str, list[Trace]]:
+) -> dict[str, list[Run]]:
     # Plain Python runs alone: beside other threads it would be timed waiting for the interpreter.
-    traces = {
+    played = {
         label: [] if _compiled(policy) else [plan.run(policy, run, advance) for run in range(runs)]
         for label, policy in contestants.items()
     }
@@ -181,11 +190,11 @@ def _run_all(
                 if _compiled(policy)
             ]
             for label, job in jobs:
-                traces[label].append(job.result())
+                played[label].append(job.result())
         finally:
             plan.stop.set()
             pool.shutdown(cancel_futures=True)
-    return traces
+    return played
 
 
 def _described(table: Features, ids: pl.Series, side: str) -> tuple[Descriptions, Room]:
@@ -206,10 +215,10 @@ def _compiled(policy: Contestant) -> bool:
     return isinstance(policy, Policy) and is_kernel(policy.score)
 
 
-def _steps(steps: int | None, protocol: str, ratings: int) -> int:
+def _steps(steps: int | None, protocol: str, ratings: int, most: int) -> int:
     if steps is None:
         return ratings if protocol == "replay" else (ratings + 1) // 2
-    steps = whole("steps", steps, 1, MAX_STEPS)
+    steps = whole("steps", steps, 1, most)
     if protocol == "no-replay" and steps > ratings:
         raise SettingError(
             f"no-replay shows each of the {ratings:,} ratings once, so it cannot run {steps:,} steps. "

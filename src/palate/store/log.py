@@ -28,6 +28,9 @@ class Log(Protocol):
     def settings(self) -> StoreSettings | None:
         """The latest settings."""
 
+    def experiments(self, most: int = -1) -> list[Entry]:
+        """The starts and ends of experiments, in order: all, or the last `most`."""
+
     def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         """The slate at an offset, if there is one and it is still kept, and its latest feedback."""
 

@@ -7,7 +7,7 @@ import itertools
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from palate.store.records import Entry, Erasure, Feedback, Shown, StoreSettings, event_ids, without
+from palate.store.records import Entry, Erasure, Experiment, Feedback, Shown, StoreSettings, event_ids, without
 
 SLATES_KEPT = 10_000
 
@@ -18,6 +18,7 @@ class MemoryLog:
     def __init__(self) -> None:
         self._entries: list[Entry] = []
         self._slates = OrderedDict[int, tuple[Entry, Feedback | None]]()
+        self._experiments: list[Entry] = []
         self._ids: set[str] = set()
         self._settings: StoreSettings | None = None
         self._last = self._forgotten = self._erasure = 0
@@ -37,6 +38,8 @@ class MemoryLog:
             self._slates[record.slate] = self._slates[record.slate][0], record
         elif isinstance(record, StoreSettings):
             self._settings = record
+        elif isinstance(record, Experiment):
+            self._experiments.append(entry)
         elif isinstance(record, Erasure):
             self._erasure = entry.offset
         else:
@@ -55,6 +58,9 @@ class MemoryLog:
 
     def settings(self) -> StoreSettings | None:
         return self._settings
+
+    def experiments(self, most: int = -1) -> list[Entry]:
+        return self._experiments[-most if most > 0 else 0 :]
 
     def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         return self._slates.get(offset, (None, None))

@@ -48,6 +48,7 @@ class Shown(NamedTuple):
     propensities: list[float | None]  # of each item at its position; None where unknown
     eligible: int
     request: dict[str, Any]  # k, and each filter that was given
+    arm: int | None = None  # in the experiment that was running
 
 
 class Feedback(NamedTuple):
@@ -64,6 +65,7 @@ class Feedback(NamedTuple):
     earlier_ratings: list[float | None] | None
     shown_at: int
     context: dict[str, Any] | None = None
+    arm: int | None = None
 
 
 class Event(NamedTuple):
@@ -123,7 +125,40 @@ class Expiry(NamedTuple):
     upto: int
 
 
-Record = StoreSettings | Shown | Feedback | Event | Block | Fit | Attributes | Sale | Erasure | Expiry
+class Experiment(NamedTuple):
+    """The start of an experiment, or with a `result`, its end. One runs at a time."""
+
+    name: str
+    policies: list[str]  # a SPEC for each arm
+    shares: list[float]
+    learning: str  # "shared" or "separate"
+    bandit: bool
+    metric: str
+    result: dict[str, Any] | None = None
+
+
+class Exposure(NamedTuple):
+    """A list that counts in the running experiment. It is apart from its slate, so that expiry changes no result."""
+
+    user: str
+    arm: int
+    shares: list[float]  # as they stood
+
+
+Record = (
+    StoreSettings
+    | Shown
+    | Feedback
+    | Event
+    | Block
+    | Fit
+    | Attributes
+    | Sale
+    | Erasure
+    | Expiry
+    | Experiment
+    | Exposure
+)
 
 KINDS: dict[str, type[Record]] = {
     "settings": StoreSettings,
@@ -136,6 +171,8 @@ KINDS: dict[str, type[Record]] = {
     "sale": Sale,
     "erasure": Erasure,
     "expiry": Expiry,
+    "experiment": Experiment,
+    "exposure": Exposure,
 }
 
 

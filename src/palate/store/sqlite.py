@@ -43,6 +43,7 @@ _SCHEMA = (
     "CREATE INDEX settings ON log (seq) WHERE kind = 'settings'",
     "CREATE INDEX erasures ON log (seq) WHERE kind = 'erasure'",
     "CREATE INDEX expiries ON log (seq) WHERE kind = 'expiry'",
+    "CREATE INDEX experiments ON log (seq) WHERE kind = 'experiment'",
     "CREATE TABLE expired (user TEXT, policy TEXT, slates INTEGER NOT NULL, PRIMARY KEY (user, policy)) WITHOUT ROWID",
     "CREATE TABLE event_ids (id TEXT PRIMARY KEY, seq INTEGER NOT NULL) WITHOUT ROWID",
     f"PRAGMA application_id = {APPLICATION}",
@@ -191,6 +192,9 @@ class SQLiteLog:
 
     def settings(self) -> StoreSettings | None:
         return (entry := self._latest("kind = 'settings'")) and entry.record
+
+    def experiments(self, most: int = -1) -> list[Entry]:
+        return list(self._entries("kind = 'experiment' ORDER BY seq DESC LIMIT ?", most))[::-1]
 
     def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         feedback = self._latest("slate = ?", offset)

@@ -1,25 +1,11 @@
 import { $, call, counted, el, explain, notify, number, onChoice, percent, table } from "./common.js";
+import { draw } from "./draw.js";
 import { itemLink } from "./lookups.js";
 
 const PERIODS = { "15m": "15 seconds", "24h": "half hour", "30d": "day (UTC)" };
 let period = "15m", timer;
 
 const sum = values => values.reduce((a, b) => a + b, 0);
-const colour = name => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-
-function draw(id, traces, xaxis, yaxis) {
-  const axis = { gridcolor: colour("line"), zerolinecolor: colour("line"), automargin: true, fixedrange: true };
-  const empty = !traces.some(trace => trace.y.some(y => y !== null));
-  const note = { text: "Nothing yet", showarrow: false, xref: "paper", yref: "paper", x: 0.5, y: 0.5 };
-  Plotly.react(id, traces, {
-    paper_bgcolor: colour("card"), plot_bgcolor: colour("card"), colorway: [colour("accent"), colour("second")],
-    font: { color: colour("soft"), family: "system-ui, sans-serif" }, margin: { l: 10, r: 10, t: 20, b: 10 },
-    legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", traceorder: "normal" },
-    showlegend: !empty && traces.length > 1, barmode: "stack", hovermode: "x unified", annotations: empty ? [note] : [],
-    xaxis: { ...axis, showgrid: false, visible: !empty, ...xaxis },
-    yaxis: { ...axis, rangemode: "tozero", visible: !empty, ...yaxis },
-  }, { responsive: true, displayModeBar: false });
-}
 
 function charts(seen) {
   const x = seen.times.map(seconds => period === "30d" ? new Date(1e3 * seconds).toISOString() : new Date(1e3 * seconds));

@@ -1,0 +1,67 @@
+"""`bayes-mf` where tastes change, and under attack: `python -m benchmarks.worlds [PART...]`."""
+
+from typing import Any
+
+import polars as pl
+
+import palate
+from benchmarks.common import dataset, print_table, run_parts
+
+RIGID = "bayes-mf:fading=false"
+BASELINES = {
+    "replay": ["repeat-best", "seals", "greedy", "ucb1", "epsilon-greedy", "thompson", "popular", "random"],
+    "open": ["top-clicked", "cascade-ts", "dual-mf", "co-rating", "popular", "random"],
+}
+
+
+def second_half(data: Any, policies: list[str], protocol: str, **options: Any) -> tuple[list[float], list[float]]:
+    """What each policy earns a step: after the middle of the run, and over all of it."""
+    result = palate.simulate(data, policies, protocol=protocol, progress=False, **options)
+    figure = "click_rate" if protocol in ("lists", "open") else "mean_reward"
+    late = result.curves.filter(pl.col("step") > result.setup["steps"] / 2)
+    return late.group_by("policy", maintain_order=True).mean()[figure].to_list(), result.table[figure].to_list()
+
+
+def drift() -> None:
+    def row(name: str, protocol: str, options: dict[str, Any]) -> list[str]:
+        data, others = dataset(name), BASELINES["replay" if protocol == "replay" else "open"]
+        world = options.pop("world", {})
+        changing, pair = options | {"world": world | {"drift": 0.5}}, ["bayes-mf", RIGID]
+        fading, rigid = second_half(data, pair, protocol, runs=6, **changing)[0]
+        best, rival = max(zip(second_half(data, others, protocol, runs=2, **changing)[0], others, strict=True))
+        still, still_rigid = second_half(data, pair, protocol, runs=6, world=world, **options)[1]
+        case = f"{name}{', dense' if world else ''}, `{protocol}`"
+        return [case, f"{fading:.3f}", f"{rigid:.3f}", f"{best:.3f} `{rival}`", f"{still / still_rigid - 1:+.2%}"]
+
+    cases: list[tuple[str, str, dict[str, Any]]] = [
+        ("ML-1M", "replay", {}),
+        ("ML-100K", "replay", {"noise": 0.5}),
+        ("Jester", "replay", {"world": {"matrix": "dense"}, "steps": 100_000}),
+        ("ML-1M", "open", {}),
+        ("ML-100K", "open", {"rounds": 60}),
+        ("ML-100K", "lists", {"rounds": 100}),
+    ]
+    headings = ["World", "Fading", "Not fading", "Best baseline", "Fading in a still world"]
+    print_table("Half the users change tastes midway: earned afterwards", headings, (row(*case) for case in cases))
+
+
+def exposure(data: Any, policy: str, ratings: int, **options: Any) -> float:
+    """The share of real users' lists that hold the pushed item."""
+    world = palate.World(fakes=0.01, fake_ratings=ratings)
+    return palate.simulate(data, policy, protocol="open", world=world, progress=False, **options).table["target_share"][
+        0
+    ]
+
+
+def fakes() -> None:
+    def row(name: str, history: float) -> list[object]:
+        cases = ("bayes-mf", 0), ("bayes-mf:bound=inf", 1), ("bayes-mf", 1)
+        shares = (exposure(dataset(name), *case, history=history, runs=6) for case in cases)
+        return [name, history, *(f"{share:.2%}" for share in shares)]
+
+    rows = (row(name, history) for name in ("ML-100K", "ML-1M") for history in (0, 0.3))
+    print_table("Lists that hold a pushed item", ["Data", "History", "No attack", "No bound", "Bound"], rows)
+
+
+if __name__ == "__main__":
+    run_parts(drift, fakes)

@@ -1,0 +1,70 @@
+"""`palate experiment`: start, status, stop and promote."""
+
+from typing import Annotated, Any
+
+import typer
+
+from palate.cli.output import AsJson, print_json, print_table
+from palate.cli.stores import Store, open_existing
+from palate.progress import progress_bar
+
+app = typer.Typer(no_args_is_help=True, help="Compare policies on live users. A running server follows by itself.")
+
+
+@app.command()
+def start(
+    store: Store,
+    policy: Annotated[list[str], typer.Option(metavar="SPEC", help="An arm; the first is the control. Repeatable.")],
+    share: Annotated[
+        list[float] | None, typer.Option(help="Of the users, once for each arm, such as 90 and 10. Else equal.")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="By default experiment-1, and so on.")] = None,
+    learning: Annotated[str, typer.Option(help="shared: from all users. separate: from the arm's own.")] = "shared",
+    bandit: Annotated[bool, typer.Option("--bandit", help="Move traffic to the better arm.")] = False,
+    metric: Annotated[str, typer.Option(help="click_rate, or conversion: the share who buy.")] = "click_rate",
+    as_json: AsJson = False,
+) -> None:
+    """Split the users between two or more policies."""
+    with open_existing(store) as engine, progress_bar("Teaching the arms the history", None):
+        result = engine.start_experiment(policy, share, name=name, learning=learning, bandit=bandit, metric=metric)
+    _print(result, as_json)
+
+
+@app.command()
+def status(
+    store: Store,
+    name: Annotated[str | None, typer.Option(help="By default the latest.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how the arms compare. Look as often as you like."""
+    with open_existing(store) as engine:
+        _print(engine.experiment(name), as_json)
+
+
+@app.command()
+def stop(store: Store, as_json: AsJson = False) -> None:
+    """End the experiment, and serve everyone with the store's policy again."""
+    with open_existing(store) as engine:
+        _print(engine.stop_experiment(), as_json)
+
+
+@app.command()
+def promote(
+    store: Store,
+    arm: Annotated[str | None, typer.Option(help="Its letter or its policy; by default the winner.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """End the experiment, and make an arm's policy the store's."""
+    with open_existing(store) as engine:
+        _print(engine.promote(arm), as_json)
+
+
+def _print(result: dict[str, Any], as_json: bool) -> None:
+    from palate.reports.tables import describe_experiment, experiment_table
+
+    if as_json:
+        print_json(result)
+        return
+    print(describe_experiment(result), end="\n\n")
+    print_table(*experiment_table(result), text_columns=2)
+    print(f"\n{result['verdict']}" + f" {result['promoted']} was promoted." * bool(result["promoted"]))

@@ -1,0 +1,62 @@
+"""Learned state as the JSON facts and the arrays of a snapshot, and back."""
+
+import dataclasses
+from typing import Any
+
+from palate.data.ids import Index
+from palate.engine.arms import Arms
+from palate.engine.descriptions import Described
+from palate.engine.roster import Course
+from palate.engine.state import State
+from palate.kernels.arrays import Array, restore
+from palate.kernels.contract import scale_between
+from palate.policies.describing import Vocabulary
+from palate.store.records import Entry, StoreSettings
+
+
+def take_apart(state: State, prefix: str = "") -> tuple[dict[str, Any], dict[str, Array]]:
+    """The facts are a copy, and the arrays are not."""
+    facts: dict[str, Any] = {
+        "settings": state.settings,
+        "capacity": state.capacity,
+        "events": state.events,
+        "seen": state.seen,
+        "users": state.users.ids.copy(),
+        "items": state.items.ids.copy(),
+        "attributes": [state.catalogue.facts(), state.profiles.facts()],
+        "circumstances": state.circumstances.traits.copy(),
+        "experiment": state.arms and state.arms.start,
+    }
+    arrays = {prefix + path: array for path, array in state.arrays().items()}
+    if arms := state.arms:
+        facts |= {"members": arms.roster.users.ids.copy(), "course": dataclasses.asdict(arms.roster.course), "arms": []}
+        arrays["roster"] = arms.roster.table
+        for n, own in enumerate(arms.own):
+            its_facts, its_arrays = take_apart(own, f"arm{n}.")
+            facts["arms"].append(its_facts)
+            arrays |= its_arrays
+    return facts, arrays
+
+
+def put_together(
+    settings: StoreSettings, experiment: Entry | None, facts: dict[str, Any], arrays: dict[str, Array], prefix: str = ""
+) -> State:
+    state = State(settings, facts["capacity"])
+    state.users, state.items = Index(facts["users"]), Index(facts["items"])
+    state.events, state.seen = facts["events"], facts["seen"]
+    state.scale = scale_between(*state.seen or (1, 5))
+    state.catalogue, state.profiles = (Described.restored(settings.kinds, own) for own in facts["attributes"])
+    state.circumstances = Vocabulary(facts["circumstances"])
+    restore({prefix + path: array for path, array in state.arrays().items()}, arrays)
+    if experiment:
+        own = [
+            put_together(
+                settings._replace(policy=StoreSettings(*its["settings"]).policy), None, its, arrays, f"arm{n}."
+            )
+            for n, its in enumerate(facts["arms"])
+        ]
+        state.arms = Arms(state, experiment, own)
+        roster = state.arms.roster
+        roster.users, roster.course = Index(facts["members"]), Course(**facts["course"])
+        roster.table = arrays["roster"].copy()
+    return state

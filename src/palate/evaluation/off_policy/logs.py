@@ -1,0 +1,181 @@
+"""The two kinds of log, a file and a store. Each walks a policy through itself in order of time."""
+
+import itertools
+from collections.abc import Container
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from palate.data.ids import Index
+from palate.data.names import CONTEXT
+from palate.data.table import warn
+from palate.engine.lists import scored
+from palate.engine.requests import circumstances
+from palate.engine.state import State
+from palate.errors import DataError
+from palate.evaluation.off_policy.book import Book, Sheet, new_sheet, number
+from palate.evaluation.off_policy.judging import Walk, judge, walk
+from palate.evaluation.off_policy.rewards import fit_rewards
+from palate.kernels.arrays import Floats
+from palate.kernels.contract import CLICKED, loop_for, scale_between
+from palate.kernels.draws import stream
+from palate.kernels.jit import pin
+from palate.policies.base import Policy, Task
+from palate.policies.learner import Learner
+from palate.store.log import Log
+from palate.store.records import Block, Entry, Feedback, Fit, Shown
+
+_ROWS = {"list": pl.Int64, "item": pl.String, "position": pl.Int64, "reward": pl.Float64, "propensity": pl.Float64}
+_CONTEXTS = 8  # the most frequent names in a store's contexts, which the reward model takes
+
+
+class Logged:
+    book: Book
+    unit = "list"
+
+    def __init__(self, rows: pl.DataFrame, lists: pl.DataFrame, seed: int) -> None:
+        self.seed, (self.book, self.items) = seed, number(rows, lists)
+        self.model = fit_rewards(self.book, len(self.items), seed)
+        self._pinned = pin(self.book), pin(self.model)
+
+    def _sheet(self) -> Any:
+        return pin(new_sheet(self.book, len(self.items), self.model.weights.shape[1]))
+
+    def walk(self, policy: Policy, bars: Floats | None, frozen: bool = False) -> Sheet:
+        """The policy hears every row; with `bars`, those where its own chance is above the bar; if `frozen`, none."""
+        raise NotImplementedError
+
+
+class FileLog(Logged):
+    """Without a `user`, those with the same context count as one. Without a `slate`, each row stands alone."""
+
+    def __init__(self, rows: pl.DataFrame, positions: int, seed: int) -> None:
+        rows = rows.sort("time", maintain_order=True) if "time" in rows else rows
+        rows = rows.with_row_index("list").rename({"click": "reward"})
+        if "slate" in rows:
+            rows = rows.with_columns(pl.min("list").over("slate")).sort("list", maintain_order=True)
+        else:
+            self.unit = "impression"
+        place = pl.col("position") - pl.min("position").clip(0, 1)
+        rows = rows.with_columns(position=place if "position" in rows else pl.int_range(pl.len()).over("list"))
+        if (rows := rows.filter(pl.col("position") < positions)).is_empty():
+            raise DataError(f"The log has nothing in its first {positions} positions. Raise --positions.")
+        names = [name for name in rows.columns if name == "user" or name.startswith(CONTEXT)]
+        lists = rows.unique("list", keep="first", maintain_order=True).with_columns(anyone=pl.lit(None, pl.String))
+        super().__init__(rows, lists.select(names or "anyone").cast(pl.String), seed)
+        who = pl.struct("user" if "user" in names else names or "anyone").rank("dense") - 1
+        self._users = lists.select(who).to_series().cast(pl.Int64).to_numpy(writable=True)
+
+    def walk(self, policy: Policy, bars: Floats | None, frozen: bool = False) -> Sheet:
+        book, n, sheet, done = self.book, len(self.items), self._sheet(), 0
+        player = Learner(policy, Task(int(self._users.max()) + 1, n, len(book.items), self.seed, "click"))
+        k, items, rng = min(n, int(book.positions.max()) + 1), np.arange(n, dtype=np.uint32), stream(self.seed, "walk")
+        bars = np.full(len(book.items), np.inf if frozen else -1.0) if bars is None else bars
+        own = pin(Walk(self._users, bars, k, items, np.zeros(n), np.zeros(n), rng))
+        scale = scale_between(0, book.rewards.max() or 1)
+        while done < len(self._users):
+            done = loop_for(player.handle, walk)(player.handle, player.due, *self._pinned, sheet, own, scale, done)
+            player.refit_if_due()
+        return sheet
+
+
+class StoreLog(Logged):
+    """Its unexpired slates, each with the request and the eligible items that it had."""
+
+    def __init__(self, log: Log, since: int | None, positions: int, reward: str, seed: int) -> None:
+        self._log, self._last = log, log.last()
+        slates, answers = self._read(since)
+        self._lists = {entry.offset: at for at, entry in enumerate(slates)}
+        rows, contexts = [], []
+        for at, (offset, _, slate) in enumerate(slates):
+            answer = answers.get(offset)
+            for place, (item, chance) in enumerate(zip(slate.items[:positions], slate.propensities, strict=False)):
+                earned = answer and (answer.outcomes[place] == CLICKED if reward == "click" else answer.ratings[place])
+                rows.append((at, item, place, float(earned or 0), chance))
+            given = circumstances(slate.request.get("context", {}))
+            contexts += [(at, name, str(value)) for name, value in given.items()]
+        users = pl.DataFrame({"list": range(len(slates)), "user": [entry.record.user for entry in slates]})
+        super().__init__(pl.DataFrame(rows, _ROWS, orient="row"), _with_contexts(users, contexts), seed)
+        self._numbers = Index(self.items)
+
+    def _read(self, since: int | None) -> tuple[list[Any], dict[int, Feedback]]:
+        slates, answers, varied = list[Entry](), dict[int, Feedback](), 0
+        for entry in self._log.read(self._log.last_expired(), self._last, slates=True):
+            match record := entry.record:
+                case Shown() if record.items and (since is None or entry.time >= since):
+                    if "diversity" in record.request or "cap" in record.request:
+                        varied += 1
+                    else:  # a request's filters can be long, and the walk reads them again
+                        context = {"context": record.request.get("context", {})}
+                        slates.append(entry._replace(record=record._replace(request=context, scores=[])))
+                case Feedback():
+                    answers[record.slate] = record
+        if varied:
+            warn(f"Left out {varied:,} lists that asked for diversity or a cap, for they have no propensities.")
+        if not slates:
+            raise DataError(
+                "The store has no lists to judge by. Serve some with --explore 0.1, and send their feedback."
+            )
+        _refuse_unknown(slates)
+        return slates, answers
+
+    def walk(self, policy: Policy, bars: Floats | None, frozen: bool = False) -> Sheet:
+        settings, sheet, starts, first = self._log.settings(), self._sheet(), self.book.starts, next(iter(self._lists))
+        assert settings is not None
+        state, numbers, differing = State(settings._replace(policy=policy.spec)), np.zeros(0, np.uint32), 0
+        state.erasure = self._log.last_erasure()
+
+        def heard(entry: Entry) -> Container[int] | None:
+            if bars is None or not isinstance(entry.record, Feedback) or entry.record.slate < first:
+                return () if frozen and entry.offset > first else None
+            at = self._lists.get(entry.record.slate)
+            rows = slice(0) if at is None else slice(starts[at], starts[at + 1])
+            return np.flatnonzero(sheet.chances[rows] > bars[rows]).tolist()
+
+        # The records of one commit share a time, and its lists were all made before any of it was learned.
+        for _, group in itertools.groupby(self._log.read(0, self._last, slates=True), lambda entry: entry.time):
+            later = []
+            for entry in group:
+                if isinstance(slate := entry.record, Block | Fit):  # an import is a commit of its own, and large
+                    state.apply(entry, heard(entry))
+                elif not isinstance(slate, Shown):
+                    later.append(entry)
+                elif (at := self._lists.get(entry.offset)) is not None:
+                    rng = np.append(stream(settings.seed, entry.offset), stream(self.seed, "walk", entry.offset))
+                    work, n, epsilon, ids, _ = scored(state, state.users.row(slate.user), slate.request, rng)
+                    if len(numbers) < len(state.items):
+                        numbers = np.append(numbers, self._numbers.rows(state.items.ids[len(numbers) :]))
+                    items = self._numbers.rows(ids)[work.positions[:n]] if ids else numbers[work.candidates[:n]]
+                    judge(*self._pinned, sheet, at, items, work.scores[:n], epsilon)
+                    differing += n != slate.eligible
+            for entry in later:
+                state.apply(entry, heard(entry))
+        if differing:
+            warn(
+                f"{differing:,} lists had other eligible items than they would now, since a setting changed or a user "
+                "was erased. To leave out those before the change, give --since."
+            )
+        return sheet
+
+
+def _with_contexts(users: pl.DataFrame, contexts: list[tuple[int, str, str]]) -> pl.DataFrame:
+    given = pl.DataFrame(contexts, {"list": pl.Int64, "name": pl.String, "value": pl.String}, orient="row")
+    usual = given["name"].value_counts().sort("count", "name", descending=True)["name"].head(_CONTEXTS)
+    for n, name in enumerate(usual):
+        values = given.filter(name=name).select("list", pl.col("value").alias(str(n)))
+        users = users.join(values, on="list", how="left", maintain_order="left")
+    return users.drop("list").cast(pl.String)
+
+
+def _refuse_unknown(slates: list[Any]) -> None:
+    if not (unknown := [at for at, entry in enumerate(slates) if None in entry.record.propensities]):
+        return
+    cure = "Set the store's `explore`, as in `palate import STORE --explore 0.1`; --since then picks later lists."
+    if later := slates[unknown[-1] + 1 :]:
+        moment = pl.Series([later[0].time], dtype=pl.Datetime("us", "UTC"))[0].isoformat()
+        cure = f"To judge by the {len(later):,} lists after them, give --since {moment}."
+    raise DataError(
+        f"{len(unknown):,} lists have unknown propensities: {slates[unknown[-1]].record.policy} draws its scores at "
+        f"random, and `explore` was 0. {cure}"
+    )

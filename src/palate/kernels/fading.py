@@ -1,0 +1,94 @@
+"""Whether a user's tastes have changed, and so how much of their older evidence to keep.
+
+Each event gives a ratio: its likelihood if the user has become just anyone, over that if they are who they were.
+Shiryaev's filter turns the ratios into the chance that they have changed, and Page's running product dates the
+change. The filter's hazard, the prior chance of a change at each event, climbs the likelihood of all users' events.
+So evidence fades fast where tastes move, and hardly at all where they are still.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.jit import inline, kernel
+from palate.kernels.lanes import vectors
+
+LIKELY = 0.5  # the chance of a change at which evidence fades
+LEAST_KEPT = 0.1
+MOST_RATIO = 50.0  # so that no single event decides
+HAZARD_STEP, MOST_HAZARD = 0.02, 0.05
+TYPICAL_MEMORY, LEVEL_MEMORY = 1000, 2000  # events
+SLOPE_MEMORY = 50  # events a user: longer than a change takes to notice, which would else pass for a poor model
+
+CHANGED, PRODUCT, SINCE, EVENTS = range(4)  # of a user. SINCE is the event at which the product last left 1
+HAZARD, USERS, PREDICTED, EARNED, CROSS, SQUARE = range(6)
+
+
+class Fading(NamedTuple):
+    users: Floats
+    stamps: Ints  # for each pair, the count of its user's events at its last one
+    typical: Floats  # the running mean of the users' vectors
+    totals: Floats
+    least_hazard: float  # 0 turns fading off
+
+
+def new_fading(users: int, pairs: int, k: int, least_hazard: float) -> Fading:
+    totals = np.array([least_hazard, 0, 1, 1, 1, 1.0])
+    return Fading(np.zeros((users, 4)), np.zeros(pairs, np.uint32), vectors(1, k), totals, least_hazard)
+
+
+@kernel
+def watch(fading: Fading, P: Floats, user: int, pair: int, ratio: float) -> float:
+    """Take in an event's ratio. Returns the share of the user's stale evidence to keep, which is mostly 1."""
+    own, totals = fading.users[user], fading.totals
+    own[EVENTS] += 1
+    fading.stamps[pair] = own[EVENTS]
+    totals[USERS] += own[EVENTS] == 1
+    for a in range(P.shape[1]):
+        fading.typical[0, a] += np.float32(1 / TYPICAL_MEMORY) * (P[user, a] - fading.typical[0, a])
+    ratio = min(max(ratio, 1 / MOST_RATIO), MOST_RATIO)
+    if own[PRODUCT] <= 1:
+        own[PRODUCT], own[SINCE] = 1, own[EVENTS]
+    own[PRODUCT] *= ratio
+    prior = own[CHANGED] + totals[HAZARD] * (1 - own[CHANGED])
+    likelihood = 1 - prior + prior * ratio
+    own[CHANGED] = prior * ratio / likelihood
+    gradient = min(max((ratio - 1) / likelihood, -1), 1)
+    totals[HAZARD] = min(max(totals[HAZARD] * math.exp(HAZARD_STEP * gradient), fading.least_hazard), MOST_HAZARD)
+    if own[CHANGED] < LIKELY:
+        return 1.0
+    kept = max(1 - own[CHANGED], LEAST_KEPT)
+    own[CHANGED] = own[PRODUCT] = 0
+    return kept
+
+
+@inline
+def is_stale(fading: Fading, user: int, pair: int) -> bool:
+    return bool(fading.stamps[pair] < fading.users[user, SINCE])
+
+
+@inline
+def ratio_of_click(fading: Fading, user: int, own: float, anyone: float, earned: float) -> float:
+    """For a showing that `earned` 0 to 1, from the scores of its user and of the typical one.
+
+    Scores are no chances, so a running regression first maps them: a level for the shared part, a slope for the rest.
+    """
+    totals, personal, same = fading.totals, own - anyone, 1 - fading.users[user, CHANGED]
+    shared = anyone * totals[EARNED] / totals[PREDICTED]
+    extra = personal * max(totals[CROSS] / totals[SQUARE], 0.0)
+    memory = TYPICAL_MEMORY + SLOPE_MEMORY * totals[USERS]
+    totals[PREDICTED] += anyone - totals[PREDICTED] / LEVEL_MEMORY
+    totals[EARNED] += earned - same * extra - totals[EARNED] / LEVEL_MEMORY
+    totals[CROSS] += same * personal * (earned - shared) - totals[CROSS] / memory
+    totals[SQUARE] += (same * personal) ** 2 - totals[SQUARE] / memory
+    if_same, if_changed = min(max(shared + extra, 0.03), 0.8), min(max(shared, 0.03), 0.8)
+    return 1 + (earned - if_same) * (if_changed - if_same) / (if_same * (1 - if_same))
+
+
+@inline
+def ratio_of_rating(stars: float, own: float, variance: float, anyone: float, wider: float) -> float:
+    """Of two Gaussians: the typical user's prediction with the `wider` variance, over the user's own."""
+    exponent = ((stars - own) ** 2 / variance - (stars - anyone) ** 2 / wider) / 2
+    return math.sqrt(variance / wider) * math.exp(min(exponent, 20))
