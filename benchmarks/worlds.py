@@ -24,22 +24,22 @@ def second_half(data: Any, policies: list[str], protocol: str, **options: Any) -
 
 def drift() -> None:
     def row(name: str, protocol: str, options: dict[str, Any]) -> list[str]:
-        data, others = dataset(name), BASELINES["replay" if protocol == "replay" else "open"]
-        world = options.pop("world", {})
-        changing, pair = options | {"world": world | {"drift": 0.5}}, ["bayes-mf", RIGID]
-        fading, rigid = second_half(data, pair, protocol, runs=6, **changing)[0]
+        data, others = dataset(name), BASELINES["open" if protocol == "open" else "replay"]
+        changing, pair = options | {"world": {"drift": 0.5}}, ["bayes-mf", RIGID]
+        runs = 4 if name == "ML-1M" else 10
+        fading, rigid = second_half(data, pair, protocol, runs=runs, **changing)[0]
         best, rival = max(zip(second_half(data, others, protocol, runs=2, **changing)[0], others, strict=True))
-        still, still_rigid = second_half(data, pair, protocol, runs=6, world=world, **options)[1]
-        case = f"{name}{', dense' if world else ''}, `{protocol}`"
+        still, still_rigid = second_half(data, pair, protocol, runs=runs, **options)[1]
+        case = ", ".join([name, f"`{protocol}`", *(f"{key} {value}" for key, value in options.items())])
         return [case, f"{fading:.3f}", f"{rigid:.3f}", f"{best:.3f} `{rival}`", f"{still / still_rigid - 1:+.2%}"]
 
     cases: list[tuple[str, str, dict[str, Any]]] = [
+        ("ML-1M", "open", {}),
+        ("ML-100K", "open", {}),
+        ("ML-100K", "open", {"history": 0.5}),
         ("ML-1M", "replay", {}),
         ("ML-100K", "replay", {"noise": 0.5}),
-        ("Jester", "replay", {"world": {"matrix": "dense"}, "steps": 100_000}),
-        ("ML-1M", "open", {}),
-        ("ML-100K", "open", {"rounds": 60}),
-        ("ML-100K", "lists", {"rounds": 100}),
+        ("ML-100K", "no-replay", {}),
     ]
     headings = ["World", "Fading", "Not fading", "Best baseline", "Fading in a still world"]
     print_table("Half the users change tastes midway: earned afterwards", headings, (row(*case) for case in cases))
@@ -56,7 +56,7 @@ def exposure(data: Any, policy: str, ratings: int, **options: Any) -> float:
 def fakes() -> None:
     def row(name: str, history: float) -> list[object]:
         cases = ("bayes-mf", 0), ("bayes-mf:bound=inf", 1), ("bayes-mf", 1)
-        shares = (exposure(dataset(name), *case, history=history, runs=6) for case in cases)
+        shares = (exposure(dataset(name), *case, history=history, runs=2 if name == "ML-1M" else 6) for case in cases)
         return [name, history, *(f"{share:.2%}" for share in shares)]
 
     rows = (row(name, history) for name in ("ML-100K", "ML-1M") for history in (0, 0.3))

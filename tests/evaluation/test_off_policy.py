@@ -86,7 +86,7 @@ def test_a_served_stores_log_finds_another_policys_value(films, serve, palate_cl
         engine.import_events(history)
     other = palate.Engine(policy="popularity", repeats="always", rest=0)
     other.import_events(history)
-    visit(serve().client, appeal, 6000, 2, by_position)
+    visit(serve().client, appeal, 12_000, 2, by_position)
     run = palate_cli("off-policy", "shop", "--policy", "popularity", "--freeze", "--json")
     (found,), truth = json.loads(run.stdout), true_value(other, appeal, 2, by_position)
     assert found["ips_low"] < truth < found["ips_high"]

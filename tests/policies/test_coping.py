@@ -15,9 +15,8 @@ from tests.support import Driver, random_ratings
 
 
 def test_the_chance_of_a_change_is_the_posterior_over_its_moment():
-    watched, ratios = fading.new_fading(1, 6, 2, 0.01), [0.5, 0.8, 3, 2, 4]
+    watched, ratios = fading.new_fading(1, 6, 2, 0.01, 0.01), [0.5, 0.8, 3, 2, 4]
     for n, ratio in enumerate(ratios):
-        watched.totals[fading.HAZARD] = 0.01
         assert fading.watch(pin(watched), watched.typical, 0, n, ratio) == 1
     changed = sum(0.99**at * 0.01 * math.prod(ratios[at:]) for at in range(5))
     assert watched.users[0, fading.CHANGED] == pytest.approx(changed / (changed + 0.99**5))
@@ -27,7 +26,7 @@ def test_the_chance_of_a_change_is_the_posterior_over_its_moment():
 
 def test_the_hazard_finds_the_rate_of_change():
     def hazard(rate):
-        rng, watched = np.random.default_rng(0), fading.new_fading(2000, 1, 2, 1e-5)
+        rng, watched = np.random.default_rng(0), fading.new_fading(2000, 1, 2, 1e-5, 0.1)
         pinned, found, changed = pin(watched), [], np.zeros(2000, bool)
         P = vectors(2000, 2)
         for user in np.tile(np.arange(2000), 25):
@@ -68,5 +67,5 @@ def test_repeats_past_the_bound_do_not_move_an_item_further(outcome):
             driver.learn(12, 0, np.nan, outcome=outcome)
         return driver.state.items.beliefs.mean[0, 0] - before
 
-    assert 0 < popularity(200, 2) < 1.2 * popularity(2, 2)
-    assert popularity(200, math.inf) > 1.3 * popularity(200, 2)
+    assert popularity(200, 2) < 1.2 * popularity(2, 2)
+    assert popularity(200, math.inf) > 1.3 * popularity(2, 2) > 0

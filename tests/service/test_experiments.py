@@ -3,6 +3,11 @@ import json
 import pytest
 
 import palate
+from tests.servers import eventually
+
+
+def wait_until_running(client):
+    eventually(lambda: client.experiment()["status"] == "running")
 
 
 def visit(client, users):
@@ -18,7 +23,8 @@ def visit(client, users):
 def test_an_experiment_outlives_a_kill_and_its_winner_is_promoted(shop, serve, palate_cli):
     server = serve()
     started = server.client.start_experiment(["bayes-mf", "top-clicked"], name="cheap")
-    assert (started["status"], [arm["share"] for arm in started["arms"]]) == ("running", [0.5, 0.5])
+    assert [arm["share"] for arm in started["arms"]] == [0.5, 0.5]
+    wait_until_running(server.client)
     with pytest.raises(palate.PalateError, match="too few users"):
         server.client.promote()
     arms, before = visit(server.client, range(300)), server.client.experiment()
@@ -39,6 +45,7 @@ def test_a_server_follows_the_command_line_and_names_bad_fields(shop, serve, pal
         answer = server.call("POST", "/v1/experiment/start", body)
         assert (answer.status, answer.json()["field"]) == (422, field)
     assert palate_cli("experiment", "start", "shop", "--policy", "random", "--policy", "ucb1").returncode == 0
+    wait_until_running(server.client)
     assert server.client.recommend("ada").arm in ("A", "B")
     assert server.client.stop_experiment()["status"] == "stopped"
     assert server.client.recommend("ada").arm is None

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.servers import Server
-from tests.service.test_experiments import visit
+from tests.service.test_experiments import visit, wait_until_running
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="install chromium to test the pages")
@@ -86,8 +86,9 @@ def test_the_experiments_page_shows_the_arms_and_the_verdict(shop, serve, page):
     page.goto(f"{server.url}/experiments")
     expect(page.locator("main")).to_contain_text("palate experiment start")
     server.client.start_experiment(["bayes-mf", "top-clicked"], name=HOSTILE)
+    wait_until_running(server.client)
     visit(server.client, range(400))
     page.reload()
     expect(page.locator("main")).to_contain_text("B, top-clicked, is the best.")
-    expect(page.locator("h2").first).to_contain_text(HOSTILE)
+    expect(page.locator(".experiment h2")).to_contain_text(HOSTILE)
     expect(page.locator(".js-plotly-plot .trace")).not_to_have_count(0)

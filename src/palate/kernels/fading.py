@@ -2,7 +2,7 @@
 
 Each event gives a ratio: its likelihood if the user has become just anyone, over that if they are who they were.
 Shiryaev's filter turns the ratios into the chance that they have changed, and Page's running product dates the
-change. The filter's hazard, the prior chance of a change at each event, climbs the likelihood of all users' events.
+change. The filter's hazard, the prior chance of a change at each event, follows the changes that it finds (online EM).
 So evidence fades fast where tastes move, and hardly at all where they are still.
 """
 
@@ -18,8 +18,7 @@ from palate.kernels.lanes import vectors
 LIKELY = 0.5  # the chance of a change at which evidence fades
 LEAST_KEPT = 0.1
 MOST_RATIO = 50.0  # so that no single event decides
-HAZARD_STEP, MOST_HAZARD = 0.02, 0.05
-TYPICAL_MEMORY, LEVEL_MEMORY = 1000, 2000  # events
+HAZARD_MEMORY, TYPICAL_MEMORY, LEVEL_MEMORY = 1000, 1000, 2000  # events
 SLOPE_MEMORY = 50  # events a user: longer than a change takes to notice, which would else pass for a poor model
 
 CHANGED, PRODUCT, SINCE, EVENTS = range(4)  # of a user. SINCE is the event at which the product last left 1
@@ -31,12 +30,13 @@ class Fading(NamedTuple):
     stamps: Ints  # for each pair, the count of its user's events at its last one
     typical: Floats  # the running mean of the users' vectors
     totals: Floats
-    least_hazard: float  # 0 turns fading off
+    least_hazard: float
+    most_hazard: float  # 0 turns fading off
 
 
-def new_fading(users: int, pairs: int, k: int, least_hazard: float) -> Fading:
-    totals = np.array([least_hazard, 0, 1, 1, 1, 1.0])
-    return Fading(np.zeros((users, 4)), np.zeros(pairs, np.uint32), vectors(1, k), totals, least_hazard)
+def new_fading(users: int, pairs: int, k: int, least: float, most: float) -> Fading:
+    totals = np.array([least, 0, 1, 1, 1, 1.0])
+    return Fading(np.zeros((users, 4)), np.zeros(pairs, np.uint32), vectors(1, k), totals, least, most)
 
 
 @kernel
@@ -53,10 +53,9 @@ def watch(fading: Fading, P: Floats, user: int, pair: int, ratio: float) -> floa
         own[PRODUCT], own[SINCE] = 1, own[EVENTS]
     own[PRODUCT] *= ratio
     prior = own[CHANGED] + totals[HAZARD] * (1 - own[CHANGED])
-    likelihood = 1 - prior + prior * ratio
-    own[CHANGED] = prior * ratio / likelihood
-    gradient = min(max((ratio - 1) / likelihood, -1), 1)
-    totals[HAZARD] = min(max(totals[HAZARD] * math.exp(HAZARD_STEP * gradient), fading.least_hazard), MOST_HAZARD)
+    changed = prior * ratio / (1 - prior + prior * ratio)
+    hazard = totals[HAZARD] + (changed - own[CHANGED] - totals[HAZARD] * (1 - own[CHANGED])) / HAZARD_MEMORY
+    own[CHANGED], totals[HAZARD] = changed, min(max(hazard, fading.least_hazard), fading.most_hazard)
     if own[CHANGED] < LIKELY:
         return 1.0
     kept = max(1 - own[CHANGED], LEAST_KEPT)

@@ -46,7 +46,9 @@ from palate.policies.base import Task
 DEFAULTS = {"factors": 31, "regularization": 20.0, "exploration": 1.25, "explore_at": "throughout", "revisits": 30}
 BIASES = 1
 IMPORT_SWEEPS = 12
-LEAST_HAZARD = 1e-3  # of a change of taste. A click says so little that from a lower one it would be found too late
+# Of a change of taste. A click says so little that below these a change is found too late. Above them, users who have
+# merely used up their favourites lose their history.
+LEAST_HAZARD, MOST_HAZARD = 1e-3, 3e-3
 SEEDS = 256
 
 # Found by search on MovieLens. Pairs are (users, items).
@@ -327,7 +329,7 @@ def learn(state: ClickState, seen: Observation) -> None:
     for_user, for_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
     update(state, users, items, user, item, for_user[0] - was_user[0], for_user[1] - was_user[1])
     update(state, items, users, item, user, for_item[0] - was_item[0], for_item[1] - was_item[1])
-    kept = watch(state.fading, users.beliefs.mean, user, pair, ratio) if state.fading.least_hazard else 1.0
+    kept = watch(state.fading, users.beliefs.mean, user, pair, ratio) if state.fading.most_hazard else 1.0
     if kept < 1:
         fade(state, user, kept)
 
@@ -446,7 +448,7 @@ def start(task: Task, settings: Any) -> ClickState:
         pairs=np.zeros((task.pairs, 5), np.float32),
         outside=np.zeros(2),
         trials=new_trials(task.items),
-        fading=new_fading(task.users, task.pairs, k, LEAST_HAZARD * settings.fading),
+        fading=new_fading(task.users, task.pairs, k, LEAST_HAZARD, MOST_HAZARD * settings.fading),
         contexts=new_contexts(task.items, task.described[2], k),
         work=ClickWork(
             new_workspace(max(task.users, task.items), k), vectors(1, k), vectors(1, k), np.zeros(MAX_K, np.uint32)

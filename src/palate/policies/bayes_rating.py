@@ -76,7 +76,7 @@ HOPE, EASING = 2.5, 0.5  # a pair's optimism, and the width over which that fade
 LEADING = 4  # the factors whose size may loosen the prior of all
 MEAN_FIELD = 1.15  # variational Bayes underrates the size of factors, and would never loosen it
 CEILINGS = (0.01, 0.01), (0.01, 0.002)  # on how far traits may move a bias and a factor: of users, and of items
-LEAST_HAZARD = 1e-5  # of a change of taste
+LEAST_HAZARD, MOST_HAZARD = 1e-5, 0.02  # of a change of taste
 CHANGE_OF_MIND = 4  # deviations of noise beyond which a repeated rating replaces the earlier ones
 SEEDS = 256  # rows of small random prior means, which keep the items' factors from all being 0
 
@@ -346,7 +346,7 @@ def learn(state: RatingState, seen: Observation) -> None:
         if side.rows.length[row] == 0:
             welcome(side, row)
     pair = pair_of(state.ratings, seen.user, seen.item)
-    before, watched = evidence(state, seen.scale, pair), state.fading.least_hazard > 0 and not seen.bulk
+    before, watched = evidence(state, seen.scale, pair), state.fading.most_hazard > 0 and not seen.bulk
     kept = watch(state.fading, users.beliefs.mean, seen.user, pair, surprise(state, pair, seen)) if watched else 1.0
     if not math.isnan(seen.rating):
         note_rating(state, pair, seen, watched)
@@ -483,7 +483,7 @@ def start(task: Task, settings: Any) -> RatingState:
         users=side(ratings.by_user, task.users, bias=0, spread=0.3),
         items=side(ratings.by_item, task.items, bias=1, spread=0.16),
         variances=np.array([1.0, 0, 0]),
-        fading=new_fading(task.users, task.pairs, k, LEAST_HAZARD * settings.fading),
+        fading=new_fading(task.users, task.pairs, k, LEAST_HAZARD, MOST_HAZARD * settings.fading),
         contexts=new_contexts(task.items, task.described[2], k),
         work=RatingWork(solver, vectors(1, k), np.zeros(task.items, np.uint32), np.zeros(MAX_K, np.uint32)),
         k=k,

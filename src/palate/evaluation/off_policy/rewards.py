@@ -50,7 +50,7 @@ def fit_rewards(book: Book, items: int, seed: int) -> Rewards:
 
     penalties = np.full(X.shape[1], max(y.var(), 1e-12) / max(_EFFECT * y.mean(), 1e-6) ** 2)
     penalties[0], penalties[first_feature:] = 1e-6, penalties[0] * book.features.shape[1]
-    folds, predicted = np.random.default_rng(seed).integers(FOLDS, size=len(book.features)), np.zeros(n)
+    folds, predicted = np.random.default_rng([seed, 2]).integers(FOLDS, size=len(book.features)), np.zeros(n)
     weights = np.zeros((FOLDS, X.shape[1]))
     for fold in range(FOLDS):
         held = folds[lists] == fold
