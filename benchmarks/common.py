@@ -3,6 +3,7 @@
 import functools
 import os
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -37,6 +38,14 @@ def print_table(title: str, headings: list[str], rows: Iterable[Iterable[object]
     print(f"\n### {title}\n\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def microseconds(step: Callable[[int], object], times: int = 3000) -> float:
+    step(0)
+    began = time.perf_counter()
+    for n in range(1, times + 1):
+        step(n)
+    return (time.perf_counter() - began) / times * 1e6
 
 
 def run_parts(*parts: Callable[[], None]) -> None:

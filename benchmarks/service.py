@@ -180,7 +180,7 @@ def restart() -> None:
 
     with store() as folder:
         quick = min(seconds() for _ in range(3))
-        slow = min(Path(folder, "snapshot.npz").unlink() or seconds() for _ in range(3))
+        slow = min(Path(folder, "snapshot.bin").unlink() or seconds() for _ in range(3))
     rows = [(f"{quick:.2f}", f"{slow:.2f}", f"{slow / quick:.0f}")]
     print_table("Opening the store, seconds", ["From a snapshot", "From the log", "Times faster"], rows)
 

@@ -15,7 +15,7 @@ import threadpoolctl
 from river import reco
 
 import palate
-from benchmarks.common import data_path, dataset, film_tables, print_table, run_parts
+from benchmarks.common import data_path, dataset, film_tables, microseconds, print_table, run_parts
 from palate.data.matrix import rating_matrix
 
 
@@ -51,14 +51,6 @@ def steps() -> None:
         rates[f"`{policy}`"] = 10**6 / result.table["seconds"][0]
     rows = [(name, f"{rate:,.0f}", f"{rate / rates['river `BiasedMF`']:.0f}") for name, rate in rates.items()]
     print_table("Steps a second in `replay`", ["Policy", "Steps a second", "Times river"], rows)
-
-
-def microseconds(step: Callable[[int], object], times: int = 3000) -> float:
-    step(0)
-    began = time.perf_counter()
-    for n in range(1, times + 1):
-        step(n)
-    return (time.perf_counter() - began) / times * 1e6
 
 
 def live() -> None:

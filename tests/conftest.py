@@ -1,4 +1,5 @@
 import os
+import secrets
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ from hypothesis import settings
 
 import palate
 from palate.data.synthetic import cinema
+from tests import databases
 from tests.servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -56,8 +58,8 @@ def serve(tmp_path):
     """Start `palate serve` on the store `shop` in the scratch folder."""
     servers = []
 
-    def start(*flags, **variables):
-        servers.append(Server(["serve", tmp_path / "shop", *flags], tmp_path, **variables))
+    def start(*flags, store=tmp_path / "shop", **variables):
+        servers.append(Server(["serve", store, *flags], tmp_path, **variables))
         return servers[-1].wait()
 
     yield start
@@ -72,3 +74,27 @@ def shop(tmp_path, films):
         engine.import_events(films)
         engine.put_items([{"item": film, "genre": genre} for film, genre in cinema(users=1).genres.items()])
     return tmp_path / "shop"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not databases.programs():
+        pytest.skip("install PostgreSQL's server to test stores on it")
+    server = databases.Postgres()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def url(postgres):
+    """Of a new store on PostgreSQL."""
+    return f"{postgres.url}?schema=test_{secrets.token_hex(4)}"
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def place(request, tmp_path):
+    """From a name to where a new store of that name is, on each backend in turn."""
+    if request.param == "sqlite":
+        return lambda name: tmp_path / name
+    url = request.getfixturevalue("url")
+    return lambda name: f"{url}_{name}"

@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -8,6 +9,7 @@ from palate.kernels.contract import CLICKED, UNSEEN, Observation, Request, Scale
 from palate.kernels.draws import stream
 from palate.policies.base import Task
 from palate.policies.learner import Learner
+from palate.store.places import open_log
 
 STARS = Scale(1.0, 5.0)
 
@@ -60,3 +62,17 @@ def logged(engine, slate):
     """A slate's record, and its latest feedback."""
     entry, feedback = engine._ledger.log.slate(int(slate.id.partition("-")[0]))
     return entry.record, feedback
+
+
+def log_of(store):
+    return contextlib.closing(open_log(store, create=False))
+
+
+def sql(store, statement):
+    with log_of(store) as log:
+        return log._all(statement)
+
+
+def discard_snapshot(store):
+    with log_of(store) as log:
+        log.discard_snapshot()

@@ -16,6 +16,7 @@ from palate.errors import (
 if TYPE_CHECKING:
     from palate import metrics, models, policies, rankers
     from palate.client import Client
+    from palate.cluster.spark import Spark
     from palate.data.read import read
     from palate.data.split import split
     from palate.engine.engine import Engine
@@ -38,6 +39,7 @@ _HOMES = {
     "Evaluation": "evaluation.result",
     "Simulation": "simulation.result",
     "Slate": "slate",
+    "Spark": "cluster.spark",
     "World": "simulation.world",
     "click_models": "evaluation.click_models",
     "evaluate": "evaluation.evaluate",
@@ -62,6 +64,7 @@ __all__ = [
     "SettingError",
     "Simulation",
     "Slate",
+    "Spark",
     "StoreError",
     "UnknownSlateError",
     "World",

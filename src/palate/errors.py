@@ -1,14 +1,25 @@
 """Errors that a user can cause. Each message names the cause and the cure."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Self
+
+_PASSWORD = re.compile(r"((?:postgres|://)[^\s@]{0,200}?:)(?!/)\S{0,1000}(?=@)|(password=)[^&\s]*", re.IGNORECASE)
+
+
+def without_password(text: str) -> str:
+    """Text in which any database URL is safe to show."""
+    return _PASSWORD.sub(r"\1\2***", text)
 
 
 class PalateError(Exception):
     """The base of every error that is the caller's to fix."""
 
     field: str | None = None
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(without_password(message))
 
     def at(self, field: str) -> Self:
         """This error, marked with the argument that caused it."""
@@ -51,5 +62,5 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> SettingError:
 
 def brief(value: object) -> str:
     """A user's value, quoted and short enough for a message."""
-    text = repr(value)
+    text = without_password(repr(value)[:2000])
     return text if len(text) <= 60 else f"{text[:57]}..."

@@ -9,8 +9,11 @@ _PACKAGES = {
     "sklearn": ("scikit-learn", "features"),
     "lightgbm": ("lightgbm scikit-learn", "rank"),
     "onnxruntime": ("onnxruntime tokenizers huggingface-hub", "embeddings"),
+    "psycopg": ('"psycopg[binary]"', "postgres"),
+    "pyspark": ("pyspark pandas pyarrow", "spark"),
 }
 _PACKAGES["tokenizers"] = _PACKAGES["huggingface_hub"] = _PACKAGES["onnxruntime"]
+_PACKAGES["pandas"] = _PACKAGES["pyarrow"] = _PACKAGES["pyspark"]
 
 
 def require(module: str, who: str) -> Any:

@@ -15,3 +15,11 @@ def progress_bar(label: str, total: int | None, show: bool = True) -> Iterator[C
     with Progress(console=console, transient=True, disable=hidden, redirect_stdout=False) as bar:
         task = bar.add_task(label, total=total)
         yield lambda done: bar.advance(task, done)
+
+
+def steps(label: str, total: int, show: bool = True) -> Iterator[int]:
+    """`range(total)`, under a bar."""
+    with progress_bar(label, total, show) as advance:
+        for step in range(total):
+            yield step
+            advance(1)

@@ -135,7 +135,7 @@ def test_a_restart_and_expiry_change_nothing(learning, snapshot, tmp_path):
     def restart(engine):
         engine.close()
         if not snapshot:
-            (tmp_path / "snapshot.npz").unlink()
+            (tmp_path / "snapshot.bin").unlink()
         return palate.Engine(tmp_path)
 
     engine = opened(tmp_path)

@@ -139,7 +139,7 @@ def test_a_restart_keeps_attributes_and_contexts_even_after_slates_expire(keep_s
         serve(engine, 0)
         assert engine.expire(0) == steady.expire(0) == 150
     if not keep_snapshot:
-        (tmp_path / "snapshot.npz").unlink()
+        (tmp_path / "snapshot.bin").unlink()
     with palate.Engine(tmp_path) as engine:
         serve(engine, 150)
         serve(steady, 150)

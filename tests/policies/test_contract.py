@@ -159,7 +159,7 @@ def test_a_restart_changes_nothing(spec, keep_snapshot, tmp_path):
     with palate.Engine(tmp_path, policy=spec) as engine:
         lists = serve(engine, range(100))
     if not keep_snapshot:
-        (tmp_path / "snapshot.npz").unlink()
+        (tmp_path / "snapshot.bin").unlink()
     with palate.Engine(tmp_path) as engine:
         assert lists + serve(engine, range(100, 200)) == expected
         assert learned(engine) == learned(steady)

@@ -78,7 +78,7 @@ def test_kills_lose_nothing_and_double_nothing(shop, serve, tmp_path):
 
 def test_sigterm_answers_what_it_accepted_and_leaves_a_snapshot(shop, serve):
     server = serve()
-    (shop / "snapshot.npz").unlink()
+    (shop / "snapshot.bin").unlink()
     server.call("POST", "/v1/events", {"events": [{"user": n, "item": "cup"} for n in range(500)]})
     with ThreadPoolExecutor(1) as pool, contextlib.closing(sqlite3.connect(shop / "log.sqlite")) as db:
         db.execute("BEGIN IMMEDIATE")
@@ -89,7 +89,7 @@ def test_sigterm_answers_what_it_accepted_and_leaves_a_snapshot(shop, serve):
         db.rollback()
         waiting.result()
     assert server.process.wait(60) == 0
-    assert (shop / "snapshot.npz").exists()
+    assert (shop / "snapshot.bin").exists()
     with palate.Engine(shop) as engine:
         assert engine.user("ada")["events"] == 1
 
@@ -127,7 +127,7 @@ def test_work_beyond_the_queue_gets_429_while_the_rest_waits(shop, serve):
 def test_snapshots_and_expiry_happen_in_the_background(shop, serve):
     with palate.Engine(shop) as engine:
         slate = engine.recommend("ada")
-    shutil.move(shop / "snapshot.npz", shop / "gone")
+    shutil.move(shop / "snapshot.bin", shop / "gone")
     server = serve("--keep-days", 0)
-    eventually((shop / "snapshot.npz").exists)
+    eventually((shop / "snapshot.bin").exists)
     eventually(lambda: server.call("POST", "/v1/feedback", {"slate": slate.id}).status == 410)

@@ -1,23 +1,23 @@
-import contextlib
-import shutil
-import sqlite3
 import subprocess
 import sys
 
+import numpy as np
 import polars as pl
 import pytest
 
 import palate
-from palate.engine import actions
+from benchmarks.generated import tailed
+from palate.engine import importing, recovery
 from palate.engine.state import State
-from tests.support import learned
+from palate.store.places import copy_store
+from tests.support import discard_snapshot, learned, log_of, sql
 
 
 @pytest.fixture
-def store(tmp_path, films):
-    with palate.Engine(tmp_path / "shop", seed=4) as engine:
+def store(place, films):
+    with palate.Engine(place("shop"), seed=4) as engine:
         engine.import_events(films)
-    return tmp_path / "shop"
+    return place("shop")
 
 
 def opened(store, **settings):
@@ -25,9 +25,15 @@ def opened(store, **settings):
         return learned(engine)
 
 
-def sql(store, statement):
-    with contextlib.closing(sqlite3.connect(store / "log.sqlite", isolation_level=None)) as db:
-        return db.execute(statement).fetchall()
+def snapshot_of(store):
+    with log_of(store) as log, log.open_snapshot() as file:
+        file.seek(0)
+        return file.read()
+
+
+def put_snapshot(store, raw):
+    with log_of(store) as log:
+        log.save_snapshot([(0, raw)])
 
 
 def test_a_start_from_a_snapshot_applies_only_the_tail(store, monkeypatch):
@@ -49,32 +55,31 @@ def test_a_start_from_a_snapshot_applies_only_the_tail(store, monkeypatch):
     ],
 )
 def test_a_damaged_snapshot_is_rebuilt_from_the_log(store, damage):
-    expected, snapshot = opened(store), store / "snapshot.npz"
-    snapshot.write_bytes(damage(snapshot.read_bytes()))
+    expected = opened(store)
+    put_snapshot(store, damage(snapshot_of(store)))
     with pytest.warns(palate.PalateWarning, match="damaged"):
         assert opened(store) == expected
-    assert snapshot.exists()
     assert opened(store) == expected
 
 
-def test_a_snapshot_of_another_log_is_ignored(store, tmp_path, films):
-    with palate.Engine(tmp_path / "other", seed=4) as engine:
+def test_a_snapshot_of_another_log_is_ignored(store, place, films):
+    with palate.Engine(place("other"), seed=4) as engine:
         engine.import_events(films.head(500))
         expected = learned(engine)
-    shutil.copy(store / "snapshot.npz", tmp_path / "other")
-    assert opened(tmp_path / "other") == expected
+    put_snapshot(place("other"), snapshot_of(store))
+    assert opened(place("other")) == expected
 
 
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 999", "format 999.*Upgrade Palate"),
-        ("PRAGMA application_id = 1", "not a Palate store"),
-        ("INSERT INTO log (time, kind, body) VALUES (0, 'future', '{}')", "newer Palate"),
+        (["PRAGMA user_version = 999", "UPDATE palate_format SET version = 999"], "format 999.*Upgrade Palate"),
+        (["PRAGMA application_id = 1", "DROP TABLE palate_format"], "not a Palate store"),
+        (["INSERT INTO log (seq, time, kind, body) VALUES (99, 0, 'future', '{}')"] * 2, "newer Palate"),
     ],
 )
 def test_a_store_that_cannot_be_understood_is_refused(store, statement, message):
-    sql(store, statement)
+    sql(store, statement[isinstance(store, str)])
     with pytest.raises(palate.StoreError, match=message):
         palate.Engine(store)
 
@@ -100,11 +105,11 @@ def test_a_replay_needs_no_slates(store):
         engine.feedback(slate.id, ratings={slate.items[1]: 5})
         expected = learned(engine)
     sql(store, "DELETE FROM log WHERE kind = 'slate'")
-    (store / "snapshot.npz").unlink()
+    discard_snapshot(store)
     assert opened(store) == expected
 
 
-def test_two_engines_on_one_folder_see_each_other(store):
+def test_two_engines_on_one_store_see_each_other(store):
     with palate.Engine(store) as first, palate.Engine(store) as second:
         slate = first.recommend("ada", 3)
         second.feedback(slate.id, ratings={slate.items[0]: 5})
@@ -121,10 +126,27 @@ def test_changing_the_policy_relearns_the_whole_log(store, films):
     assert opened(store, policy="seals") == opened(store) == learned(fresh)
 
 
-def test_an_import_that_fails_midway_leaves_nothing(store, films, monkeypatch):
-    monkeypatch.setattr(actions, "BLOCK_ROWS", 1000)
-    with palate.Engine(store) as engine:
-        before, pages = learned(engine), sql(store, "PRAGMA page_count")[0][0]
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_an_interrupted_import_leaves_the_store_as_it_was(in_memory, store, films, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    events = films.with_row_index("id")
+    with palate.Engine(None if in_memory else store) as engine:
+        before = learned(engine), len(engine.events())
+        with monkeypatch.context() as patch:
+            patch.setattr(importing, "BLOCK_ROWS", 1000)
+            patch.setattr(importing, "Fit", interrupt)  # which comes after all the blocks
+            with pytest.raises(KeyboardInterrupt):
+                engine.import_events(events, id="id")
+        assert (learned(engine), len(engine.events())) == before
+        assert [engine.import_events(events, id="id") for _ in range(2)] == [len(films), 0]
+
+
+def test_an_import_to_a_full_disk_leaves_nothing(shop, films, monkeypatch):
+    monkeypatch.setattr(importing, "BLOCK_ROWS", 1000)
+    with palate.Engine(shop) as engine:
+        before, pages = learned(engine), sql(shop, "PRAGMA page_count")[0][0]
         engine._ledger.log._db.execute(f"PRAGMA max_page_count = {pages + 5}")
         with pytest.raises(palate.StoreError, match="full"):
             engine.import_events(films)
@@ -146,12 +168,10 @@ def test_an_interrupt_while_learning_leaves_no_half_state(store, monkeypatch):
         assert engine.recommend("ada").personalised
 
 
-def test_a_small_import_is_learned_like_single_events(store, tmp_path):
+def test_a_small_import_is_learned_like_single_events(store, place):
     rows = [("ada", "x", 5), ("ada", "y", 1), ("viewer-1", "x", 4)]
-    with (
-        palate.Engine(store) as imported,
-        palate.Engine(shutil.copytree(store, tmp_path / "copy")) as recorded,
-    ):
+    copy_store(store, place("copy"))
+    with palate.Engine(store) as imported, palate.Engine(place("copy")) as recorded:
         imported.import_events(pl.DataFrame(rows, ["user", "item", "rating"], orient="row"))
         for row in rows:
             recorded.record(*row)
@@ -167,8 +187,26 @@ os._exit(0)  # no close, no snapshot
 """
 
 
-def test_processes_create_and_write_one_store_at_once_and_need_not_close_it(tmp_path):
-    writers = [subprocess.Popen([sys.executable, "-c", WRITER, tmp_path, name]) for name in "abc"]
+def test_processes_create_and_write_one_store_at_once_and_need_not_close_it(place):
+    writers = [subprocess.Popen([sys.executable, "-c", WRITER, place("new"), name]) for name in "abc"]
     assert [writer.wait(300) for writer in writers] == [0, 0, 0]
-    with palate.Engine(tmp_path) as engine:
+    with palate.Engine(place("new")) as engine:
         assert engine.stats()["events"] == 300
+
+
+def test_a_large_state_is_mapped_grows_and_is_saved_by_a_twin(place, monkeypatch):
+    monkeypatch.setattr(recovery, "_LARGE", 1000)
+    store, events = place("large"), tailed(users=9000, items=500, events=100_000)
+    with palate.Engine(store) as engine, palate.Engine() as never_saved:
+        for own in engine, never_saved:
+            own.import_events(events[:60_000])
+        with palate.Engine(store) as mapped:
+            assert isinstance(mapped._ledger.replica.current().learner.state.users.beliefs.mean.base, np.memmap)
+            for own in mapped, never_saved:
+                own.import_events(events[60_000:])
+                for user, item in events[:1100].select("user", "item").rows():
+                    own.record(user, f"new-{item}")
+            before = snapshot_of(store)
+            mapped._ledger.save(copy=True)
+            assert snapshot_of(store) != before
+            assert learned(mapped) == learned(engine) == opened(store) == learned(never_saved)

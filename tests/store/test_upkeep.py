@@ -1,14 +1,19 @@
-import contextlib
 import json
-import sqlite3
 
 import polars as pl
 import pytest
 
 import palate
-from tests.support import learned
+from palate.store.places import copy_store
+from tests.support import discard_snapshot, learned, sql
 
 SECRET = "zq-secret-user"
+
+
+@pytest.fixture
+def shop(shop, place):
+    copy_store(shop, place("stocked"))
+    return place("stocked")
 
 
 def fill(engine, films, user):
@@ -22,8 +27,8 @@ def fill(engine, films, user):
 
 
 @pytest.mark.parametrize("on_disk", [False, True])
-def test_an_erased_user_was_never_there(on_disk, films, tmp_path):
-    with palate.Engine(tmp_path / "shop" if on_disk else None) as engine, palate.Engine() as never:
+def test_an_erased_user_was_never_there(on_disk, films, place, tmp_path):
+    with palate.Engine(place("shop") if on_disk else None) as engine, palate.Engine() as never:
         fill(engine, films, SECRET)
         fill(never, films, None)
         assert [engine.erase(SECRET), engine.erase(SECRET)] == [True, False]
@@ -47,21 +52,21 @@ def test_expiry_keeps_what_was_learned_and_the_totals(shop):
         assert [engine.expire(1), engine.expire(0), engine.expire(0)] == [0, 3, 0]
         with pytest.raises(palate.ExpiredSlateError):
             engine.feedback(slates[1].id)
-    (shop / "snapshot.npz").unlink()
-    with palate.Engine(shop) as engine, contextlib.closing(sqlite3.connect(shop / "log.sqlite")) as db:
+    discard_snapshot(shop)
+    with palate.Engine(shop) as engine:
         assert learned(engine) == expected
-        assert db.execute("SELECT user, slates FROM expired").fetchall() == [("ada", 3)]
+        assert sql(shop, 'SELECT "user", slates FROM expired') == [("ada", 3)]
 
 
-def test_a_whole_export_makes_the_same_store(shop, palate_cli, tmp_path):
+def test_a_whole_export_makes_the_same_store(shop, place, palate_cli, tmp_path):
     with palate.Engine(shop, rest=3) as engine:
         slate = engine.recommend("ada")
-        assert palate_cli("export", "shop", "--out", "all.palate").returncode == 0
-        assert palate_cli("import", "copy", "all.palate").returncode == 0
-        with palate.Engine(tmp_path / "copy") as copy:
+        assert palate_cli("export", shop, "--out", "all.palate").returncode == 0
+        assert palate_cli("import", place("copy"), "all.palate").returncode == 0
+        with palate.Engine(place("copy")) as copy:
             assert (copy.configure(), copy.items().rows()) == (engine.configure(), engine.items().rows())
             copy.feedback(slate.id)
-    assert "not empty" in palate_cli("import", "shop", "all.palate").stderr
+    assert "not empty" in palate_cli("import", shop, "all.palate").stderr
     (tmp_path / "half").write_bytes((tmp_path / "all.palate").read_bytes()[:30_000])
     assert "Cannot restore" in palate_cli("import", "third", "half").stderr
 

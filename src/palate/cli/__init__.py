@@ -10,6 +10,7 @@ import palate
 from palate.cli import (
     backup,
     clicks,
+    copy,
     demo,
     erase,
     evaluate,
@@ -36,6 +37,7 @@ app.command("onboard")(onboard.run)
 app.command("serve")(serve.run)
 app.command("export")(export.run)
 app.command("backup")(backup.run)
+app.command("copy")(copy.run)
 app.command("erase")(erase.run)
 app.command("expire")(expire.run)
 app.command("simulate")(simulate.run)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from palate.cli.output import AsJson, check_output, print_outcome
-from palate.cli.stores import Store, existing
+from palate.cli.stores import Store
 
 
 def run(
@@ -18,5 +18,5 @@ def run(
     from palate.store.backup import back_up
 
     check_output(out)
-    back_up(Path(existing(store)).expanduser(), out)
+    back_up(store, out)
     print_outcome(as_json, f"Wrote the whole store to {out}.", file=str(out))

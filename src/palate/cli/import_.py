@@ -1,6 +1,7 @@
 """`palate import`."""
 
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -9,9 +10,10 @@ import typer
 import palate
 from palate.cli.output import AsJson, print_json
 from palate.cli.reading import Reading, reads_events
+from palate.cli.spark import SparkMaster
 from palate.cli.stores import Store
 from palate.cli.tables import Tables, chosen_kinds, print_features, read_given, takes_tables
-from palate.progress import progress_bar
+from palate.errors import without_password
 from palate.settings import parse_pairs
 
 
@@ -31,22 +33,24 @@ def run(
     weight: Annotated[
         list[str] | None, typer.Option(metavar="KIND=W", help="Such as `purchase=3`. Repeatable.")
     ] = None,
+    spark: SparkMaster = None,
     as_json: AsJson = False,
     reading: Reading,
     tables: Tables,
 ) -> None:
     """Learn from past events, take in attributes, and set a store's settings. The store is made if it is new."""
     from palate.data.features import check_kinds
+    from palate.engine.spool import Spool
     from palate.store.backup import is_backup, restore
 
     weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
-    with progress_bar("Importing", None):
+    with ExitStack() as stack:
         # Files are read first, so that a bad one makes no store.
         given, kinds = read_given(tables, reading.get("decimal"), kinds=False), check_kinds(chosen_kinds(tables))
         restored = file is not None and is_backup(file)
-        events = None if file is None or restored else palate.read(file, **reading)
+        events = None if file is None or restored or spark else stack.enter_context(Spool.of(file, **reading))
         if file and restored:
-            restore(file, Path(store).expanduser())
+            restore(file, store)
         with palate.Engine(
             store,
             policy=policy,
@@ -61,7 +65,10 @@ def run(
             if kinds:
                 check_kinds(kinds, [*given["users"].kinds, *given["items"].kinds, *engine.features()["attribute"]])
                 engine.configure(kinds=(engine.configure()["kinds"] or {}) | kinds)
-            imported = 0 if events is None else engine.import_events(events, id="id" if "id" in events else None)
+            imported = 0 if events is None else engine.import_events(events)
+            if spark and file and not restored:
+                with palate.Spark(spark) as cluster:
+                    imported = cluster.import_events(store, file, **reading)
             engine.put_items(given["items"])
             engine.put_users(given["users"])
             stats, features = engine.stats(), engine.features() if tables else None
@@ -70,8 +77,8 @@ def run(
         print_json({"imported": imported} | stats | ({} if features is None else {"features": features.to_dicts()}))
         return
     known = (
-        f" ({len(events) - imported:,} more had ids that were already there)"
-        if events is not None and imported < len(events)
+        f" ({events.events - imported:,} more had ids that were already there)"
+        if events is not None and imported < events.events
         else ""
     )
     described = " and ".join(f"{len(table.rows):,} {side}" for side, table in given.items() if table)
@@ -81,4 +88,4 @@ def run(
         print()
         print_features(features)
     if events is not None:
-        print(f"Next: {shlex.join(['palate', 'recommend', store, '--user', events['user'][0]])}")
+        print(f"Next: {shlex.join(['palate', 'recommend', without_password(store), '--user', events.ids['user'][0]])}")

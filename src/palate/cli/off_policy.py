@@ -20,7 +20,7 @@ _FLAGS: Flags = {
 
 @with_flags("reading", "Reading a file", _FLAGS)
 def run(
-    log: Annotated[str, typer.Argument(metavar="STORE|FILE", help="A store's folder, or a file of impressions.")],
+    log: Annotated[str, typer.Argument(metavar="STORE|FILE", help="A store, or a file of impressions.")],
     *,
     policy: Annotated[list[str], typer.Option(metavar="SPEC", help="The policy to judge. Repeatable.")],
     freeze: Annotated[bool, typer.Option("--freeze", help="It learns nothing after the first logged list.")] = False,

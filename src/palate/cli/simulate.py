@@ -1,6 +1,7 @@
 """`palate simulate`."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ import typer
 import palate
 from palate.cli.output import AsJson, check_output, print_json, print_table
 from palate.cli.reading import Flags, Reading, reads_events, with_flags
+from palate.cli.spark import SparkMaster
 from palate.cli.tables import Tables, mention_kinds, read_given, takes_tables
 
 RIVALS = {
@@ -61,6 +63,7 @@ def run(
     seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
     noise: Annotated[float, typer.Option(metavar="SD", help="Gaussian noise on each rating shown to a policy.")] = 0.0,
     threads: Annotated[int | None, typer.Option(help="Runs at a time; by default one a core.")] = None,
+    spark: SparkMaster = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")] = None,
     as_json: AsJson = False,
     reading: Reading,
@@ -75,23 +78,25 @@ def run(
     data = cinema().ratings if file is None else palate.read(file, **reading)
     policies = policy or ["bayes-mf", *RIVALS.get(protocol, ()), "random"]
     mention_kinds(given := read_given(tables, reading.get("decimal")))
-    result = palate.simulate(
-        data,
-        policies,
-        protocol=protocol,
-        steps=steps,
-        rounds=rounds,
-        click_model=click_model,
-        history=history,
-        freeze=freeze,
-        world=world,
-        items=given["items"],
-        users=given["users"],
-        runs=runs,
-        seed=seed,
-        noise=noise,
-        threads=threads,
-    )
+    with palate.Spark(spark) if spark else nullcontext() as cluster:
+        result = palate.simulate(
+            data,
+            policies,
+            protocol=protocol,
+            steps=steps,
+            rounds=rounds,
+            click_model=click_model,
+            history=history,
+            freeze=freeze,
+            world=world,
+            items=given["items"],
+            users=given["users"],
+            runs=runs,
+            seed=seed,
+            noise=noise,
+            threads=threads,
+            cluster=cluster,
+        )
     if result.setup["bias"]:
         print(f"Note: {result.setup['bias']}", file=sys.stderr)
     if as_json:

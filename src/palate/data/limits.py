@@ -2,6 +2,7 @@
 
 MAX_BYTES = 2 * 2**30  # of a file, and of its content once decompressed
 MAX_ROWS = 200_000_000
+MAX_IMPORT = 2_000_000_000  # events; pairs are numbered in 32 bits
 MAX_COLUMNS = 1_000
 MAX_SHEET_CELLS = 50_000_000  # from A1 to a sheet's last row and column, filled or not
 MAX_ID_LENGTH = 256

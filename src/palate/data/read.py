@@ -61,10 +61,10 @@ def read(
     choices: Choices = {role: column for role, column in given.items() if column is not None}
     choices |= {f"{CONTEXT}{name}": name for name in ([context] if isinstance(context, str | int) else context or ())}
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-    label = str(path or "the table")
+    label = source.label if isinstance(source, Table) else str(path or "the table")
     try:
         if path is None:
-            table = frame_table(source)
+            table = source if isinstance(source, Table) else frame_table(source)
         else:
             table = (
                 basket_table(path, separator) if baskets else file_table(path, separator, sheet, chosen_names(choices))
@@ -72,7 +72,8 @@ def read(
         table = take_header(table, lambda rows: find_header(rows, header, chosen_names(choices)))
         if table.cells.is_empty():
             raise DataError("it has no rows of events.")
-        events = _without_bad_rows(table, _parse(table, choices, decimal, time_format), skip_bad_rows)
+        parsed = _parse(table, choices, decimal, time_format).filter(pl.col(LINE) > table.repeated)
+        events = _without_bad_rows(table, parsed, skip_bad_rows)
     except DataError as error:
         raise DataError(f"Cannot read {label}: {error}") from error.__cause__
     for note in table.notes:

@@ -19,6 +19,10 @@ from palate.data.names import count_names
 from palate.data.table import FAULT, LINE, Table, numbered
 from palate.data.write import HEADER, ITEMS_HEADER, USERS_HEADER, unguarded
 from palate.errors import DataError, brief
+from palate.memory import require_memory
+
+_TEXT_GROWTH, _CELL_BYTES = 12, 30  # at the peak of reading: times the size of a text, and for a cell of Parquet
+_IMPORT_INSTEAD = "Use a part of it. `palate import` reads in parts, and needs far less."
 
 
 def frame_table(source: Any) -> Table:
@@ -47,18 +51,30 @@ def _from_pandas(column: Any) -> pl.Series:
 
 def file_table(path: Path, separator: str | None, sheet: str | None, named: set[str]) -> Table:
     """Delimited text, JSON Lines, Parquet or xlsx, each plain or compressed with gzip."""
-    raw = content(path)
     try:
+        if files := parquet_files(path):
+            return _parquet(pl.scan_parquet(files, glob=False))
+        raw = content(path)
         if raw.startswith(b"PAR1"):
-            return _parquet(raw)
+            return _parquet(pl.scan_parquet(io.BytesIO(raw)))
         if raw.startswith(b"PK\x03\x04"):
             return _workbook(raw, sheet, named)
     except (pl.exceptions.PolarsError, fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise DataError(
             f"it is damaged, or neither Parquet nor xlsx ({brief(str(error))}). Export it again."
         ) from error
+    require_memory(_TEXT_GROWTH * len(raw), f"Reading {path}", _IMPORT_INSTEAD)
     text = decode(raw)
     del raw
+    return text_table(text, separator, named)
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """Those of a data set that is a folder, as Spark writes one."""
+    return sorted(folder.glob("**/*.parquet")) if folder.is_dir() else []
+
+
+def text_table(text: str, separator: str | None, named: set[str]) -> Table:
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _json(text)
     table = split_text(text, separator, named)
@@ -104,14 +120,14 @@ def decode(raw: bytes) -> str:
     return str(text)
 
 
-def _parquet(raw: bytes) -> Table:
-    scan = pl.scan_parquet(io.BytesIO(raw))
+def _parquet(scan: pl.LazyFrame) -> Table:
     rows, columns = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
     if rows > MAX_ROWS or columns > MAX_COLUMNS:
         raise DataError(
             f"it has {rows:,} rows of {columns:,} columns, and the limits are {MAX_ROWS:,} and {MAX_COLUMNS:,}. "
             "Split it into several files."
         )
+    require_memory(_CELL_BYTES * rows * columns, f"Reading {rows:,} rows", _IMPORT_INSTEAD)
     return frame_table(scan)
 
 

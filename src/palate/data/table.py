@@ -20,6 +20,8 @@ class Table:
     names: list[str] | None  # None while the header, if there is one, is still among the rows
     unit: str = "line"  # what LINE counts
     notes: list[str] = field(default_factory=list)  # what was left out or assumed
+    label: str = "the table"  # for messages
+    repeated: int = 0  # in a later part of a file: the LINE up to which its rows only repeat the first part's
 
     @property
     def columns(self) -> list[str]:

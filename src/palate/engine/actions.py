@@ -1,4 +1,4 @@
-"""Users' actions as one table: into the log from an import, and out of it for an export."""
+"""Users' actions as one table, for an export."""
 
 import itertools
 from collections.abc import Iterable
@@ -6,35 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from palate.data.read import default_kind
 from palate.kernels.contract import CLICKED
-from palate.store.log import Log
-from palate.store.records import EVENT_COLUMNS, Block, Entry, Event, Feedback, Fit, Record
-
-BLOCK_ROWS = 250_000
-_BULK_SHARE = 0.1  # a smaller import is learned event by event, which costs less than a fit to the whole store
-
-
-def new_events(events: pl.DataFrame, log: Log, now: int) -> pl.DataFrame:
-    """Events in the log's form and in order of time, without those whose id the log or an earlier row has."""
-    missing = [pl.lit(None, kind).alias(name) for name, kind in EVENT_COLUMNS.items() if name not in events]
-    events = events.with_columns(missing).select(EVENT_COLUMNS.names())
-    if ids := events["id"].drop_nulls().to_list():
-        known = {id for at in range(0, len(ids), BLOCK_ROWS) for id in log.known(ids[at : at + BLOCK_ROWS])}
-        fresh = pl.col("id").is_first_distinct() & ~pl.col("id").is_in(
-            pl.Series(list(known), dtype=pl.String).implode()
-        )
-        events = events.filter(pl.col("id").is_null() | fresh)
-    return events.with_columns(
-        pl.col("kind").fill_null(default_kind()),
-        pl.col("time").fill_null(pl.lit(now).cast(EVENT_COLUMNS["time"])),
-    ).sort("time", maintain_order=True)
-
-
-def import_records(events: pl.DataFrame, stored: int, first: int, seed: int) -> list[Record]:
-    """The records of an import into a store of `stored` events, starting at the offset `first`."""
-    bulk = len(events) > _BULK_SHARE * stored
-    return [*(Block(bulk, rows) for rows in events.iter_slices(BLOCK_ROWS)), *[Fit(first, seed)] * bulk]
+from palate.store.records import EVENT_COLUMNS, Block, Entry, Event, Feedback
 
 
 def all_actions(entries: Iterable[Entry]) -> pl.DataFrame:

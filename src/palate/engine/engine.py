@@ -10,25 +10,29 @@ import polars as pl
 from palate.data.attributes import Rows, attribute_table, read_attributes
 from palate.data.ids import as_id
 from palate.data.limits import MAX_DAYS
-from palate.data.read import read
 from palate.data.tables import Features, summary
 from palate.engine import experiments, lists, lookups, onboarding, operations
 from palate.engine.actions import all_actions
 from palate.engine.checks import check_settings
+from palate.engine.importing import import_events
 from palate.engine.ledger import Ledger
 from palate.engine.operations import check_event
 from palate.engine.requests import check_request
+from palate.engine.spool import Spool
 from palate.engine.state import NAMELESS
 from palate.errors import PalateError, StoreError, unknown
 from palate.files import PathLike
+from palate.memory import require_memory
 from palate.policies.base import Policy
 from palate.settings import number
 from palate.slate import Slate
 from palate.store.backup import back_up
+from palate.store.places import is_url
 from palate.store.records import StoreSettings
 
 Id = str | int
 _LISTS_A_COMMIT = 500
+_EVENT_BYTES = 110
 _SCORED = {"item": pl.String, "score": pl.Float64}
 
 
@@ -37,9 +41,9 @@ def _rows(source: Any, side: str, key: str | None, decimal: str | None) -> Rows:
 
 
 class Engine:
-    """A recommender that learns from each event, kept in the folder `store`, or in memory without one.
+    """A recommender that learns from each event, kept in `store`: a folder, a postgresql:// URL, or None for memory.
 
-    Threads may share an engine, and processes a folder. A call returns once what it changed is on disk.
+    Threads may share an engine, and processes a store. A call returns once what it changed is on disk.
 
     The settings are logged, and those left out stay as they were; changing one relearns from the whole log.
     `policy` is a SPEC or an object from `palate.policies`. `scale` is the lowest and highest rating, by default
@@ -65,9 +69,8 @@ class Engine:
         kinds: Mapping[str, str] | None = None,
     ) -> None:
         given = check_settings(policy, seed, scale, repeats, rest, objective, explore, weights, kinds)
-        if store is not None and ("://" in str(store) or not str(store)):
-            raise StoreError("A store is the path of a folder, such as 'shop'.")
-        self._ledger = Ledger(None if store is None else Path(store).expanduser().absolute(), given)
+        self._ledger = Ledger(store, given)
+        self._store = store if store is None or is_url(store) else Path(store).expanduser().absolute()
 
     def recommend(
         self,
@@ -170,14 +173,13 @@ class Engine:
         """
         self._ledger.commit(operations.record([check_event(user, item, rating, kind, count, time, id)]))
 
-    def import_events(self, source: Any, **options: Any) -> int:
+    def import_events(self, source: Any, *, progress: bool = True, **options: Any) -> int:
         """Learn from all the events of a path or a table, or from none if that fails. Returns how many were new.
 
-        `options` are those of `palate.read`.
+        `options` are those of `palate.read`. A large file is read in parts.
         """
-        imported = self._ledger.commit(operations.import_events(read(source, **options)))
-        self._ledger.save()
-        return imported
+        with source if isinstance(source, Spool) else Spool.of(source, progress, **options) as spool:
+            return import_events(self._ledger, spool, progress)
 
     def put_items(self, source: Any, *, key: str | None = None, decimal: str | None = None) -> int:
         """Add or change items, from a path, a table or a list like `[{"item": "mug", "price": 4, "stock": 12}]`.
@@ -217,7 +219,8 @@ class Engine:
     def events(self) -> pl.DataFrame:
         """Every rating, click and purchase so far, in the form that `import_events` takes."""
         with self._ledger.view() as state:
-            upto = state.offset
+            upto, events = state.offset, state.events
+        require_memory(_EVENT_BYTES * events, f"A table of {events:,} events", "Back the store up instead.")
         with self._ledger.log.reader() as log:
             return all_actions(log.read(0, upto))
 
@@ -289,9 +292,9 @@ class Engine:
 
     def backup(self, path: PathLike) -> None:
         """Write the whole store to one file, which `palate import` makes a new store of. Others may go on writing."""
-        if not self._ledger.folder:
+        if self._store is None:
             raise StoreError("An engine in memory has no store to back up. Save its `events()` and `items()`.")
-        back_up(self._ledger.folder, Path(path).expanduser())
+        back_up(self._store, Path(path).expanduser())
 
     def close(self) -> None:
         """Write a snapshot for a quick next start, and let go of the store. Nothing is lost without this call."""

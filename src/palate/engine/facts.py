@@ -8,7 +8,7 @@ from palate.engine.arms import Arms
 from palate.engine.descriptions import Described
 from palate.engine.roster import Course
 from palate.engine.state import State
-from palate.kernels.arrays import Array, restore
+from palate.kernels.arrays import Array
 from palate.kernels.contract import scale_between
 from palate.policies.describing import Vocabulary
 from palate.store.records import Entry, StoreSettings
@@ -41,13 +41,13 @@ def take_apart(state: State, prefix: str = "") -> tuple[dict[str, Any], dict[str
 def put_together(
     settings: StoreSettings, experiment: Entry | None, facts: dict[str, Any], arrays: dict[str, Array], prefix: str = ""
 ) -> State:
-    state = State(settings, facts["capacity"])
+    paths = [path for path in arrays if path.startswith((f"{prefix}history.", f"{prefix}policy."))]
+    state = State(settings, facts["capacity"], {path.removeprefix(prefix): arrays.pop(path) for path in paths})
     state.users, state.items = Index(facts["users"]), Index(facts["items"])
     state.events, state.seen = facts["events"], facts["seen"]
     state.scale = scale_between(*state.seen or (1, 5))
     state.catalogue, state.profiles = (Described.restored(settings.kinds, own) for own in facts["attributes"])
     state.circumstances = Vocabulary(facts["circumstances"])
-    restore({prefix + path: array for path, array in state.arrays().items()}, arrays)
     if experiment:
         own = [
             put_together(

@@ -166,6 +166,12 @@ def shared_users(history: History, item: int, both: Floats) -> None:
                 both[rows.other[slot]] += history.is_used[rows.pair[slot]]
 
 
+def waiting(history: History, user: int) -> Ints:
+    """The items that a user may not be shown now, unless their list would run short."""
+    items, pairs = cells_of(history.by_user, user)
+    return items[history.back[pairs] > history.answered[user]]
+
+
 @inline
 def _wait(history: History, user: int, pair: int) -> int:
     back = history.back[pair]

@@ -6,17 +6,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from palate.engine.recovery import Replica
 from palate.engine.state import State
 from palate.errors import PalateError, StoreError
-from palate.store import snapshot
+from palate.files import PathLike
 from palate.store.log import Log
 from palate.store.memory import MemoryLog
+from palate.store.places import open_log
 from palate.store.records import Entry, Erasure, Expiry, Record, StoreSettings
-from palate.store.sqlite import SQLiteLog
 
 T = TypeVar("T")
 _EXPIRY_BATCH = 5_000  # slates a transaction, so that serving goes on in between
@@ -29,6 +28,7 @@ class Turn(NamedTuple):
     log: Log  # with the records of earlier operations in the same transaction
     offset: int  # that its first record will get
     now: int
+    group: Sequence[Any]  # the operations of its transaction
 
 
 Operation = Callable[[Turn], tuple[list[Record], T]]
@@ -36,10 +36,9 @@ Operation = Callable[[Turn], tuple[list[Record], T]]
 
 
 class Ledger:
-    def __init__(self, folder: Path | None, settings: dict[str, Any]) -> None:
-        self.folder = folder
-        self.log: Log = SQLiteLog(folder) if folder else MemoryLog()
-        self.replica, self._lock, self._closed = Replica(self.log, folder), threading.Lock(), False
+    def __init__(self, store: PathLike | None, settings: dict[str, Any]) -> None:
+        self.log: Log = MemoryLog() if store is None else open_log(store)
+        self.replica, self._lock, self._closed = Replica(self.log), threading.Lock(), False
         try:
             self.configure(settings)
             self.replica.current()
@@ -61,14 +60,15 @@ class Ledger:
         entries, answers = list[Entry](), []
         with self._lock:
             self._refuse_if_closed()
-            if self.folder:
+            if self.log.durable:
                 self.replica.current()  # most catching up happens here, where it holds up no other process
             with self.log.writing():
                 state = self.replica.current()
                 now = max(time.time_ns() // 1000, state.time)  # which rating is the latest must survive a clock change
                 for operation in operations:
                     try:
-                        records, answer = operation(Turn(state, self.log, state.offset + len(entries) + 1, now))
+                        turn = Turn(state, self.log, state.offset + len(entries) + 1, now, operations)
+                        records, answer = operation(turn)
                     except StoreError:
                         raise
                     except PalateError as error:
@@ -82,11 +82,11 @@ class Ledger:
         return answers
 
     @contextmanager
-    def view(self) -> Iterator[State]:
+    def view(self, advance: Callable[[int], None] | None = None) -> Iterator[State]:
         """The latest state, which stands still meanwhile."""
         with self._lock:
             self._refuse_if_closed()
-            yield self.replica.current()
+            yield self.replica.current(advance)
 
     @contextmanager
     def amending(self) -> Iterator[Callable[[Record], None]]:
@@ -110,8 +110,9 @@ class Ledger:
         with self.amending() as append:
             if found := self.log.erase(user):
                 append(Erasure.of(user, secrets.token_hex(16)))
-        if found and self.folder:
-            snapshot.discard(self.folder)
+        if found:
+            with self._lock:
+                self.log.discard_snapshot()
         return found
 
     def expire(self, before: int) -> int:

@@ -8,11 +8,12 @@ from palate.engine.history import FANS, HistoryWork, chance_of_random, eligible,
 from palate.engine.likeness import likeness
 from palate.engine.reasons import reasons
 from palate.engine.requests import VIEWED, Request, circumstances
+from palate.engine.shortlists import Shortlist
 from palate.engine.state import State
 from palate.engine.variety import spread_of, vary
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import loop_for
-from palate.kernels.draws import stream
+from palate.kernels.draws import stream, uniform
 from palate.kernels.jit import pin
 from palate.slate import Reason, reason
 
@@ -81,11 +82,12 @@ def _varied(
 
 
 def scored(
-    state: State, row: int, request: Request, rng: Ints
+    state: State, row: int, request: Request, rng: Ints, shortlist: Shortlist | None = None
 ) -> tuple[HistoryWork, int, float, list[str] | None, dict[str, Floats]]:
     """The eligible items with their scores, and their number; the policy's rate of exploring; the ids that their
     `positions` count in, if the request named candidates; and what its context added to the scores."""
-    (pool, ids, excluded), policy = offer(state, request), state.learner.handle
+    pool, ids, excluded = Offer(shortlist.rows, None, shortlist.rows[:0]) if shortlist else offer(state, request)
+    policy = state.learner.handle
     work = state.work if len(pool) <= len(state.every_item) else pin(new_work(len(state.every_item), len(pool)))
     k, context = request["k"], request.get("context")
     n, epsilon = loop_for(policy, score_eligible)(state.history, work, policy, state.scale, row, pool, excluded, k, rng)
@@ -95,16 +97,23 @@ def scored(
     return work, n, epsilon, ids, shifts
 
 
-def listing(state: State, offset: int, user: str | None, request: Request) -> Listing:
+def listing(
+    state: State, offset: int, user: str | None, request: Request, shortlist: Shortlist | None = None
+) -> Listing:
     """The list for the slate at `offset`."""
     k, row, rng = request["k"], state.users.row(user), stream(state.settings.seed, offset)
-    work, n, epsilon, ids, shifts = scored(state, row, request, rng)
+    if shortlist and uniform(rng.copy()) < state.settings.explore:  # a random list is drawn from all the items
+        shortlist = None
+    work, n, epsilon, ids, shifts = scored(state, row, request, rng, shortlist)
     rows, scores = work.candidates[:n], work.scores[:n]
     if n and ("diversity" in request or "cap" in request):
         chosen, figures, is_random = _varied(state, request, rows, scores, epsilon, rng)
     else:
         chosen, figures = np.empty(min(k, n), np.uint32), np.empty((2, min(k, n)))
         is_random = pick(work, n, epsilon, state.settings.explore, rng, chosen, figures)
+    if shortlist:
+        figures[1] += state.settings.explore * (1 / shortlist.eligible - 1 / n)
+        n = shortlist.eligible
     ids, places = (state.items.ids, rows[chosen]) if ids is None else (ids, work.positions[chosen])
     why, (listed, chances) = None, figures.tolist()
     if request.get("explain") and is_random:

@@ -1,41 +1,61 @@
 """The engine's writes. Each function checks a caller's arguments, and returns what the ledger will run."""
 
+import itertools
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from string import ascii_uppercase as LETTERS
 from typing import Any
-
-import polars as pl
 
 from palate.data.attributes import Rows
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_ATTRIBUTES, MAX_COUNT, MAX_K
-from palate.engine.actions import import_records, new_events
 from palate.engine.checks import check_amount, check_scale, check_time
 from palate.engine.feedback import merge
 from palate.engine.ledger import Operation, Turn
 from palate.engine.lists import listing
 from palate.engine.requests import MAX_FILTER, Request
+from palate.engine.shortlists import Shortlist, shortlists
+from palate.engine.state import State
 from palate.errors import DataError, ExpiredSlateError, UnknownSlateError, brief
+from palate.kernels.scan import GROUP, LARGE
 from palate.settings import whole
 from palate.slate import Slate
-from palate.store.records import Attributes, Event, Record, Sale, Shown
+from palate.store.records import Attributes, Event, Exposure, Record, Sale, Shown
 
 _NOW = -(2**63)  # the time of an event that names none, until it is logged
 _ROWS_A_RECORD = 10_000
 
 
-def recommend(user: Any, request: Request) -> Operation[Slate]:
-    who = None if user is None else as_id("user", user)
+@dataclass(slots=True)
+class _Recommend:
+    user: str | None
+    request: Request
+    scanned: bool = False
+    shortlist: Shortlist | None = None
 
-    def show(turn: Turn) -> tuple[list[Record], Slate]:
-        state, arm, counted = turn.state.arms.assign(who) if who and turn.state.arms else (turn.state, None, [])
-        items, scores, chances, eligible, personalised, reasons = listing(state, turn.offset, who, request)
+    def _served_by(self, state: State) -> tuple[State, int | None, list[Exposure]]:
+        return state.arms.assign(self.user) if self.user and state.arms else (state, None, [])
+
+    def _scan(self, turn: Turn, state: State) -> None:
+        """Also for the next requests of this commit, which all see the same state."""
+        waiting = (other for other in turn.group if isinstance(other, _Recommend) and not other.scanned)
+        group = list(itertools.islice((other for other in waiting if other._served_by(turn.state)[0] is state), GROUP))
+        for other, found in zip(group, shortlists(state, [(own.user, own.request) for own in group]), strict=True):
+            other.scanned, other.shortlist = True, found
+
+    def __call__(self, turn: Turn) -> tuple[list[Record], Slate]:
+        (state, arm, counted), who, request = self._served_by(turn.state), self.user, self.request
+        if len(state.items) >= LARGE and not self.scanned:
+            self._scan(turn, state)
+        items, scores, chances, eligible, personal, reasons = listing(state, turn.offset, who, request, self.shortlist)
         shown = Shown(who, os.urandom(8).hex(), state.settings.policy, items, scores, chances, eligible, request, arm)
         id, letter = f"{turn.offset}-{shown.token}", None if arm is None else LETTERS[arm]
-        return [shown, *counted], Slate(id, items.copy(), scores.copy(), personalised, reasons, letter)
+        return [shown, *counted], Slate(id, items.copy(), scores.copy(), personal, reasons, letter)
 
-    return show
+
+def recommend(user: Any, request: Request) -> Operation[Slate]:
+    return _Recommend(None if user is None else as_id("user", user), request)
 
 
 def feedback(slate: Any, clicked: Any, ratings: Any, seen: Any) -> Operation[None]:
@@ -98,15 +118,6 @@ def record(events: list[Event]) -> Operation[int]:
         return [*fresh, *sales], len(fresh)
 
     return note
-
-
-def import_events(events: pl.DataFrame) -> Operation[int]:
-    def take(turn: Turn) -> tuple[list[Record], int]:
-        fresh = new_events(events, turn.log, turn.now)
-        check_scale(turn.state.settings.scale, fresh["rating"].min(), fresh["rating"].max())
-        return import_records(fresh, turn.state.events, turn.offset, turn.state.settings.seed), len(fresh)
-
-    return take
 
 
 def put(side: str, rows: Rows) -> Operation[int]:

@@ -3,21 +3,23 @@
 import functools
 import hashlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from pathlib import Path
 from typing import Any
 
+from palate.data.table import warn
 from palate.engine.arms import Arms
 from palate.engine.facts import put_together, take_apart
 from palate.engine.state import State
-from palate.kernels.arrays import Array
+from palate.errors import PalateError
 from palate.store import snapshot
 from palate.store.log import Log
 from palate.store.records import Entry, Shown, StoreSettings
 
 _SNAPSHOT_SHARE = 0.01  # replaying that share of the events costs about as much as writing a snapshot
 _PATIENCE = 1.0  # seconds to wait for relearning before serving on without it
+_LARGE = 2_000_000  # events from which a copy of the state would take too long, and too much memory
 
 
 @functools.cache
@@ -33,18 +35,23 @@ def _code() -> str:
 class Replica:
     """One process's copy of the learned state. After an erasure, new settings or new arms it relearns the log."""
 
-    def __init__(self, log: Log, folder: Path | None) -> None:
-        self._log, self._folder = log, folder
+    def __init__(self, log: Log) -> None:
+        self._log, self._reconnections = log, log.reconnections
         self._state: State | None = None  # None while it is being changed, so an interrupt leaves no half state
         self._anchor = 0, 0  # the offset and time of the last entry that changed the state
         self._unsaved = 0.0
         self.patient = True  # it waits for relearning; else that has a thread, and the old state serves meanwhile
         self.successor: Future[Replica] | None = None
 
-    def current(self) -> State:
-        """The state, with every committed entry applied."""
+    def current(self, advance: Callable[[int], None] | None = None) -> State:
+        """The state, with every committed entry applied. `advance` is told of each that it takes."""
         replaced = self.successor is not None and self._take_over()
         state, last = self._state or self._open(), self._log.last()
+        if self._reconnections != self._log.reconnections:
+            self._reconnections = self._log.reconnections
+            if last < state.offset or not self._holds(*self._anchor):
+                self._state = None
+                return self.current()
         if state.offset == last and not replaced:
             return state
         settings, experiment = self._log.settings(), self._running()
@@ -65,14 +72,17 @@ class Replica:
                 return self.current()
         for entry in self._log.read(state.offset, last):
             self.apply(entry)
+            if advance:
+                advance(1)
         state.offset = last
         return state
 
     def _relearn(self, successor: "Future[Replica]") -> None:
         try:
             with self._log.reader() as log:
-                fresh = Replica(log, self._folder)
-                fresh.current()
+                fresh = Replica(log)
+                if fresh.current().events >= _LARGE:
+                    fresh.capture(copy=False)()
                 fresh.current()  # what came in meanwhile
             successor.set_result(fresh)
         except Exception as error:
@@ -115,14 +125,25 @@ class Replica:
         self._state, self._anchor, self._unsaved = state, (state.offset, state.time), 0
         return state
 
+    def _holds(self, offset: int, time: int) -> bool:
+        """Else what was learned is of another log, or of a later one than the backup that was restored."""
+        return not offset or [entry.time for entry in self._log.read(offset - 1, offset)] == [time]
+
+    def _read_snapshot(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        try:
+            if file := self._log.open_snapshot():
+                with file:
+                    return snapshot.read(file)
+        except (OSError, ValueError):
+            warn(f"The snapshot of {self._log.name} is damaged, so the store is being rebuilt from its log.")
+        return {}, {}
+
     def _load(self, settings: StoreSettings, erasure: int, experiment: Entry | None) -> State | None:
-        facts, arrays = (self._folder and snapshot.load(self._folder)) or ({}, {})
+        facts, arrays = self._read_snapshot()
         if facts.get("code") != _code() or facts["erasure"] != erasure:
             return None
         offset, time = facts["anchor"]
-        if [entry.time for entry in self._log.read(offset - 1, offset)] != [time]:
-            return None  # of another log, or of a later one than the backup that was restored
-        if not settings.learns_like(StoreSettings(*facts["settings"])):
+        if not (self._holds(offset, time) and settings.learns_like(StoreSettings(*facts["settings"]))):
             return None
         if experiment and experiment.offset != facts["experiment"]:
             return None
@@ -131,18 +152,33 @@ class Replica:
         return state
 
     def capture(self, copy: bool) -> Callable[[], None]:
-        """The function that writes a snapshot of the state as it is now, if enough has changed since the last one."""
-        state, folder = self._state, self._folder
-        if not (folder and state and self._unsaved > _SNAPSHOT_SHARE * state.events) or self.successor:
+        """The function that writes a snapshot, if enough has changed since the last one.
+
+        With `copy`, the state may change while that runs. A large one is then not copied, but learned a second time
+        from the last snapshot, whose pages the two share.
+        """
+        state = self._state
+        if not (self._log.durable and state and self._unsaved > _SNAPSHOT_SHARE * state.events) or self.successor:
             return lambda: None
+        self._unsaved = 0
+        if copy and state.events >= _LARGE:
+            return self._write_from_a_twin
         facts, arrays = take_apart(state)
         facts |= {"code": _code(), "erasure": state.erasure, "anchor": self._anchor}
-        self._unsaved = 0
         arrays = {path: array.copy() if copy else array for path, array in arrays.items()}
-        return functools.partial(self._write, folder, facts, arrays)
+        return functools.partial(self._write, snapshot.pieces_of(facts, arrays), state.erasure)
 
-    def _write(self, folder: Path, facts: dict[str, Any], arrays: dict[str, Array]) -> None:
-        snapshot.save(folder, facts, arrays)
+    def _write_from_a_twin(self) -> None:
         with self._log.reader() as log:
-            if log.last_erasure() != facts["erasure"]:  # it holds a user who was erased since
-                snapshot.discard(folder)
+            twin = Replica(log)
+            twin.current()
+            twin.capture(copy=False)()
+
+    def _write(self, pieces: Iterable[snapshot.Piece], erasure: int) -> None:
+        try:
+            with self._log.reader() as log:
+                log.save_snapshot(pieces)
+                if log.last_erasure() != erasure:  # it holds a user who was erased since
+                    log.discard_snapshot()
+        except PalateError as error:
+            warn(f"{error} Nothing is lost, but the next start will be slower.")

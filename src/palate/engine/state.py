@@ -14,7 +14,7 @@ from palate.data.ids import Index
 from palate.engine.descriptions import Described
 from palate.engine.history import new_history, note, note_events
 from palate.engine.requests import circumstances
-from palate.kernels.arrays import Array, learned_arrays, restore
+from palate.kernels.arrays import Array, adopt, footprint, learned_arrays
 from palate.kernels.contexts import Context
 from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, UNSEEN, Handle, Observation, scale_between
 from palate.kernels.jit import pin
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from palate.engine.arms import Arms
 
 NAMELESS = "\0"  # starts the id of a visitor or of an erased user. No caller's id holds a control character.
+_ID_BYTES = 150
 
 
 @functools.cache
@@ -40,7 +41,12 @@ def _deaf() -> Learner:
 class State:
     """Ids, histories and the policy's state, as of one offset in the log."""
 
-    def __init__(self, settings: StoreSettings, capacity: Sequence[int] = (64, 64, 256, *[0] * 9)) -> None:
+    def __init__(
+        self,
+        settings: StoreSettings,
+        capacity: Sequence[int] = (64, 64, 256, *[0] * 9),
+        arrays: dict[str, Array] | None = None,
+    ) -> None:
         """`capacity` is for users, items and pairs, and then a `Room` each for users, items and contexts."""
         self.settings, self.policy = settings, as_policy(settings.policy)
         self.users, self.items = Index(), Index()
@@ -51,19 +57,29 @@ class State:
         self.erasure = 0  # the offset of the last erasure that had happened when learning began
         self.seen: list[float] = list(settings.scale or [])  # the lowest and the highest rating
         self.scale = scale_between(*self.seen or (1, 5))
-        self._allocate(*capacity)
+        self._allocate(arrays, *capacity)
 
-    def _allocate(self, users: int, items: int, pairs: int, *rooms: int) -> None:
+    def _allocate(self, earlier: dict[str, Array] | None, users: int, items: int, pairs: int, *rooms: int) -> None:
         self.capacity = users, items, pairs, *rooms
         described = tuple(Room(*rooms[at : at + 3]) for at in (0, 3, 6))
         self._history = new_history(users, items, pairs, self.settings.repeats, self.settings.rest)
+        if earlier:
+            self._history = adopt(self._history, earlier, "history.")
         task = Task(users, items, pairs, self.settings.seed, self.settings.objective, described=described)
-        self.learner = Learner(self.policy, task)
+        self.learner = Learner(self.policy, task, earlier)
         self.history, self.work = pin(self._history), pin(self._history.work)
         self.every_item: Array = np.arange(items, dtype=np.uint32)
 
     def arrays(self) -> dict[str, Array]:
         return learned_arrays(self._history, "history.") | learned_arrays(self.learner.state, "policy.")
+
+    def bytes_with(self, users: int = 0, items: int = 0, pairs: int = 0) -> float:
+        """About how much memory it would take with that many more, leaving attributes aside."""
+        settings, used = self.settings, int(self.history.by_user.used[2])
+        sizes, policy = (len(self.users) + users, len(self.items) + items, used + pairs), self.learner.policy
+        history = footprint(lambda u, i, n: new_history(u, i, n, settings.repeats, settings.rest), *sizes)
+        learned = footprint(lambda u, i, n: policy.start(Task(u, i, n, 0, settings.objective)), *sizes)
+        return history + learned + _ID_BYTES * sum(sizes[:2])
 
     def with_arms(self) -> list["State"]:
         return [self, *(self.arms.own if self.arms else ())]
@@ -74,13 +90,14 @@ class State:
         needed = len(self.users) + 1, len(self.items) + 1, pairs, *[0] * 3 * side, *room
         if any(map(operator.gt, needed, self.capacity)):
             arrays = self.arrays()
+            del self.learner, self.history, self._history  # so that each old array is freed once it is copied
             self._allocate(
+                arrays,
                 *(
                     size if need <= size else max(need + need // 4, 2 * size)
                     for need, size in itertools.zip_longest(needed, self.capacity, fillvalue=0)
-                )
+                ),
             )
-            restore(self.arrays(), arrays)
 
     def _widen(self, *ratings: Any) -> None:
         if given := [rating for rating in ratings if rating is not None]:
@@ -106,7 +123,7 @@ class State:
             case Block():
                 self._apply_block(record, heard)
             case Fit() if self.events and heard is None:
-                self.learner.fit(self.scale)
+                self._fit(record, entry.offset)
             case Attributes():
                 self._apply_attributes(record)
             case Sale():
@@ -163,7 +180,7 @@ class State:
     def _apply_block(self, block: Block, heard: Container[int] | None) -> None:
         events = block.events
         users, items = self.users.add_all(events["user"]), self.items.add_all(events["item"])
-        self._reserve(len(events))
+        self._reserve(max(len(events), block.expected))
         self._widen(events["rating"].min(), events["rating"].max())
         ratings, times = (
             events["rating"].to_numpy(writable=True),
@@ -173,6 +190,18 @@ class State:
         weights = (by_kind * events["count"].fill_null(1)).to_numpy(writable=True)
         note_events(self.history, self._listener(heard), self.scale, block.bulk, users, items, ratings, times, weights)
         self.events += len(events)
+
+    def _fit(self, fit: Fit, offset: int) -> None:
+        """Factors from elsewhere hold what an erased user taught them, and suit only the settings that they had."""
+        if (
+            fit.factors is None
+            or offset < self.erasure
+            or not self.settings.learns_like(StoreSettings(**fit.settings or {}))
+        ):
+            self.learner.fit(self.scale)
+        else:
+            rows, Q = self.items.add_all(fit.factors["item"]), fit.factors["vector"].to_numpy(writable=True)
+            self.learner.policy.fit_from(self.learner.pinned, self.scale, rows, np.ascontiguousarray(Q))
 
     def _apply_attributes(self, record: Attributes) -> None:
         side, index, table = (

@@ -21,7 +21,7 @@ GROWTH = 0.1
 
 class Beliefs(NamedTuple):
     mean: Floats
-    variance: Floats  # of each coordinate, given the others; all 0 for a row that was never observed
+    variance: Floats  # of each coordinate, given the others; 0 for a row that was never observed. It may have no rows
     slot: Ints  # a long row's place in `systems`; 0 for a short row
     systems: Floats
     due: Ints  # by slot: amendments left before a rebuild
@@ -38,11 +38,11 @@ class Workspace(NamedTuple):
     pulls: Floats  # weight × target
 
 
-def new_beliefs(rows: int, pairs: int, k: int, priors: Priors) -> Beliefs:
+def new_beliefs(rows: int, pairs: int, k: int, priors: Priors, variances: bool = True) -> Beliefs:
     slots = 1 + min(rows, pairs // (2 * padded(k)))
     return Beliefs(
         mean=vectors(rows, k),
-        variance=vectors(rows, k),
+        variance=vectors(rows * variances, k),
         slot=np.zeros(rows, np.uint32),
         systems=vectors(slots, padded(k) + 1, k),
         due=np.zeros(slots, np.int32),
@@ -60,6 +60,8 @@ def new_workspace(longest: int, k: int) -> Workspace:
 def _add_cells(system: Floats, other: Beliefs, others: Ints, work: Workspace) -> None:
     """Variational Bayes (Lim and Teh 2007): E[y yᵀ] counts the other side's variance as well as its mean."""
     accumulate(system, other.mean, others, work.weights, work.pulls)
+    if not len(other.variance):
+        return
     for column in range(0, system.shape[1], LANES):
         spread = work.weights[0] * load(other.variance, others[0], column)
         for n in range(1, len(others)):
@@ -115,6 +117,7 @@ def settle(side: Beliefs, rows: Rows, row: int, k: int, noise: float, work: Work
         note_weight(side.priors, row, k, work.system, work.prior)
     for a in range(k):
         add_prior(work.system, a, work.prior[0, a], work.prior[1, a])
+    for a in range(k if len(side.variance) else 0):
         side.variance[row, a] = np.float32(noise) / work.system[a, a]
     solve(work.system, k, side.mean[row])
     if described:

@@ -1,7 +1,8 @@
 """A sparse user × item matrix that grows one cell at a time, readable by row from either side.
 
 Cells ("pairs") are numbered in order of arrival, so whoever owns the matrix keeps their values in plain
-arrays. Each row is one slice of a shared arena, and moves to a slice twice as long when it is full.
+arrays. Each row is one slice of a shared arena, and moves to a slice twice as long when it is full. The next row
+to reach that length takes the slice that it left. Offsets have 64 bits, and the numbers of rows and pairs 32.
 """
 
 from typing import NamedTuple
@@ -19,13 +20,16 @@ class Rows(NamedTuple):
     pair: Ints  # and beside each, its pair's number
     active: Ints  # the rows that hold anything, in order of arrival
     used: Ints  # [arena slots, active rows, pairs]
+    vacant: (
+        Ints  # for each power of 2, one past the start of a slice that was left, or 0. Its first slot names the next
+    )
 
 
 def new_rows(rows: int, pairs: int) -> Rows:
     # A row of n cells has used slices of 1, 2, 4, ... slots: fewer than 4 n in all.
     other, pair = np.zeros(4 * pairs, np.uint32), np.zeros(4 * pairs, np.uint32)
     start, length, active = np.zeros(rows, np.int64), np.zeros(rows, np.uint32), np.zeros(rows, np.uint32)
-    return Rows(start, length, other, pair, active, np.zeros(3, np.int64))
+    return Rows(start, length, other, pair, active, np.zeros(3, np.int64), np.zeros(33, np.int64))
 
 
 @inline
@@ -62,6 +66,26 @@ def find(rows: Rows, row: int, other: int) -> int:
 
 
 @kernel
+def _move(rows: Rows, start: int, n: int) -> int:
+    """Copy a full row of `n` cells to a slice with room, and return where that starts."""
+    power = 0
+    while 1 << power <= n:
+        power += 1
+    moved = rows.vacant[power] - 1
+    if moved < 0:
+        moved = rows.used[0]
+        rows.used[0] += 1 << power
+    else:
+        rows.vacant[power] = int64(rows.other[moved]) << 32 | rows.pair[moved]
+    for slot in range(n):
+        rows.other[moved + slot], rows.pair[moved + slot] = rows.other[start + slot], rows.pair[start + slot]
+    if n:
+        rows.other[start], rows.pair[start] = rows.vacant[power - 1] >> 32, rows.vacant[power - 1]
+        rows.vacant[power - 1] = start + 1
+    return moved
+
+
+@kernel
 def append(rows: Rows, row: int, other: int) -> int:
     """Add a cell that the row lacks, and return its pair's number."""
     n, start = rows.length[row], rows.start[row]
@@ -69,12 +93,7 @@ def append(rows: Rows, row: int, other: int) -> int:
         rows.active[rows.used[1]] = row
         rows.used[1] += 1
     if n & (n - 1) == 0:
-        moved = rows.used[0]
-        for slot in range(n):
-            rows.other[moved + slot] = rows.other[start + slot]
-            rows.pair[moved + slot] = rows.pair[start + slot]
-        start = rows.start[row] = moved
-        rows.used[0] += max(1, 2 * n)
+        start = rows.start[row] = _move(rows, start, int64(n))
     pair = rows.used[2]
     rows.other[start + n], rows.pair[start + n] = other, pair
     rows.length[row] += 1

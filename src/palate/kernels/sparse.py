@@ -34,7 +34,9 @@ def row_numbers(matrix: Sparse) -> Ints:
 
 
 def row_sums(matrix: Sparse, of: Array) -> Array:
-    return np.bincount(row_numbers(matrix), of, len(matrix.starts) - 1)
+    sums, filled = np.zeros(len(matrix.starts) - 1), lengths(matrix) > 0
+    sums[filled] = np.add.reduceat(of, matrix.starts[:-1][filled], dtype=float)
+    return sums
 
 
 def take(matrix: Sparse, cells: Array) -> Sparse:

@@ -44,6 +44,18 @@ def dots(a: Floats, i: int, b: Floats, rows: Ints, out: Floats) -> None:
             out[n] = dot(a, i, b, rows[n])
 
 
+@kernel
+def dots_of_all(a: Floats, i: int, b: Floats, out: Floats) -> None:
+    """`out[:] = b @ a[i]`."""
+    if a.shape[1] == 2 * LANES:
+        first, second = load(a, i, 0), load(a, i, LANES)
+        for n in range(len(b)):
+            out[n] = total(first * load(b, n, 0) + second * load(b, n, LANES))
+    else:
+        for n in range(len(b)):
+            out[n] = dot(a, i, b, n)
+
+
 @inline
 def copy_row(source: Floats, i: int, target: Floats, j: int) -> None:
     for column in range(0, source.shape[1], LANES):

@@ -12,7 +12,7 @@ import numpy as np
 
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import Request
-from palate.kernels.jit import inline, kernel
+from palate.kernels.jit import inline, kernel, shared
 from palate.kernels.ranking import top
 
 FIRST_SHOWINGS = 10  # that a late item gets, whatever its score
@@ -25,11 +25,30 @@ class Trials(NamedTuple):
     late: Floats  # by item: the share of history that it missed
     listed: Floats  # by item: the share of its evidence that is from lists
     showings: Floats  # by item
+    untried: Ints  # by item: it is late, and is still owed its first showings
     totals: Floats
 
 
 def new_trials(items: int) -> Trials:
-    return Trials(np.ones(items, np.float32), np.zeros(items, np.float32), np.zeros(items, np.float32), np.zeros(3))
+    late, listed, showings = (np.full(items, value, np.float32) for value in (1, 0, 0))
+    return Trials(late, listed, showings, np.ones(items, bool), np.zeros(3))
+
+
+@inline
+def review_trial(trials: Trials, item: int, late: float, history: float) -> None:
+    showings = trials.showings[item]
+    trials.late[item], trials.listed[item] = late, showings / max(1.0, showings + history)
+    trials.untried[item] = late > 0.5 and showings < FIRST_SHOWINGS
+
+
+@shared
+def inflation_of(trials: Trials) -> float:
+    return max(0.0, (trials.totals[PREDICTED] + 1) / (trials.totals[EARNED] + 1) - 1)
+
+
+@shared
+def is_trial_due(trials: Trials, k: int) -> bool:
+    return bool(trials.totals[SLATES] > 0 and trials.totals[SLATES] % PLACES_A_TRIAL < k)
 
 
 @inline
@@ -46,14 +65,13 @@ def count_trial(trials: Trials, item: int, opens: bool, first: bool, predicted: 
 @kernel
 def give_trial(trials: Trials, request: Request, chosen: Ints) -> None:
     """Rewrite optimistic `scores`, given in `request.doubts` how much of each is optimism."""
-    scores, totals, k = request.scores, trials.totals, request.k
-    inflation = max(0.0, (totals[PREDICTED] + 1) / (totals[EARNED] + 1) - 1)
+    scores, k, inflation = request.scores, request.k, inflation_of(trials)
     if inflation > 0:
         for n, item in enumerate(request.candidates):
             if trials.late[item] > 0:
                 raised = 1 + inflation * trials.late[item] * trials.listed[item]
                 scores[n] = max(scores[n], raised * (scores[n] - 2 * request.doubts[n]))
-    if not (0 < k < len(scores) and totals[SLATES] > 0 and totals[SLATES] % PLACES_A_TRIAL < k):
+    if not (0 < k < len(scores) and is_trial_due(trials, k)):
         return
     bar, best, best_hope = np.inf, -1, -np.inf
     for n, item in enumerate(request.candidates):

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from palate.kernels.arrays import Floats, Ints, cosines
-from palate.kernels.sparse import lengths, pair_dots
+from palate.kernels.sparse import pair_dots
 from palate.models.training import Parameters, Training
 from palate.settings import Settings
 
@@ -45,7 +45,7 @@ class Algorithm(Settings):
 
     def taught(self, data: Training) -> Ints:
         """For each user, how much it knows of them."""
-        return lengths(data.by_user)
+        return data.counts(0)
 
     def train(self, data: Training) -> Iterator[Parameters]:
         """Yield the parameters after each epoch. They may be the same arrays each time, or empty if not yet usable."""

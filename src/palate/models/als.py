@@ -11,10 +11,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from palate.kernels.alternating import solve_rows
-from palate.kernels.sparse import row_sums
+from palate.kernels.sparse import Sparse, row_sums
 from palate.kernels.squares import FIXED
 from palate.models.base import Model
-from palate.models.training import Parameters, Training
+from palate.models.training import Parameters, Solve, Training, alternate
 from palate.settings import setting
 
 BIAS_RIDGE = 4.0
@@ -35,17 +35,15 @@ class ALS(Model):
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
         return {"regularization": (0.04, 1.4), "ridge": (6, 1.5)}
 
+    def half(self, side: int, cells: Sparse) -> Solve:
+        k, one = self.factors + 2, 1 - side
+        A, b = np.eye(k) * BIAS_RIDGE, np.zeros(k)
+        A[2:, 2:], A[one, one], b[one] = 0, FIXED, FIXED
+        ridge = self.regularization * row_sums(cells, cells.weights) + self.ridge  # type: ignore[operator]
+        pulls = cells._replace(values=cells.values * cells.weights)
+        return lambda X, Y, spread: solve_rows(X, Y, pulls, A, b, ridge, spread, free=2)
+
     def train(self, data: Training) -> Iterator[Parameters]:
-        k = self.factors + 2
-        P, Q = data.random_factors(k, 0.1)
+        P, Q = data.random_factors(self.factors + 2, 0.1)
         P[:, :2], Q[:, :2] = (0, 1), (1, 0)
-        halves = []
-        for X, Y, cells, one in (P, Q, data.by_user, 1), (Q, P, data.by_item, 0):
-            A, b = np.eye(k) * BIAS_RIDGE, np.zeros(k)
-            A[2:, 2:], A[one, one], b[one] = 0, FIXED, FIXED
-            ridge = self.regularization * row_sums(cells, cells.weights) + self.ridge  # type: ignore[operator]
-            halves.append((X, Y, cells._replace(values=cells.values * cells.weights), A, b, ridge))
-        for _ in range(self.epochs):
-            for half in halves:
-                solve_rows(*half, data.spread, free=2)
-            yield {"P": P, "Q": Q}
+        return alternate(self, data, P, Q)

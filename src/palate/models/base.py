@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from palate.data.catalogue import check_where
 from palate.data.ids import as_id, id_series, rows_of
 from palate.data.limits import MAX_K
 from palate.data.matrix import has_ratings, number_pairs, require_ratings
@@ -17,17 +16,19 @@ from palate.files import PathLike
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.sparse import Sparse, as_scipy, sparse
 from palate.kernels.threads import workers
+from palate.memory import require_memory
 from palate.models import fitted as files
 from palate.models.algorithm import Algorithm
 from palate.models.circumstances import context_frame
 from palate.models.encoding import encode
 from palate.models.fitted import Fitted
 from palate.models.fitting import learn_from, warm_up
-from palate.models.lists import best_items, user_blocks
+from palate.models.offering import Offer
 from palate.models.training import Training, rated_events, tabulate
 from palate.settings import MAX_SEED, whole
 
 MODELS: dict[str, type["Model"]] = {}
+_EVENT_BYTES = 120
 
 
 class Model(Algorithm):
@@ -67,6 +68,9 @@ class Model(Algorithm):
         if weighted and not (self.takes_weights and rated and "propensity" in events):
             able = ", ".join(name for name, model in MODELS.items() if model.takes_weights)
             raise SettingError(f"Weighting needs ratings, a `propensity` column, and one of these models: {able}.")
+        vectors = 8 * getattr(self, "factors", 0) * sum(events[side].approx_n_unique() for side in SIDES)  # type: ignore[misc]
+        cure = "Use fewer events or factors. als and ials can also be fitted on Spark."
+        require_memory(_EVENT_BYTES * len(events) + vectors, f"Fitting {self.name} to {len(events):,} events", cure)
         pairs, pair = number_pairs(events, [table.rows if self.takes_tables else () for table in tables])
         cells, units = tabulate(events, pairs, pair, rated, weighted)
         if not len(cells.values):
@@ -111,7 +115,7 @@ class Model(Algorithm):
 
     def _pairs(self, users: Any, items: Any) -> tuple[Ints, Ints]:
         fitted = self._fitted
-        rows = rows_of(id_series("user", users), fitted.users), rows_of(id_series("item", items), fitted.items)
+        rows = fitted.rows(0, id_series("user", users)), fitted.rows(1, id_series("item", items))
         if len(rows[0]) != len(rows[1]) and 1 not in map(len, rows):
             raise DataError(f"There are {len(rows[0]):,} users for {len(rows[1]):,} items. Give one, or one for each.")
         user_rows, item_rows = (np.array(side) for side in np.broadcast_arrays(*rows))
@@ -146,41 +150,22 @@ class Model(Algorithm):
         """
         fitted, k = self._fitted, whole("k", k, 1, MAX_K)
         ids = fitted.users if users is None else id_series("user", users).unique(maintain_order=True)
-        rows = rows_of(ids, fitted.users)
-        pool, setting = self._offered(candidates, exclude, where), context_frame(fitted, context, 1)
-        # Unknown candidates share the last column's score, so each gets a column of its own after it.
-        columns = rows_of(pool, fitted.items).astype(np.int64)
-        new = columns == len(fitted.items)
-        columns[new] += np.arange(new.sum())
-        names = pl.concat([fitted.items, pool.filter(new)])
-        seen = fitted.seen._replace(starts=np.zeros_like(fitted.seen.starts)) if repeats else fitted.seen
-
-        def job(first: int, last: int) -> tuple[Ints, Floats]:
-            scores = fitted.scores(rows[first:last], setting)
-            scores = np.pad(scores, ((0, 0), (0, new.sum())), "edge") if new.any() else scores
-            return best_items(scores, rows[first:last], seen, columns, k, fitted.seed, rows[first:last])
-
+        rows = fitted.rows(0, ids)
+        offer = Offer(fitted, candidates, exclude, where, context_frame(fitted, context, 1), repeats)
         with workers(threads) as spread:
-            blocks = spread(job, len(rows), user_blocks(len(names) + 1)) or [job(0, 0)]
+            blocks = spread(lambda first, last: offer.best(rows[first:last], k), len(rows), offer.block)
+        blocks = blocks or [offer.best(rows, k)]
         lists, scores = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
         user, place = np.nonzero(lists >= 0)
         return pl.DataFrame(
             {
                 "user": ids.gather(user),
                 "rank": place + 1,
-                "item": names.gather(lists[user, place]),
+                "item": offer.names.gather(lists[user, place]),
                 "score": fitted.in_units(scores[user, place]),
                 "personalised": (fitted.taught[rows[user]] > 0) & self.personal,
             }
         )
-
-    def _offered(self, candidates: Any, exclude: Any, where: Any) -> pl.Series:
-        fitted = self._fitted
-        pool = fitted.items if candidates is None else id_series("candidate", candidates).unique().sort()
-        if exclude is not None:
-            pool = pool.filter(~pool.is_in(id_series("excluded item", exclude).implode()))
-        allowed = fitted.catalogue.allowed(len(fitted.items) + 1, None if where is None else check_where(where))
-        return pool if allowed is None else pool.filter(allowed[rows_of(pool, fitted.items)])
 
     def explain(self, user: Any, item: Any, k: int = 3) -> pl.DataFrame:
         """The user's `k` past items that add most to the score of `item`: rows of `item` and `weight`."""
@@ -199,7 +184,7 @@ class Model(Algorithm):
         A model with no view of its own compares who used them. An unknown item gets the popular ones, at score 0.
         """
         fitted, k = self._fitted, whole("k", k, 1, MAX_K)
-        n, row = len(fitted.items), int(rows_of(pl.Series([as_id("item", item)]), fitted.items)[0])
+        n, row = len(fitted.items), fitted.indexes[1].row(as_id("item", item))
         scores = np.zeros(n) if row == n else fitted.algorithm.likeness(fitted.parameters, row)
         if scores is None:
             used = as_scipy(fitted.seen, n, np.ones(len(fitted.seen.values)))

@@ -27,6 +27,7 @@ from palate.kernels.sparse import sparse
 from palate.models import sentences
 from palate.models.base import Model
 from palate.models.lists import best_items, user_blocks
+from palate.models.offering import Offer
 from palate.models.training import Parameters, Training
 from palate.settings import choice, setting, text, whole
 
@@ -145,7 +146,7 @@ class Content(Model):
         items, likings = np.append(items, met), np.append(likings, np.ones(len(met)))
         profile = _unit(self._profile(parameters, V, items, likings))
         scores = V @ _unit(profile + self._query(str(as_scalar("The query", query))) if query else profile)
-        pool = np.setdiff1d(rows_of(self._offered(None, exclude, where), fitted.items), items)
+        pool = np.setdiff1d(Offer(fitted, None, exclude, where).columns(), items)
         best = pool[np.lexsort((-fitted.popularity[pool], -scores[pool]))[:k]]
         return pl.DataFrame({"item": fitted.items.gather(best), "score": scores[best].astype(float)})
 

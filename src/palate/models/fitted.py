@@ -9,9 +9,12 @@ import polars as pl
 
 from palate.archive import read_archive, write_archive
 from palate.data.catalogue import Catalogue
+from palate.data.ids import Index, rows_of
 from palate.errors import DataError
 from palate.files import PathLike
 from palate.kernels.arrays import Floats, Ints
+from palate.kernels.lanes import LANES
+from palate.kernels.scan import LARGE, Outline, outline_of
 from palate.kernels.sparse import Sparse, pair_dots, sparse
 from palate.models.algorithm import Algorithm
 from palate.models.training import Parameters, Units
@@ -70,6 +73,23 @@ class Fitted(Trained):
     items: pl.Series
     seen: Sparse  # every pair that had an event
     attributes: list[dict[str, Any]] | None = None  # of each item
+
+    @functools.cached_property
+    def indexes(self) -> tuple[Index, Index]:
+        return Index(self.users), Index(self.items)
+
+    def rows(self, side: int, ids: pl.Series) -> Ints:
+        """Of users (side 0) or items. A few are looked up, so that a call does not cost as much as all the ids."""
+        known = self.items if side else self.users
+        return self.indexes[side].rows(ids.to_list()) if 20 * len(ids) < len(known) else rows_of(ids, known)
+
+    @functools.cached_property
+    def outline(self) -> Outline | None:
+        """If the catalogue is large, and scores are products of padded rows."""
+        Q, plain = self.parameters.get("Q"), type(self.algorithm).scores is Algorithm.scores
+        if len(self.items) < LARGE or not plain or Q is None or Q.dtype != np.float32 or Q.shape[1] % LANES:
+            return None
+        return outline_of(Q, max(self.algorithm.biases - 1, 0)) if Q.flags.c_contiguous else None
 
     @functools.cached_property
     def catalogue(self) -> Catalogue:

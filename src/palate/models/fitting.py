@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from palate.errors import SettingError
-from palate.kernels.arrays import Floats
+from palate.kernels.arrays import Floats, Ints
 from palate.kernels.sparse import Sparse, lengths, row_numbers, sparse
 from palate.metrics import definitions
 from palate.models.algorithm import Algorithm
@@ -62,8 +62,7 @@ def loss(algorithm: Algorithm, parameters: Parameters, data: Training, held: Spa
         return float(np.average((predicted - held.values) ** 2, weights=held.weights))
     if algorithm.orders_rated:
         return -_agreement(algorithm.pair_scores(parameters, row_numbers(held), held.columns), held)
-    judged = np.flatnonzero(lengths(held)).astype(np.uint32)
-    judged = judged[:: -(-len(judged) // _JUDGED_USERS)]
+    judged = judged_users(lengths(held))
     held = held._replace(values=data.units.to_stars(held.values) if data.units else np.ones_like(held.values))
 
     def job(first: int, last: int) -> float:
@@ -73,6 +72,11 @@ def loss(algorithm: Algorithm, parameters: Parameters, data: Training, held: Spa
         return definitions.ndcg(graded(lists, users, held)).sum()
 
     return -sum(data.spread(job, len(judged), user_blocks(data.items)))
+
+
+def judged_users(held_cells: Ints) -> Ints:
+    judged = np.flatnonzero(held_cells).astype(np.uint32)
+    return judged[:: -(-len(judged) // _JUDGED_USERS)]
 
 
 def _agreement(scores: Floats, held: Sparse) -> float:
@@ -114,7 +118,7 @@ def climb(algorithm: A, ladders: dict[str, tuple[float, float]], judge: Callable
 def tune(algorithm: A, data: Training, progress: bool = False) -> A:
     """The algorithm with every setting filled in, by validation on a tenth of the training cells."""
     ladders = algorithm.ladders(data)
-    if len(data.by_user.values) < MIN_CELLS or all(getattr(algorithm, key) is not None for key in ladders):
+    if data.pairs < MIN_CELLS or all(getattr(algorithm, key) is not None for key in ladders):
         return climb(algorithm, ladders, None)
     rest, held = data.hold_out(HELD_OUT)
     with progress_bar(f"Choosing settings for {algorithm.name}", None, progress):
@@ -139,7 +143,7 @@ def learn_from(algorithm: Algorithm, data: Training, held: Sparse | None = None,
         algorithm=algorithm,
         parameters=parameters,
         taught=algorithm.taught(data),
-        popularity=np.bincount(data.by_user.columns, minlength=data.items),
+        popularity=data.counts(1),
         units=data.units if algorithm.predicts else None,
         seed=data.seed,
         summary={"spec": algorithm.spec, "epochs": epochs} | seconds,

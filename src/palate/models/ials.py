@@ -11,9 +11,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from palate.kernels.alternating import solve_rows
-from palate.kernels.sparse import row_sums
+from palate.kernels.arrays import Floats
+from palate.kernels.sparse import Sparse, row_sums
+from palate.kernels.threads import Spread
 from palate.models.base import Model
-from palate.models.training import Parameters, Training
+from palate.models.training import Parameters, Solve, Training, alternate
 from palate.settings import setting
 
 
@@ -29,18 +31,18 @@ class IALS(Model):
     epochs: int = setting(10, 1, 10_000)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
-        density = len(data.by_user.values) / (data.users * data.items)
+        density = data.pairs / (data.users * data.items)
         confidence = self.confidence or 0.5 / np.sqrt(density)
         return {"regularization": (0.15 * confidence * density, 1.7), "confidence": (confidence, 1.7)}
 
+    def half(self, side: int, cells: Sparse) -> Solve:
+        k, weights = self.factors, np.float32(self.confidence) * cells.values
+        pulls, totals = cells._replace(values=weights, weights=weights), row_sums(cells, weights)
+
+        def solve(X: Floats, Y: Floats, spread: Spread) -> None:
+            solve_rows(X, Y, pulls, (Y.T @ Y)[:k, :k], np.zeros(k), self.regularization * (len(Y) + totals), spread)
+
+        return solve
+
     def train(self, data: Training) -> Iterator[Parameters]:
-        k, (P, Q) = self.factors, data.random_factors(self.factors, 0.1)
-        halves = []
-        for X, Y, cells in (P, Q, data.by_user), (Q, P, data.by_item):
-            weights = np.float32(self.confidence) * cells.values
-            ridge = self.regularization * (len(Y) + row_sums(cells, weights))
-            halves.append((X, Y, cells._replace(values=weights, weights=weights), ridge))
-        for _ in range(self.epochs):
-            for X, Y, cells, ridge in halves:
-                solve_rows(X, Y, cells, (Y.T @ Y)[:k, :k], np.zeros(k), ridge, data.spread)
-            yield {"P": P, "Q": Q}
+        return alternate(self, data, *data.random_factors(self.factors, 0.1))

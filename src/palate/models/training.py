@@ -1,8 +1,9 @@
 """What an algorithm is trained on: row numbers and standardised values, with the ids left behind."""
 
 import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,8 @@ from palate.kernels.threads import Spread
 from palate.models.encoding import Encoded
 
 Parameters = dict[str, Array]
+Solve = Callable[[Floats, Floats, Spread], None]
+"""Half a pass of alternating least squares: it sets each row of one side, given the other side."""
 
 
 class Units(NamedTuple):
@@ -63,9 +66,22 @@ class Training:
     def users(self) -> int:
         return len(self.by_user.starts) - 1
 
+    @property
+    def pairs(self) -> int:
+        return len(self.by_user.values)
+
     @functools.cached_property
     def by_item(self) -> Sparse:
         return transpose(self.by_user, self.items)
+
+    def counts(self, side: int) -> Ints:
+        """The number of cells of each user (side 0) or item."""
+        return np.bincount(self.by_user.columns, minlength=self.items) if side else lengths(self.by_user)
+
+    def solver(self, half: Callable[[int, Sparse], Solve], side: int) -> Callable[[Floats, Floats], None]:
+        """What `half` makes of a side's cells. An algorithm that sees its data only so can also run on a cluster."""
+        solve = half(side, self.by_item if side else self.by_user)
+        return lambda X, Y: solve(X, Y, self.spread)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
@@ -73,7 +89,7 @@ class Training:
     def random_factors(self, k: int, deviation: float) -> tuple[Floats, Floats]:
         """Users' and items' starting factors. An empty row's are 0."""
         rng, P, Q = self.rng(), vectors(self.users, k), vectors(self.items, k)
-        for X, counts in (P, lengths(self.by_user)), (Q, np.bincount(self.by_user.columns, minlength=self.items)):
+        for X, counts in (P, self.counts(0)), (Q, self.counts(1)):
             X[counts > 0, :k] = rng.normal(0, deviation, (np.count_nonzero(counts), k))
         return P, Q
 
@@ -99,11 +115,23 @@ class Training:
         return replace(self, by_user=liked, units=None, events=None)
 
 
+def alternate(algorithm: Any, data: Training, P: Floats, Q: Floats) -> Iterator[Parameters]:
+    """The `epochs` of an algorithm that has a `half`."""
+    users, items = (data.solver(algorithm.half, side) for side in (0, 1))
+    for _ in range(algorithm.epochs):
+        users(P, Q)
+        items(Q, P)
+        yield {"P": P, "Q": Q}
+
+
+def units_of(mean: float, deviation: float, low: float, high: float) -> Units:
+    return Units(mean, deviation if low < high else max(abs(low), 1.0), low, high)
+
+
 def standardised(cells: Sparse, ratings: Floats) -> tuple[Sparse, Units]:
     mean = float(np.average(ratings, weights=cells.weights))
     deviation = float(np.sqrt(np.average((ratings - mean) ** 2, weights=cells.weights)))
-    low, high = float(ratings.min()), float(ratings.max())
-    units = Units(mean, deviation if low < high else max(abs(low), 1.0), low, high)
+    units = units_of(mean, deviation, float(ratings.min()), float(ratings.max()))
     return sparse(
         cells.starts, cells.columns, (ratings - mean) / units.deviation, cells.weights / cells.weights.mean()
     ), units
@@ -115,14 +143,24 @@ def tabulate(
     """The cells to train on. A pair's ratings are averaged, and its counts summed."""
     weights = np.bincount(pair, 1 / events["propensity"].to_numpy()) / pairs.values if weighted else None
     cells = sparse(np.append(pairs.starts, pairs.starts[-1]), pairs.columns, pairs.values, weights)
+    kept, values = pair_values(events, pairs, pair, rated)
+    if rated:
+        return standardised(select(cells, kept), values)
+    return select(cells, kept)._replace(values=strengths(values, float(np.median(values)) if len(values) else 1)), None
+
+
+def pair_values(events: pl.DataFrame, pairs: Matrix, pair: Ints, rated: bool) -> tuple[Array, Floats]:
+    """Which pairs count, and the mean rating or the total count of each that does."""
     if rated:
         times = np.bincount(pair, events["rating"].is_not_null().to_numpy())
         totals = np.bincount(pair, events["rating"].fill_null(0).to_numpy())
-        return standardised(select(cells, times > 0), totals[times > 0] / times[times > 0])
-    counts = np.bincount(pair, events["count"].fill_null(1).to_numpy()) if "count" in events else pairs.values
-    kept = counts > 0  # a return cancels a purchase
-    strengths = np.log2(1 + counts[kept] / np.median(counts[kept])) if kept.any() else counts[kept]
-    return select(cells, kept)._replace(values=strengths.astype(np.float32)), None
+        return times > 0, totals[times > 0] / times[times > 0]
+    counts: Array = np.bincount(pair, events["count"].fill_null(1).to_numpy()) if "count" in events else pairs.values
+    return counts > 0, counts[counts > 0]  # a return cancels a purchase
+
+
+def strengths(counts: Floats, median: float) -> Floats:
+    return np.log2(1 + counts / median).astype(np.float32)
 
 
 def rated_events(events: pl.DataFrame, pair: Ints, units: Units, weighted: bool) -> pl.DataFrame:

@@ -8,9 +8,11 @@ from palate.kernels.contexts import Context, Contexts
 from palate.kernels.contract import Observation, Scale
 from palate.kernels.jit import kernel
 from palate.kernels.links import Descriptions, Links, Room
+from palate.kernels.scan import Wish
 from palate.settings import Settings
 
 OBJECTIVES = ("click", "rating")
+LONG_FIT = 2_000_000  # pairs from which a fit shows its progress
 
 
 class Task(NamedTuple):
@@ -71,6 +73,14 @@ class Policy(Settings):
 
     def fit(self, state: Any, scale: Scale) -> None:
         """Catch up with an import, whose observations `learn` has only noted."""
+
+    def fit_from(self, state: Any, scale: Scale, items: Ints, Q: Floats) -> None:
+        """The same, given vectors for those items that were fitted elsewhere."""
+        self.fit(state, scale)
+
+    def shortlists(self, state: Any, items: int, wishes: list[Wish]) -> list[Ints | None]:
+        """For a large catalogue: the few items that `score` could put in each list, or None if it must see them all."""
+        return [None] * len(wishes)
 
     def refit(self, state: Any) -> None:
         """Periodic work in Python. It runs once `learn` sets the state's field `due`, which it must clear."""

@@ -39,16 +39,18 @@ from palate.kernels.links import Descriptions
 from palate.kernels.placing import PLACES, place_exploration
 from palate.kernels.priors import add_shift, catch_up, intercept, is_described, new_priors, redescribe
 from palate.kernels.rows import Rows, active_rows, append, find, new_rows, pair_count, span
+from palate.kernels.scan import UNBOUNDED, Outline, redraw
 from palate.kernels.squares import copy_row, dot, dots
-from palate.kernels.trials import Trials, count_trial, give_trial, new_trials
-from palate.policies.base import Task
+from palate.kernels.trials import Trials, count_trial, give_trial, new_trials, review_trial
+from palate.policies.base import LONG_FIT, Task
+from palate.progress import steps
 
 DEFAULTS = {"factors": 31, "regularization": 20.0, "exploration": 1.25, "explore_at": "throughout", "revisits": 30}
 BIASES = 1
 IMPORT_SWEEPS = 12
 # Of a change of taste. A click says so little that below these a change is found too late. Above them, users who have
 # merely used up their favourites lose their history.
-LEAST_HAZARD, MOST_HAZARD = 1e-3, 3e-3
+LEAST_HAZARD, MOST_HAZARD = 2e-4, 3e-3
 SEEDS = 256
 
 # Found by search on MovieLens. Pairs are (users, items).
@@ -70,8 +72,9 @@ TRAIT_HOPE, FEW_OUTSIDE = 2.0, 0.5
 
 # Of each pair: its showings, their summed worth and its last click's; its amount of outside events and their target.
 TRIALS, WORTH, LAST_WORTH, AMOUNT, LIKING = range(5)
-# Of all outside events: their number of pairs, and the sum of the logarithms of those pairs' first amounts.
-PAIRS, LOG_AMOUNT = range(2)
+# Of all outside events: their number of pairs; the sum of the logarithms of those pairs' first amounts, and their
+# geometric mean.
+PAIRS, LOG_AMOUNT, TYPICAL = range(3)
 
 
 class Side(NamedTuple):
@@ -102,6 +105,7 @@ class ClickState(NamedTuple):
     pairs: Floats
     outside: Floats
     trials: Trials
+    outline: Outline
     contexts: Contexts
     fading: Fading
     work: ClickWork
@@ -141,8 +145,8 @@ def evidence(state: ClickState, user: int, item: int, pair: int, for_item: bool)
             strength = OUTSIDE_WEIGHT * old * min(state.pairs[pair, TRIALS], 1)
             weight, pull = weight + strength, pull + strength * state.pairs[pair, LIKING]
     if state.pairs[pair, AMOUNT] > 0:
-        amount = state.pairs[pair, AMOUNT] / math.exp(state.outside[LOG_AMOUNT] / state.outside[PAIRS])
-        strength = OUTSIDE_WEIGHT * math.log2(1 + (min(amount, state.bound) if for_item else amount))
+        amount = min(state.pairs[pair, AMOUNT] / state.outside[TYPICAL], state.bound if for_item else math.inf)
+        strength = OUTSIDE_WEIGHT * (1.0 if amount == 1 else math.log2(1 + amount))
         if for_item and state.trials.listed[item] > 0:
             # Anyone can send such events for any item. So Huber's weight limits a pull that the lists do not bear out.
             gap = state.pairs[pair, LIKING] - dot(state.users.beliefs.mean, user, state.items.beliefs.mean, item)
@@ -200,16 +204,17 @@ def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
     work, k = state.work.solver, state.k
     complete(state, side, other, row)
     if side.is_items:
-        showings = state.trials.showings[row]
-        state.trials.late[row] = 1 - share(state, side, row)
-        state.trials.listed[row] = showings / max(1.0, showings + side.history[row])
+        review_trial(state.trials, row, 1 - share(state, side, row), side.history[row])
     spread = 0.0
     for a in range(1, k):
         spread += 1 / (work.system[a, a] + work.prior[0, a])
     side.doubt[row, 0], side.doubt[row, 1] = 1 / (work.system[0, 0] + work.prior[0, 0]), spread / (k - 1)
     copy_row(side.beliefs.mean, row, state.work.before, 0)
     set_ceilings(state, side)
-    settle(side.beliefs, side.rows, row, k, 0.0, work)  # at no noise the variances are 0, which lost nothing here
+    settle(side.beliefs, side.rows, row, k, 0.0, work)
+    if side.is_items:
+        redraw(state.outline, side.beliefs.mean, row)
+        state.outline.boost[row] = state.trials.late[row] * (state.trials.showings[row] > 0)
     recount(side, row, state.work.before[0], share(state, side, row))
 
 
@@ -273,6 +278,7 @@ def note(state: ClickState, pair: int, seen: Observation) -> None:
             state.items.history[seen.item] += 1
             state.outside[PAIRS] += 1
             state.outside[LOG_AMOUNT] += math.log(seen.weight)
+            state.outside[TYPICAL] = math.exp(state.outside[LOG_AMOUNT] / state.outside[PAIRS])
         if math.isnan(seen.replaced):  # a revised rating is no further event
             cell[AMOUNT] = max(0.0, cell[AMOUNT] + seen.weight)
     else:
@@ -356,11 +362,21 @@ def own_taste(state: ClickState, user: int) -> float:
 
 
 @kernel
+def outlook(state: ClickState, user: int) -> tuple[float, float, float]:
+    """Put a user's vector in `work.user`. Returns the weights of an item's two doubts, and of its traits' promise."""
+    P, has_traits = state.work.user, len(state.items.beliefs.priors.lead) > 0
+    expected_user(state, user, P)
+    activity = state.exploration**2 * min(P[0, 0] ** 2, 1)
+    taste = state.exploration**2 * TASTE_DOUBT * own_taste(state, user)
+    hopeful = has_traits and state.outside[PAIRS] < FEW_OUTSIDE * active_rows(state.items.rows)
+    hope = hopeful * TRAIT_HOPE * state.exploration * P[0, 0] * SCALE_PRECISION[1]
+    return np.float32(activity), np.float32(taste), np.float32(hope)  # type: ignore[return-value]
+
+
+@kernel
 def score(state: ClickState, request: Request) -> float:
     P, Q, doubt = state.work.user, state.items.beliefs.mean, state.items.doubt
-    expected_user(state, request.user, P)
-    activity = np.float32(state.exploration**2 * min(P[0, 0] ** 2, 1))
-    taste = np.float32(state.exploration**2 * TASTE_DOUBT * own_taste(state, request.user))
+    activity, taste, hope = outlook(state, request.user)
     candidates, scores, doubts = request.candidates, request.scores, request.doubts
     dots(P, 0, Q, candidates, scores)
     for n in range(len(candidates)):
@@ -368,9 +384,8 @@ def score(state: ClickState, request: Request) -> float:
     for n in range(len(candidates)):  # on its own, this loop is vectorised
         doubts[n] = math.sqrt(np.float32(doubts[n]))
         scores[n] = np.float32(scores[n]) + np.float32(doubts[n])
-    lead = state.items.beliefs.priors.lead
-    if len(lead) and state.outside[PAIRS] < FEW_OUTSIDE * active_rows(state.items.rows):
-        hope = np.float32(TRAIT_HOPE * state.exploration * P[0, 0] * SCALE_PRECISION[1])
+    if hope:
+        lead = state.items.beliefs.priors.lead
         for n in range(len(candidates)):
             scores[n] += hope * lead[candidates[n]] * doubt[candidates[n], 0]
     give_trial(state.trials, request, state.work.chosen)
@@ -379,10 +394,24 @@ def score(state: ClickState, request: Request) -> float:
 
 
 @kernel
-def sweep(state: ClickState) -> None:
-    for side, other in (state.users, state.items), (state.items, state.users):
-        for row in side.rows.active[: active_rows(side.rows)]:
+def sweep(state: ClickState, of_items: int, keep: bool) -> None:
+    """Solve every row of one side. Only the last sweep need `keep` the long rows' equations."""
+    side, other = (state.items, state.users) if of_items else (state.users, state.items)
+    for row in side.rows.active[: active_rows(side.rows)]:
+        if keep:
             refit_row(state, side, other, int64(row))
+        else:
+            weigh(state, side, int64(row))
+            gather(other.beliefs, side.rows.other[slice(*span(side.rows, row))], state.work.solver)
+            solve_row(state, side, other, int64(row))
+
+
+@kernel
+def place_items(state: ClickState, rows: Ints, Q: Floats) -> None:
+    for n, row in enumerate(rows):
+        copy_row(state.items.beliefs.mean, row, state.work.before, 0)
+        copy_row(Q, n, state.items.beliefs.mean, row)
+        recount(state.items, int64(row), state.work.before[0], share(state, state.items, row))
 
 
 @kernel
@@ -392,12 +421,15 @@ def describe(state: ClickState, scale: Scale, of_items: int, given: Descriptions
         redescribe(side.beliefs.priors, given, n, side.beliefs.mean, side.rows)
         if side.rows.length[row]:
             refit_row(state, side, other, row)
+        elif of_items:  # until it is met, its vector moves with its traits' effects
+            state.outline.norm[row] = UNBOUNDED
     catch_up(side.beliefs.priors, given, side.beliefs.mean, side.rows)
 
 
-def fit(state: ClickState, scale: Scale) -> None:
-    for _ in range(IMPORT_SWEEPS):
-        sweep(state)
+def fit(state: ClickState, scale: Scale, sweeps: int = IMPORT_SWEEPS) -> None:
+    for n in steps("Fitting", sweeps, show=state.outside[PAIRS] > LONG_FIT):
+        for of_items in 0, 1:
+            sweep(state, of_items, n == sweeps - 1)
 
 
 def vectors_of(state: ClickState, side: Side, rows: Ints) -> Floats:
@@ -423,7 +455,7 @@ def start(task: Task, settings: Any) -> ClickState:
     seeds[0, :, 0], seeds[1, :, 0] = SCALE_MEAN
 
     def side(n: int, is_items: int) -> Side:
-        beliefs = new_beliefs(n, task.pairs, k, new_priors(n, task.described[is_items], k, BIASES))
+        beliefs = new_beliefs(n, task.pairs, k, new_priors(n, task.described[is_items], k, BIASES), variances=False)
         doubt = np.zeros((n, 2), np.float32)
         beliefs.mean[:, 0], doubt[:] = SCALE_MEAN[is_items], (1 / SCALE_PRECISION[is_items], 1 / regularization)
         history, missed, seed = np.zeros(n), np.zeros(n), np.zeros(n, np.uint32)
@@ -442,11 +474,16 @@ def start(task: Task, settings: Any) -> ClickState:
             is_items,
         )
 
+    items, (first, norm, boost) = (
+        side(task.items, 1),
+        (np.full(task.items, x, np.float32) for x in (SCALE_MEAN[1], 0, 0)),
+    )
     return ClickState(
         users=side(task.users, 0),
-        items=side(task.items, 1),
+        items=items,
+        outline=Outline(first, norm, items.doubt, boost, vectors(k), 0),
         pairs=np.zeros((task.pairs, 5), np.float32),
-        outside=np.zeros(2),
+        outside=np.zeros(3),
         trials=new_trials(task.items),
         fading=new_fading(task.users, task.pairs, k, LEAST_HAZARD, MOST_HAZARD * settings.fading),
         contexts=new_contexts(task.items, task.described[2], k),

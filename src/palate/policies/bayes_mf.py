@@ -12,7 +12,8 @@ from palate.kernels.contexts import Context, Contexts
 from palate.kernels.contract import Observation, Scale
 from palate.kernels.links import Descriptions, Links, traits_of
 from palate.kernels.placing import PLACES
-from palate.policies import bayes_click, bayes_context, bayes_rating, bayes_terms
+from palate.kernels.scan import Wish
+from palate.policies import bayes_click, bayes_context, bayes_rating, bayes_scan, bayes_terms
 from palate.policies.base import OBJECTIVES, Factors, Policy, Task, Terms
 from palate.settings import choice, setting
 
@@ -63,6 +64,18 @@ class BayesMF(Policy):
 
     def fit(self, state: Any, scale: Scale) -> None:
         self._model.fit(state, scale)
+
+    def fit_from(self, state: Any, scale: Scale, items: Ints, Q: Floats) -> None:
+        if self.objective != "click" or Q.shape[1] != state.items.beliefs.mean.shape[1]:
+            self.fit(state, scale)
+        else:
+            bayes_click.place_items(state, items, Q)
+            bayes_click.fit(state, scale, sweeps=1)
+
+    def shortlists(self, state: Any, items: int, wishes: list[Wish]) -> list[Ints | None]:
+        if self.objective != "click" or self.explore_at == "bottom":
+            return [None] * len(wishes)
+        return bayes_scan.shortlists(state, items, wishes)
 
     def tastes(self, state: Any) -> tuple[Floats, int]:
         return state.items.beliefs.mean, self._model.BIASES

@@ -63,7 +63,8 @@ from palate.kernels.rows import (
 )
 from palate.kernels.squares import FIXED, copy_row, dot
 from palate.kernels.tallies import Tallies, new_tallies, tally
-from palate.policies.base import Task
+from palate.policies.base import LONG_FIT, Task
+from palate.progress import steps
 
 DEFAULTS = {"factors": 14, "regularization": 5.0, "exploration": 0.9, "explore_at": "throughout", "revisits": 60}
 BIASES = 2
@@ -296,13 +297,13 @@ def surprise(state: RatingState, pair: int, seen: Observation) -> float:
     Q, rated = state.items.beliefs.mean, not math.isnan(seen.rating)
     if not math.isnan(seen.replaced) or seen.earlier != UNSEEN or (seen.outcome == OUTSIDE and not rated):
         return 1.0
-    own, variance = dot(state.users.beliefs.mean, seen.user, Q, seen.item), state.variances[ERROR]
-    anyone, wider = dot(state.fading.typical, 0, Q, seen.item), variance + state.users.moments[SPREAD]
+    own, anyone = dot(state.users.beliefs.mean, seen.user, Q, seen.item), dot(state.fading.typical, 0, Q, seen.item)
+    variance = wider = (
+        state.variances[ERROR] + state.users.moments[SPREAD]
+    )  # alike, or erratic users would seem changed
     if state.ratings.times[pair] or state.tallies.skips[pair]:
         own, left, residual = own_posterior(state, seen.scale, pair, own)
         variance = residual * left + repeat_noise(state) + 0.05
-    else:
-        variance += state.users.beliefs.variance[seen.user, 0]
     if rated:
         return ratio_of_rating(to_stars(seen.scale, seen.rating) - 3, own, variance, anyone, wider)
     if_same = click_chance(state.click_model, 3 + own, variance)
@@ -438,7 +439,7 @@ def describe(state: RatingState, scale: Scale, of_items: int, given: Description
 
 
 def fit(state: RatingState, scale: Scale) -> None:
-    for _ in range(IMPORT_SWEEPS):
+    for _ in steps("Fitting", IMPORT_SWEEPS, show=state.users.rows.used[2] > LONG_FIT):
         sweep(state, scale)
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from palate.kernels.arrays import Ints
+from palate.kernels.arrays import Array, Ints, adopt
 from palate.kernels.contract import OBSERVATION, REQUEST, Handle, Scale
 from palate.kernels.jit import address_of, is_kernel, pin
 from palate.kernels.links import Descriptions
@@ -28,10 +28,13 @@ class Player:
 class Learner(Player):
     """A policy's state, and the handle by which compiled loops call its kernels on that state."""
 
-    def __init__(self, policy: Policy, task: Task) -> None:
+    def __init__(self, policy: Policy, task: Task, earlier: dict[str, Array] | None = None) -> None:
+        """It goes on from the `earlier` arrays whose paths start with "policy."."""
         self.policy = policy = policy.aimed_at(task.objective)
         self.hindsight = policy.hindsight
         self.state: Any = policy.start(task)
+        if earlier:
+            self.state = adopt(self.state, earlier, "policy.")
         self.pinned, self.due = pin(self.state), getattr(self.state, "due", self.due)
         learn = address_of(policy.learn, self.pinned, OBSERVATION)
         self.learning = Handle(self.pinned.address, 0, learn, policy.hears_clicks)  # compiled, whatever `score` is

@@ -151,7 +151,7 @@ class Experiments(BaseModel):
 
 
 class Health(BaseModel):
-    status: Literal["ready", "loading"]
+    status: Literal["ready", "loading", "unreachable"]
     ready: bool
 
 
@@ -163,7 +163,7 @@ _REFUSALS = {
     413: "The body is too large.",
     422: "A field is wrong.",
     429: "Too much work is queued. Try again.",
-    503: "The store cannot be written, and nothing was changed. Try again.",
+    503: "The store cannot be used just now. Try again.",
 }
 
 

@@ -39,9 +39,9 @@ def _plotly() -> bytes:
 def add_pages(app: FastAPI, gate: Gate, shop: bool) -> None:
     @app.get("/healthz", tags=[OPEN], response_model=answers.Health, responses={503: {"model": answers.Health}})
     async def health() -> Any:
-        """200 once the store is loaded, and 503 until then."""
-        ready = gate.worker.ready.is_set()
-        return as_json({"status": "ready" if ready else "loading", "ready": ready}, 200 if ready else 503)
+        """200 once the store is loaded. 503 until then, and while its database cannot be reached."""
+        status = "loading" if not gate.worker.ready.is_set() else "ready" if gate.worker.reachable else "unreachable"
+        return as_json({"status": status, "ready": status == "ready"}, 200 if status == "ready" else 503)
 
     @hidden_route(app, "/metrics", ADMIN)
     async def metrics() -> Response:

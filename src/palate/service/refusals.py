@@ -45,7 +45,7 @@ def answer_to(error: PalateError) -> Response:
         status, headers = next(code for kind, code in _STATUSES.items() if isinstance(error, kind)), {}
     message = str(error)
     if isinstance(error, StoreError):  # its own words hold a path, so they go to the log alone
-        message = "The store cannot be used just now, and nothing was changed. Try again; the server's log says why."
+        message = "The store cannot be used just now. Try again; the server's log says why."
     if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
         headers["Retry-After"] = "1"
     return as_json({"error": message, "field": error.field}, status, headers)

@@ -39,11 +39,12 @@ class Worker:
         self._writer = ThreadPoolExecutor(1, "palate-writer")
         self._waiting: list[tuple[Operation[Any], asyncio.Future[Any]]] = []
         self._committing: asyncio.Task[None] | None = None
-        self.ready = asyncio.Event()
+        self.ready, self.reachable = asyncio.Event(), True
 
     def _open(self) -> None:
         self.engine = Engine(self._store)
         self.ledger = self.engine._ledger
+        self.ledger.save()
         self.ledger.replica.patient = False
         _warm_up(self.engine.configure())
         gc.freeze()  # else each full collection walks the compiler's many objects
@@ -60,8 +61,12 @@ class Worker:
         await asyncio.gather(*chores)
 
     def _catch_up(self) -> None:
-        with self.ledger.view():
-            pass
+        try:
+            with self.ledger.view():
+                self.reachable = True
+        except PalateError:
+            self.reachable = False
+            raise
 
     async def _repeat(self, seconds: float, chore: Callable[..., object], *arguments: Any) -> None:
         while True:

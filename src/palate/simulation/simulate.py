@@ -1,12 +1,6 @@
 """`palate.simulate`: several policies, several runs each, on the same arrivals."""
 
-import itertools
-import threading
-import time
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,23 +11,17 @@ from palate.data.matrix import rating_matrix
 from palate.data.read import read
 from palate.data.tables import SIDES, Features, read_tables, warn_if_unmatched
 from palate.errors import SettingError, unknown
-from palate.kernels.arrays import Floats, Ints
-from palate.kernels.draws import stream
-from palate.kernels.jit import is_kernel
 from palate.kernels.links import Descriptions, Room
 from palate.kernels.threads import thread_count
-from palate.policies.base import Policy, Task
 from palate.policies.describing import Vocabulary
-from palate.policies.learner import Learner, Player
 from palate.policies.registry import as_policy
-from palate.progress import progress_bar
 from palate.settings import MAX_SEED, labelled, number, whole
-from palate.simulation.custom import CustomPolicy, Translator
-from palate.simulation.lists import CLICK_MODELS, ListWorld
+from palate.simulation.custom import CustomPolicy
+from palate.simulation.lists import CLICK_MODELS
 from palate.simulation.matrices import Synthetic, as_filling
-from palate.simulation.result import Run, Simulation, summarise
+from palate.simulation.result import Simulation, summarise
+from palate.simulation.runs import Cluster, Contestant, Plan, run_here, run_on
 from palate.simulation.scenery import Scenery
-from palate.simulation.single import SingleItemWorld
 from palate.simulation.world import PROTOCOLS, Rules, World, as_world
 
 ROUNDS = {"lists": 50, "open": 30}
@@ -42,9 +30,6 @@ MAX_EVENTFUL_STEPS = 10**8  # such a world draws all its arrivals beforehand
 MAX_ROUNDS = 10_000
 MAX_RUNS = 1000
 CHECKPOINTS = 100
-_STRETCH = 20_000  # steps between looks at the progress bar and at an interrupt
-
-Contestant = Policy | CustomPolicy
 
 
 def simulate(
@@ -65,6 +50,7 @@ def simulate(
     seed: int = 0,
     noise: float = 0.0,
     threads: int | None = None,
+    cluster: Cluster | None = None,
     progress: bool = True,
 ) -> Simulation:
     """Let each policy start from nothing and serve users whose ratings in `data` it cannot see.
@@ -83,7 +69,7 @@ def simulate(
     `world` is a `palate.World`, or its settings as a dict: stock, churn, drift, late feedback, fake profiles and more.
     `items` and `users` are tables of attributes, and `kinds` overrides the kind of some.
 
-    The result depends on `seed`, and not on `threads`.
+    The result depends on `seed`, and not on `threads`, nor on a `cluster`: a `palate.Spark` that shares out the runs.
     """
     if protocol not in PROTOCOLS:
         raise unknown("protocol", protocol, PROTOCOLS)
@@ -122,79 +108,11 @@ def simulate(
     setup |= {"world": world.changes(), "real_times": scenery.calendar is not None, "bias": bias}
     described, rooms = zip(*map(_described, tables, (truth.users, truth.items), SIDES), strict=True)
     plan = Plan(scenery, seed, checkpoints, described, (*rooms, Room()))
-    with progress_bar("Compiling (first use only)", len(contestants), progress) as advance:
-        for policy in contestants.values():
-            if isinstance(policy, Policy):
-                plan.prepare(policy, 0)
-            advance(1)
-    with progress_bar("Simulating", len(contestants) * runs * steps, progress) as advance:
-        played = _run_all(plan, contestants, runs, threads, advance)
+    played = (
+        run_on(cluster, plan, contestants, runs) if cluster else run_here(plan, contestants, runs, threads, progress)
+    )
     sizes = {"steps": steps, "users": len(truth.users), "items": len(truth.items), "ratings": len(truth.values)}
     return summarise(played, checkpoints, truth.items, setup | sizes)
-
-
-@dataclass
-class Plan:
-    """What all the runs of a simulation share."""
-
-    scenery: Scenery
-    seed: int
-    checkpoints: Ints
-    described: tuple[Descriptions, ...]  # the users, and the items
-    rooms: tuple[Room, ...]
-    stop: threading.Event = field(default_factory=threading.Event)
-
-    def prepare(self, policy: Contestant, run: int) -> tuple[SingleItemWorld | ListWorld, Player]:
-        scenery, truth, seed = self.scenery, self.scenery.truth, int(stream(self.seed, run)[0] >> 33)
-        plain = scenery.rules.k == 1 and not scenery.rules.world.eventful
-        world = SingleItemWorld(scenery, seed) if plain else ListWorld(scenery, seed)
-        if not isinstance(policy, Policy):
-            return world, Translator(policy, scenery, seed)
-        sizes, hidden = (len(truth.users) + scenery.fakes, len(truth.items)), truth if policy.hindsight else None
-        learner = Learner(policy, Task(*sizes, world.pairs, seed, scenery.rules.objective, hidden, self.rooms))
-        for side, given in enumerate(self.described):
-            if len(given.attribute) and learner.policy.links(learner.state, side):
-                learner.describe(side, given, scenery.scale)
-        return world, learner
-
-    def run(self, policy: Contestant, run: int, advance: Callable[[int], None]) -> Run:
-        world, player = self.prepare(policy, run)
-        world.begin(player)
-        sums = defaultdict[str, Floats](lambda: np.zeros(len(self.checkpoints)))
-        for at, (first, last) in enumerate(itertools.pairwise([0, *self.checkpoints.tolist()])):
-            for step in range(first, last, _STRETCH):
-                if self.stop.is_set():
-                    break
-                steps, began = min(_STRETCH, last - step), time.perf_counter()
-                figures = world.advance(player, steps)
-                for name, total in ({"seconds": time.perf_counter() - began} | figures).items():
-                    sums[name][at] += total
-                advance(steps)
-        return Run(sums, world.outcome(), world.shown)
-
-
-def _run_all(
-    plan: Plan, contestants: dict[str, Contestant], runs: int, threads: int, advance: Callable[[int], None]
-) -> dict[str, list[Run]]:
-    # Plain Python runs alone: beside other threads it would be timed waiting for the interpreter.
-    played = {
-        label: [] if _compiled(policy) else [plan.run(policy, run, advance) for run in range(runs)]
-        for label, policy in contestants.items()
-    }
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            jobs = [
-                (label, pool.submit(plan.run, policy, run, advance))
-                for label, policy in contestants.items()
-                for run in range(runs)
-                if _compiled(policy)
-            ]
-            for label, job in jobs:
-                played[label].append(job.result())
-        finally:
-            plan.stop.set()
-            pool.shutdown(cancel_futures=True)
-    return played
 
 
 def _described(table: Features, ids: pl.Series, side: str) -> tuple[Descriptions, Room]:
@@ -209,10 +127,6 @@ def _as_contestant(given: Any) -> tuple[str, Contestant]:
         return str(getattr(given, "name", type(given).__name__)), given
     policy = as_policy(given)
     return given if isinstance(given, str) else policy.spec, policy
-
-
-def _compiled(policy: Contestant) -> bool:
-    return isinstance(policy, Policy) and is_kernel(policy.score)
 
 
 def _steps(steps: int | None, protocol: str, ratings: int, most: int) -> int:

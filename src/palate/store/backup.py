@@ -1,13 +1,16 @@
-"""A whole store as one file: a consistent copy of its SQLite log, taken while others write to it."""
+"""A whole store as one file: its log in SQLite, as it was at one moment while others wrote to it."""
 
 import sqlite3
+import tempfile
 from contextlib import closing
 from pathlib import Path
 
 from palate.errors import DataError, StoreError
-from palate.files import drafting
+from palate.files import PathLike, drafting
+from palate.store.places import copy_store, is_url, open_log
 from palate.store.records import FORMAT_VERSION
-from palate.store.sqlite import APPLICATION, FILE_NAME, WAIT_SECONDS, SQLiteLog
+from palate.store.sql import WAIT_SECONDS
+from palate.store.sqlite import APPLICATION, FILE_NAME, SQLiteLog
 
 
 def is_backup(path: Path) -> bool:
@@ -21,7 +24,14 @@ def is_backup(path: Path) -> bool:
     return head.startswith(b"SQLite format 3\0") and head[68:] == APPLICATION.to_bytes(4)
 
 
-def back_up(folder: Path, path: Path) -> None:
+def back_up(store: PathLike, path: Path) -> None:
+    if is_url(store):
+        with tempfile.TemporaryDirectory() as between:
+            copy_store(store, between)
+            back_up(between, path)
+        return
+    open_log(store, create=False).close()
+    folder = Path(store).expanduser()
     if path.resolve().parent == folder.resolve():
         raise DataError(f"Cannot write {path}: a backup belongs outside the store's folder.")
     try:
@@ -31,8 +41,14 @@ def back_up(folder: Path, path: Path) -> None:
         raise StoreError(f"Cannot back up to {path}: {error}. Check the disk's space and permissions.") from error
 
 
-def restore(path: Path, folder: Path) -> None:
+def restore(path: Path, store: PathLike) -> None:
     """Make a new store from a backup."""
+    if is_url(store):
+        with tempfile.TemporaryDirectory() as between:
+            restore(path, between)
+            copy_store(between, store)
+        return
+    folder = Path(store).expanduser()
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as source:
             if source.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:

@@ -1,14 +1,19 @@
 """What the engine needs of a log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from palate.store.records import Entry, Feedback, StoreSettings
+from palate.store.snapshot import Piece
 
 
 class Log(Protocol):
     """An append-only sequence of records, numbered from 1. One thread uses it at a time."""
+
+    name: str  # for messages
+    durable: bool  # it outlasts the process, and others may write to it
+    reconnections: int  # after each, it may be a standby or a restored copy that lacks the last entries
 
     def writing(self) -> AbstractContextManager[object]:
         """A transaction, during which nobody else appends. It commits whole or not at all."""
@@ -48,5 +53,13 @@ class Log(Protocol):
 
     def known(self, ids: list[str]) -> set[str]:
         """Those of the event ids that are in the log."""
+
+    def save_snapshot(self, pieces: Iterable[Piece]) -> None:
+        """Replace the snapshot that is kept beside the log, whole or not at all."""
+
+    def open_snapshot(self) -> BinaryIO | None:
+        """A real file, which can be mapped."""
+
+    def discard_snapshot(self) -> None: ...
 
     def close(self) -> None: ...

@@ -5,15 +5,18 @@ import contextlib
 import heapq
 import itertools
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from palate.store.records import Entry, Erasure, Experiment, Feedback, Shown, StoreSettings, event_ids, without
+from palate.store.snapshot import Piece
 
 SLATES_KEPT = 10_000
 
 
 class MemoryLog:
     """Meets `Log`. Only the latest slates are kept, so that asking without answering takes bounded memory."""
+
+    name, durable, reconnections = "the store in memory", False, 0
 
     def __init__(self) -> None:
         self._entries: list[Entry] = []
@@ -23,8 +26,18 @@ class MemoryLog:
         self._settings: StoreSettings | None = None
         self._last = self._forgotten = self._erasure = 0
 
-    def writing(self) -> contextlib.nullcontext[None]:
-        return contextlib.nullcontext()
+    def writing(self) -> "MemoryLog":
+        return self
+
+    def __enter__(self) -> None:
+        self._begun = self._last
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        """Only an import can fail once it has begun to append."""
+        if failure:
+            while self._entries and self._entries[-1].offset > self._begun:
+                self._ids.difference_update(event_ids(self._entries.pop().record))
+            self._last = self._begun
 
     def append(self, entry: Entry) -> None:
         self._last, _, record = entry
@@ -88,6 +101,15 @@ class MemoryLog:
 
     def known(self, ids: list[str]) -> set[str]:
         return self._ids.intersection(ids)
+
+    def save_snapshot(self, pieces: Iterable[Piece]) -> None:
+        pass
+
+    def open_snapshot(self) -> None:
+        return None
+
+    def discard_snapshot(self) -> None:
+        pass
 
     def close(self) -> None:
         pass

@@ -85,6 +85,7 @@ class Block(NamedTuple):
 
     bulk: bool  # a `Fit` follows the import; else its events are learned one by one
     events: pl.DataFrame
+    expected: int = 0  # in an import's first block, about how many pairs it holds in all: room is made for them at once
 
 
 class Fit(NamedTuple):
@@ -92,6 +93,8 @@ class Fit(NamedTuple):
 
     first: int  # the offset of the import's first block
     seed: int
+    factors: pl.DataFrame | None = None  # each `item` and its `vector`, if they were fitted elsewhere
+    settings: dict[str, Any] | None = None  # under which they were; with any others, the store fits its own
 
 
 class Attributes(NamedTuple):

@@ -1,46 +1,67 @@
-"""A snapshot: learned state as arrays and JSON. It is only a cache, so one that fails any check is discarded."""
+"""A snapshot: learned state as arrays and JSON. It is only a cache, so one that fails any check is discarded.
 
-import contextlib
-import time
-import warnings
-from pathlib import Path
-from typing import Any
+Its file has each array at full capacity, and then a JSON index with checksums. Spare capacity is a hole, which takes no
+disk. Large arrays are mapped rather than read: processes share their pages until one writes to them.
+"""
 
-from palate.archive import read_archive, write_archive
-from palate.errors import DataError, PalateWarning
-from palate.kernels.arrays import Array
+import json
+import math
+import os
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO
 
-FILE_NAME = "snapshot.npz"
-_ABANDONED_SECONDS = 3600
+import numpy as np
 
+from palate.kernels.arrays import CHUNK, Array, bytes_of
 
-def save(folder: Path, facts: dict[str, Any], arrays: dict[str, Array]) -> None:
-    """Replace the folder's snapshot. The log already holds everything, so a failure is only a warning."""
-    for draft in folder.glob(f".{FILE_NAME}.*.draft"):  # left by a process that was killed
-        with contextlib.suppress(OSError):
-            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
-                draft.unlink()
-    try:
-        write_archive(folder / FILE_NAME, facts, arrays)
-    except DataError as error:
-        warnings.warn(f"{error} Nothing is lost, but the next start will be slower.", PalateWarning, stacklevel=2)
+Piece = tuple[int, Any]
+"""A position in the file, and the bytes there."""
+
+_END = struct.Struct("<QI")  # the index's length and checksum
 
 
-def load(folder: Path) -> tuple[dict[str, Any], dict[str, Array]] | None:
-    """The folder's snapshot, if it has one that is whole."""
-    path = folder / FILE_NAME
-    if not path.exists():
-        return None
-    try:
-        return read_archive(path)
-    except DataError:
-        warnings.warn(f"{path} is damaged, so the store is being rebuilt from its log.", PalateWarning, stacklevel=2)
-        discard(folder)
-        return None
+def pieces_of(facts: dict[str, Any], arrays: dict[str, Array]) -> Iterator[Piece]:
+    """They are views of the arrays."""
+    places, sums, position = {}, [], 0
+    for path, array in arrays.items():
+        places[path], raw = (array.dtype.str, array.shape, position), bytes_of(array)
+        for at in range(0, len(raw), CHUNK):
+            if len(piece := raw[at : at + CHUNK]) == len(raw) or piece.any():
+                sums.append((position + at, len(piece), zlib.crc32(piece.data)))
+                yield position + at, piece.data
+        position += -(-len(raw) // 64) * 64  # so that rows still start on cache lines
+    index = json.dumps([facts, places, sums]).encode()
+    yield position, index + _END.pack(len(index), zlib.crc32(index))
 
 
-def discard(folder: Path) -> None:
-    """Delete the folder's snapshot, and any draft of one."""
-    for path in folder / FILE_NAME, *folder.glob(f".{FILE_NAME}.*.draft"):
-        with contextlib.suppress(OSError):
-            path.unlink()
+def write(file: BinaryIO, pieces: Iterable[Piece]) -> None:
+    for position, piece in pieces:
+        file.seek(position)
+        file.write(piece)
+
+
+def _checked(file: BinaryIO, length: int, checksum: int) -> bytes:
+    if zlib.crc32(raw := file.read(length)) != checksum:
+        raise ValueError("a checksum differs")
+    return raw
+
+
+def read(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Raises ValueError or OSError for a damaged one."""
+    end = file.seek(-_END.size, os.SEEK_END)
+    length, checksum = _END.unpack(file.read())
+    file.seek(end - length)
+    facts, places, sums = json.loads(_checked(file, length, checksum))
+    for position, *check in sums:
+        file.seek(position)
+        _checked(file, *check)
+    return facts, {path: _array(file, np.dtype(kind), tuple(shape), at) for path, (kind, shape, at) in places.items()}
+
+
+def _array(file: BinaryIO, kind: np.dtype[Any], shape: tuple[int, ...], position: int) -> Array:
+    if (size := kind.itemsize * math.prod(shape)) > CHUNK:
+        return np.asarray(np.memmap(file, kind, "c", position, shape))
+    file.seek(position)
+    return np.frombuffer(file.read(size), kind).reshape(shape)

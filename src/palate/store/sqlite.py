@@ -1,33 +1,22 @@
 """A log in a SQLite file, which several processes may share."""
 
-import io
+import contextlib
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
-
-import orjson
-import polars as pl
+from typing import Any, BinaryIO
 
 from palate.errors import StoreError
-from palate.store.records import (
-    FORMAT_VERSION,
-    KINDS,
-    Block,
-    Entry,
-    Feedback,
-    Record,
-    StoreSettings,
-    event_ids,
-    without,
-)
+from palate.files import replacing
+from palate.store import snapshot
+from palate.store.records import FORMAT_VERSION
+from palate.store.sql import INDEXES, WAIT_SECONDS, SQLLog, no_store
 
-FILE_NAME = "log.sqlite"
-WAIT_SECONDS = 60
+FILE_NAME, SNAPSHOT = "log.sqlite", "snapshot.bin"
 APPLICATION = int.from_bytes(b"Plte")
-_KIND_OF = {record: kind for kind, record in KINDS.items()}
+_ABANDONED_SECONDS = 3600
 
 _SCHEMA = (
     """CREATE TABLE log (
@@ -39,11 +28,7 @@ _SCHEMA = (
         body TEXT NOT NULL,
         events BLOB
     )""",
-    "CREATE INDEX feedback ON log (slate) WHERE slate IS NOT NULL",
-    "CREATE INDEX settings ON log (seq) WHERE kind = 'settings'",
-    "CREATE INDEX erasures ON log (seq) WHERE kind = 'erasure'",
-    "CREATE INDEX expiries ON log (seq) WHERE kind = 'expiry'",
-    "CREATE INDEX experiments ON log (seq) WHERE kind = 'experiment'",
+    *INDEXES,
     "CREATE TABLE expired (user TEXT, policy TEXT, slates INTEGER NOT NULL, PRIMARY KEY (user, policy)) WITHOUT ROWID",
     "CREATE TABLE event_ids (id TEXT PRIMARY KEY, seq INTEGER NOT NULL) WITHOUT ROWID",
     f"PRAGMA application_id = {APPLICATION}",
@@ -51,15 +36,15 @@ _SCHEMA = (
 )
 
 
-def _json(value: Any) -> str:
-    return orjson.dumps(value).decode()
+class SQLiteLog(SQLLog):
+    """A commit is on disk when it returns."""
 
+    _EACH = "SELECT value FROM json_each(?)"
 
-class SQLiteLog:
-    """Meets `Log`. A commit is on disk when it returns."""
-
-    def __init__(self, folder: Path) -> None:
-        self._path, self._erased = folder / FILE_NAME, False
+    def __init__(self, folder: Path, create: bool = True) -> None:
+        self.folder, self.name, self._path, self._erased = folder, str(folder), folder / FILE_NAME, False
+        if not (create or self._path.is_file()):
+            raise no_store(folder)
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(self._path, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
@@ -101,11 +86,7 @@ class SQLiteLog:
             return True
         if application != APPLICATION:
             raise StoreError(f"{self._path} is not a Palate store. Choose another folder.")
-        if version > FORMAT_VERSION:
-            raise StoreError(
-                f"{self._path.parent} has store format {version}, and this Palate reads formats up to "
-                f"{FORMAT_VERSION}. Upgrade Palate to open it."
-            )
+        self._refuse_newer(version)
         return False
 
     def _failure(self, error: sqlite3.Error) -> StoreError:
@@ -122,24 +103,24 @@ class SQLiteLog:
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
-    def _entries(self, condition: str, *values: Any) -> Iterator[Entry]:
+    def _many(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
+        for row in rows:
+            self._all(statement, *row)
+
+    def _rows(self, statement: str, *values: Any) -> Iterator[Any]:
         try:
-            for row in self._db.execute(f"SELECT seq, time, kind, body, events FROM log WHERE {condition}", values):
-                yield self._decode(*row)
+            for row in self._db.execute(statement, values):  # noqa: UP028, for that would close a closed cursor
+                yield row
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
-    def _decode(self, offset: int, at: int, kind: str, body: str, events: bytes | None) -> Entry:
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        self._all("BEGIN")
         try:
-            fields = orjson.loads(body)
-            if events:
-                fields["events"] = pl.read_parquet(io.BytesIO(events))
-            return Entry(offset, at, KINDS[kind](**fields))
-        except (KeyError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
-            raise StoreError(
-                f"Record {offset} of {self._path} is damaged, or was written by a newer Palate. "
-                "Upgrade Palate, or restore the store from a backup."
-            ) from error
+            yield
+        finally:
+            self._db.rollback()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -158,88 +139,34 @@ class SQLiteLog:
             finally:
                 self._all(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
 
-    def append(self, entry: Entry) -> None:
-        record, events = entry.record, None
-        fields = record._asdict()
-        if isinstance(record, Block):
-            fields.pop("events").write_parquet(packed := io.BytesIO())
-            events = packed.getvalue()
-        self._all(
-            "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?)",
-            entry.offset,
-            entry.time,
-            _KIND_OF[type(record)],
-            fields.get("user"),
-            fields.get("slate"),
-            _json(fields),
-            events,
-        )
-        if ids := event_ids(record):
-            self._all("INSERT INTO event_ids SELECT value, ? FROM json_each(?)", entry.offset, _json(ids))
-
-    def last(self) -> int:
-        return self._all("SELECT coalesce(max(seq), 0) FROM log")[0][0]
-
-    def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
-        return self._entries("seq > ? AND seq <= ? AND (? OR kind != 'slate') ORDER BY seq", after, upto, slates)
-
     def reader(self) -> "closing[SQLiteLog]":
-        return closing(SQLiteLog(self._path.parent))
-
-    def _latest(self, condition: str, *values: Any) -> Any:
-        entries = list(self._entries(f"{condition} ORDER BY seq DESC LIMIT 1", *values))
-        return entries[0] if entries else None
-
-    def settings(self) -> StoreSettings | None:
-        return (entry := self._latest("kind = 'settings'")) and entry.record
-
-    def experiments(self, most: int = -1) -> list[Entry]:
-        return list(self._entries("kind = 'experiment' ORDER BY seq DESC LIMIT ?", most))[::-1]
-
-    def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
-        feedback = self._latest("slate = ?", offset)
-        return self._latest("seq = ? AND kind = 'slate'", offset), feedback and feedback.record
+        return closing(SQLiteLog(self.folder))
 
     def erase(self, user: str) -> bool:
-        changes = self._db.total_changes
-        for (offset,) in self._all("SELECT seq FROM log WHERE user = ? OR kind IN ('block', 'attributes')", user):
-            entry = self._latest("seq = ?", offset)
-            if (rest := without(entry.record, user)) is not entry.record:
-                self._replace(entry, rest)
-        self._all("DELETE FROM expired WHERE user = ?", user)
-        self._erased = self._db.total_changes > changes
+        self._erased = super().erase(user)
         return self._erased
 
-    def _replace(self, entry: Entry, record: Record | None) -> None:
-        ids = _json(event_ids(entry.record))
-        self._all("DELETE FROM event_ids WHERE id IN (SELECT value FROM json_each(?))", ids)
-        self._all("DELETE FROM log WHERE seq = ?", entry.offset)
-        if record:
-            self.append(entry._replace(record=record))
+    def _drafts(self) -> Iterator[Path]:
+        return self.folder.glob(f".{SNAPSHOT}.*.draft")
 
-    def last_erasure(self) -> int:
-        return self._all("SELECT coalesce(max(seq), 0) FROM log WHERE kind = 'erasure'")[0][0]
+    def save_snapshot(self, pieces: Iterable[snapshot.Piece]) -> None:
+        for draft in self._drafts():  # left by a process that was killed
+            with contextlib.suppress(OSError):
+                if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
+                    draft.unlink()
+        with replacing(self.folder / SNAPSHOT) as file:
+            snapshot.write(file, pieces)
 
-    def expire(self, before: int, most: int) -> tuple[int, int]:
-        after = self.last_expired()
-        oldest = "SELECT seq, time FROM log WHERE seq > ? AND kind = 'slate' ORDER BY seq LIMIT ?"
-        ((count, upto),) = self._all(f"SELECT count(*), max(seq) FROM ({oldest}) WHERE time < ?", after, most, before)
-        old = "FROM log WHERE seq > ? AND seq <= ? AND kind = 'slate'"
-        self._all(
-            f"INSERT INTO expired SELECT coalesce(user, ''), json_extract(body, '$.policy'), count(*) {old} "
-            "GROUP BY 1, 2 ON CONFLICT (user, policy) DO UPDATE SET slates = slates + excluded.slates",
-            after,
-            upto,
-        )
-        self._all(f"DELETE {old}", after, upto)
-        return count, upto or after
+    def open_snapshot(self) -> BinaryIO | None:
+        try:
+            return (self.folder / SNAPSHOT).open("rb")
+        except FileNotFoundError:
+            return None
 
-    def last_expired(self) -> int:
-        return entry.record.upto if (entry := self._latest("kind = 'expiry'")) else 0
-
-    def known(self, ids: list[str]) -> set[str]:
-        found = self._all("SELECT id FROM event_ids WHERE id IN (SELECT value FROM json_each(?))", _json(ids))
-        return {id for (id,) in found}
+    def discard_snapshot(self) -> None:
+        for path in self.folder / SNAPSHOT, *self._drafts():
+            with contextlib.suppress(OSError):
+                path.unlink()
 
     def close(self) -> None:
         self._db.close()

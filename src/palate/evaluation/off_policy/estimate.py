@@ -15,7 +15,7 @@ from palate.data.limits import MAX_K
 from palate.data.table import warn
 from palate.engine.checks import check_settings, check_time
 from palate.engine.engine import Engine
-from palate.errors import SettingError, StoreError, unknown
+from palate.errors import SettingError, unknown
 from palate.evaluation.off_policy import estimators
 from palate.evaluation.off_policy.logs import FileLog, Logged, StoreLog
 from palate.metrics.tabular import Tabular
@@ -24,7 +24,7 @@ from palate.policies.registry import as_policy
 from palate.progress import progress_bar
 from palate.settings import MAX_SEED, labelled, whole
 from palate.store.log import Log
-from palate.store.sqlite import FILE_NAME, SQLiteLog
+from palate.store.places import is_url, open_log
 
 REWARDS = ("click", "rating")
 FEW_ROWS, FEW_REWARDS, UNBALANCED = 100, 10, 0.25  # where overlap counts as poor
@@ -55,7 +55,7 @@ def off_policy(
 ) -> Estimates:
     """Estimate what each policy would have earned in place of the one that wrote `log`.
 
-    `log` is a store's folder, an `Engine`, or a file or table of impressions; `reading` chooses a file's columns.
+    `log` is a store, an `Engine`, or a file or table of impressions; `reading` chooses a file's columns.
     At each list a policy has learned from all the log before it, or with `freeze` from what came before the first.
     It is assumed that an item's reward depends on its position, and not on the rest of its list.
 
@@ -97,10 +97,8 @@ def _store(source: Any) -> Iterator[Log | None]:
     if isinstance(source, Engine):
         with source._ledger.log.reader() as log:
             yield log
-    elif isinstance(source, str | os.PathLike) and (folder := Path(source).expanduser()).is_dir():
-        if not (folder / FILE_NAME).is_file():
-            raise StoreError(f"There is no store at {source}. Name a store's folder, or a file of impressions.")
-        with contextlib.closing(SQLiteLog(folder)) as log:
+    elif is_url(source) or (isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir()):
+        with contextlib.closing(open_log(source, create=False)) as log:
             yield log
     else:
         yield None

@@ -1,0 +1,180 @@
+"""Large synthetic data on one machine: `python -m benchmarks.capacity [PART...]`. `sizes` needs 15 GB of disk."""
+
+import multiprocessing
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import scipy.sparse
+import threadpoolctl
+
+import palate
+from benchmarks.common import dataset, microseconds, print_table, run_parts
+from benchmarks.generated import pairs, tailed
+from palate.data.matrix import Matrix, rating_matrix
+from palate.engine import operations
+from palate.engine.requests import check_request
+from palate.kernels.jit import kernel
+from palate.kernels.lanes import LANES, load, total
+from palate.kernels.links import Room
+from palate.kernels.scan import UNBOUNDED, Query, Wish, scan
+from palate.simulation.runs import Plan
+from palate.simulation.scenery import Scenery
+from palate.simulation.world import Rules
+from tests.servers import Server
+
+SIZES = {10**6: 5_000, 10**7: 50_000, 10**8: 500_000}  # events, and users
+ITEMS = 18_000
+
+
+def _measured(job: Callable[..., Any], *arguments: Any) -> tuple[float, float, Any]:
+    began, answer = time.perf_counter(), job(*arguments)
+    peak = next(line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
+    return time.perf_counter() - began, int(peak.split()[1]) * 1024 / 1e9, answer
+
+
+def apart(job: Callable[..., Any], *arguments: Any) -> tuple[float, float, Any]:
+    """A job's seconds, peak gigabytes and answer, in a process of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measured, job, *arguments).result()
+
+
+def _write(path: Path, users: int, events: int) -> None:
+    tailed(users, ITEMS, events).write_csv(path)
+
+
+def _import(path: Path, store: Path) -> None:
+    with palate.Engine(store) as engine:
+        engine.import_events(path)
+
+
+def _restart(store: Path) -> None:
+    with palate.Engine(store) as engine:
+        engine.recommend(0)
+
+
+def _serve(store: Path, users: int) -> tuple[float, float]:
+    """Milliseconds for a list and a click over HTTP, and the server's peak gigabytes."""
+    server, rng = Server(["serve", store], store.parent).wait(), np.random.default_rng(0)
+
+    def step(_: int) -> None:
+        slate = server.client.recommend(int(rng.integers(users)), 10)
+        server.client.feedback(slate.id, slate.items[1:2])
+
+    try:
+        spent = microseconds(step, 3000)
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return spent / 1e3, int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e9
+    finally:
+        server.kill()
+
+
+def sizes() -> None:
+    def row(events: int, users: int) -> list[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            path, store = Path(folder, "events.csv"), Path(folder, "store")
+            apart(_write, path, users, events)
+            seconds, memory, _ = apart(_import, path, store)
+            log, snapshot = (512 * (store / name).stat().st_blocks / 1e9 for name in ("log.sqlite", "snapshot.bin"))
+            figures = seconds, memory, log, snapshot, apart(_restart, store)[0], *_serve(store, users)
+        return [f"{events:,}", f"{users:,}", *(f"{figure:.3g}" for figure in figures)]
+
+    row(10**5, 500)  # so that compiling is not timed
+    headings = [
+        "Events",
+        "Users",
+        "Import, s",
+        "Peak GB",
+        "Log, GB",
+        "Snapshot, GB",
+        "Restart, s",
+        "Step, ms",
+        "Served, GB",
+    ]
+    print_table(f"From a CSV file to a served store, {ITEMS:,} items", headings, (row(*size) for size in SIZES.items()))
+
+
+def _steps_a_second(truth: Matrix, steps: int) -> tuple[float, float]:
+    """And the mean number of candidates."""
+    scenery, policy = Scenery(truth, Rules("no-replay", steps)), palate.policies.BayesMF()
+    world, player = Plan(scenery, 0, np.array([steps]), (), (Room(),) * 3).prepare(policy, 0)
+    began = time.perf_counter()
+    world.advance(player, steps)
+    seconds, full, left = time.perf_counter() - began, scenery.lengths, world._pools.left
+    return steps / seconds, ((full + left + 1) * (full - left)).sum() / 2 / steps
+
+
+def simulation() -> None:
+    """The large world's users have ML-1M's numbers of ratings, scaled until a step has as many candidates."""
+    small, rng = rating_matrix(dataset("ML-1M")), np.random.default_rng(0)
+    rates = np.median([_steps_a_second(small, 500_000) for _ in range(3)], axis=0)
+    lengths = np.diff(small.starts)
+    scale = rates[1] / (lengths @ lengths / lengths.sum() * 0.96)
+    user, item, stars = pairs(np.ceil(scale * rng.choice(lengths, 10**6)).astype(np.int64), 10**5, rng)
+    ids = (pl.int_range(n, eager=True).cast(pl.String) for n in (10**6, 10**5))
+    large = Matrix(*ids, np.searchsorted(user, np.arange(10**6 + 1, dtype=np.uint32)), item, stars.astype(float))
+    cases = {"ML-1M, 500,000 steps": rates, "1M users, 100,000 items, 10M steps": _steps_a_second(large, 10**7)}
+    rows = (
+        [name, f"{rate:,.0f}", f"{candidates:.0f}", f"{rate / rates[0]:.2f}"]
+        for name, (rate, candidates) in cases.items()
+    )
+    print_table("`bayes-mf` in `no-replay`", ["World", "Steps a second", "Candidates a step", "Share"], rows)
+
+
+@kernel
+def _read(memory: np.ndarray) -> float:
+    first, second = load(memory, 0, 0), load(memory, 0, LANES)
+    for row in range(1, len(memory)):
+        first, second = first + load(memory, row, 0), second + load(memory, row, LANES)
+    return total(first + second)
+
+
+def catalogue() -> None:
+    """A store that has learned 10M events on a million items. Every method gets its factors, and one thread."""
+    import implicit
+
+    engine = palate.Engine()
+    engine.import_events(tailed(100_000, 10**6, 10**7))
+    engine.put_items([{"item": item} for item in range(10**6)])
+    state = engine._ledger.replica.current()
+    P, Q = (side.beliefs.mean for side in (state.learner.state.users, state.learner.state.items))
+    outline, n, ids = state.learner.state.outline, len(state.items), state.users.ids
+    unbounded = outline._replace(norm=np.full_like(outline.norm, UNBOUNDED))
+    peer = implicit.als.AlternatingLeastSquares(factors=32, num_threads=1)
+    peer.user_factors, peer.item_factors, none = P, Q[:n], scipy.sparse.csr_matrix((1, n), dtype=np.float32)
+    every = np.ones((n * (128 + 12) // 128, 32), np.float32)  # the vectors, doubts and boosts
+
+    def queries(first: int, count: int = 1) -> list[Query]:
+        return [Query(Wish(0, 10, None, np.zeros(0, int)), P[user], 1.0, 0.1) for user in range(first, first + count)]
+
+    def group(first: int) -> None:
+        engine._ledger.commit_all([operations.recommend(user, check_request(10)) for user in ids[first : first + 32]])
+
+    cases: dict[str, tuple[Callable[[int], Any], int]] = {
+        "A plain read of the same memory": (lambda _: _read(every), 1),
+        "implicit's `recommend`": (lambda user: peer.recommend(user, none), 1),
+        "The scan, reading every vector": (lambda user: scan(Q, unbounded, n, queries(user)), 1),
+        "The same, 32 users in one pass": (lambda user: scan(Q, unbounded, n, queries(user, 32)), 32),
+        "The scan, with bounds": (lambda user: scan(Q, outline, n, queries(user)), 1),
+        "`Engine.recommend`": (lambda user: engine.recommend(ids[user]), 1),
+        "The same, 32 in one commit": (lambda user: group(32 * user), 32),
+    }
+    with threadpoolctl.threadpool_limits(1):
+        turns = [[microseconds(step, 200 // size) / size / 1e3 for step, size in cases.values()] for _ in range(3)]
+    times = np.median(turns, axis=0)
+    rows = ([name, f"{own:.2f}", f"{own / times[0]:.2f}"] for name, own in zip(cases, times, strict=True))
+    print_table(f"The top 10 of {n:,} items", ["Method", "Milliseconds a user", "Times the read"], rows)
+    found = []
+    for user in ids[:200]:  # a context that says nothing sends a request through every score
+        quick, whole = (set(engine.recommend(user, context=context).items) for context in (None, {"nothing": 1}))
+        found.append(len(quick & whole) / 10)
+    print(f"\nRecall@10 of `Engine.recommend`, beside scoring every item: {np.mean(found):.4f}")
+
+
+if __name__ == "__main__":
+    run_parts(sizes, simulation, catalogue)

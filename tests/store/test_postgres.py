@@ -1,0 +1,139 @@
+import itertools
+import threading
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+import pytest
+
+import palate
+from palate.engine.state import State
+from palate.store import snapshot
+from palate.store.places import copy_store
+from tests.databases import PASSWORD
+from tests.servers import eventually
+from tests.support import learned, log_of, sql
+
+
+def write(name, clients, done, stop):
+    """Each call goes to the next replica, and is tried again until one acknowledges it."""
+    turns = itertools.cycle(clients)
+
+    def acknowledged(verb, *arguments, **options):
+        def attempt():
+            try:
+                return [getattr(next(turns), verb)(*arguments, **options)]
+            except palate.StoreError:
+                return None
+
+        return eventually(attempt)[0]
+
+    for user in (f"web-{name}-{n}" for n in itertools.takewhile(lambda _: not stop.is_set(), itertools.count())):
+        slate = acknowledged("recommend", user, 3)
+        acknowledged("feedback", slate.id, slate.items[1:2])
+        acknowledged("record", user, "mug", id=user)
+        done.append(user)
+
+
+def test_three_replicas_outlive_a_kill_and_a_crash_of_the_database(shop, url, postgres, serve, palate_cli, tmp_path):
+    assert palate_cli("copy", shop, url).returncode == 0
+    servers = [serve("--snapshot-seconds", 0.5, store=url, NUMBA_BOUNDSCHECK="1") for _ in range(3)]
+    done, stop = [], threading.Event()
+
+    def work_for_a_while():
+        enough = len(done) + 150
+        eventually(lambda: len(done) > enough)
+
+    with ThreadPoolExecutor(6) as pool:
+        writers = [pool.submit(write, n, [server.client for server in servers], done, stop) for n in range(6)]
+        try:
+            work_for_a_while()
+            servers[0].kill()
+            work_for_a_while()
+            postgres.crash()
+            try:
+                eventually(lambda: servers[1].call("GET", "/healthz").json()["status"] == "unreachable")
+            finally:
+                postgres.start()
+            work_for_a_while()
+        finally:
+            stop.set()
+    assert [writer.exception() for writer in writers] == [None] * 6
+    ((count, last),) = sql(url, "SELECT count(*), max(seq) FROM log")
+    assert count == last
+
+    copy_store(url, tmp_path / "replay")  # without the snapshot, which a replica wrote
+    with palate.Engine(tmp_path / "replay") as replay, palate.Engine(url) as from_snapshot:
+        counts = replay.events().filter(pl.col("user").str.starts_with("web"))["user"].value_counts()
+        assert dict(counts.rows()) == dict.fromkeys(done, 2)
+        for server, user in itertools.product(servers[1:], done):
+            assert server.client.user(user) == replay.user(user)
+        assert learned(from_snapshot) == learned(replay)
+    with log_of(url) as log, log.open_snapshot() as file:
+        assert snapshot.read(file)[0]["anchor"][0] > last / 2
+    assert not any(PASSWORD in server.log.read_text() for server in servers)
+    assert "Cannot use postgresql://127.0.0.1" in servers[1].log.read_text()
+
+
+def test_a_new_replica_starts_from_the_shared_snapshot(url, films, monkeypatch):
+    with palate.Engine(url) as first:
+        first.import_events(films)
+        monkeypatch.setattr(State, "apply", None)
+        with palate.Engine(url) as second:
+            assert learned(second) == learned(first)
+
+
+def test_a_replica_forgets_what_a_restored_database_lacks(url):
+    with palate.Engine(url) as engine:
+        engine.record("ada", "tea")
+        engine.record("bob", "tea")
+        sql(url, "DELETE FROM log WHERE seq = 3")
+        sql(url, f"SELECT pg_terminate_backend({engine._ledger.log._db.info.backend_pid}, 5000)")
+        with palate.Engine(url) as other:
+            other.record("cy", "tea")
+            assert learned(engine) == learned(other)
+
+
+def test_a_copy_there_and_back_keeps_everything(shop, url, tmp_path):
+    with palate.Engine(shop) as engine:
+        engine.recommend("ada")
+        engine.expire(0)
+        engine.record("ada", "50% of '?'", id="once")
+        engine.feedback(engine.recommend("ada", where={"genre": {"ne": "%s"}}).id)
+    assert copy_store(shop, url) == copy_store(url, tmp_path / "back")
+    for table in "log", "expired", "event_ids":
+        assert sql(shop, f"SELECT * FROM {table}") == sql(tmp_path / "back", f"SELECT * FROM {table}") != []
+    with pytest.raises(palate.StoreError, match="not empty"):
+        copy_store(shop, url)
+
+
+def test_commands_take_a_url_and_never_show_its_password(url, films, palate_cli, tmp_path):
+    films.write_csv(tmp_path / "films.csv")
+    runs = [palate_cli("recommend", url, "--user", "ada"), palate_cli("import", url, "films.csv")]
+    runs += [palate_cli("recommend", url, "--user", "ada"), palate_cli("off-policy", url, "--policy", "random")]
+    runs += [palate_cli("import", "shop", url)]
+    assert [run.returncode for run in runs] == [2, 0, 0, 0, 2]
+    assert "There is no store" in runs[0].stderr
+    assert not any(PASSWORD in run.stdout + run.stderr for run in runs)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql://palate:{secret}@{place}/postgres",
+        "postgresql://palate@{place}/postgres?password={secret}",
+        "postgresql://palate:%zz{secret}@{place}/postgres",
+        "postgresql://palate:a@{secret}@{place}/postgres",
+        "postgresql://palate:a/{secret}@{place}/postgres",
+        "postgresql://palate:{secret}?a@{place}/postgres",
+        "postgresql://palate:{secret}@{place}/postgres?schema=a%22b",
+        "postgresql://palate:{secret}@{place}/postgres?colour=red",
+        "postgresql:/palate:{secret}@{place}/postgres",
+        "postgre://palate:{secret}@{place}/postgres",
+    ],
+)
+def test_a_wrong_url_is_refused_without_its_password(address, postgres):
+    secret = "wrong" + "-password"
+    with pytest.raises(palate.StoreError) as refusal:
+        palate.Engine(address.format(secret=secret, place=f"127.0.0.1:{postgres.port}"))
+    assert secret not in "".join(traceback.format_exception(refusal.value))
