@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint speed figures
+.PHONY: demo test lint speed figures capacity
 
 demo: .venv/.core
 	$(BIN)/palate demo
@@ -29,6 +29,10 @@ figures: .venv/.dev
 	$(BIN)/python -m benchmarks.worlds
 	$(BIN)/python -m benchmarks.off_policy
 	$(BIN)/python -m benchmarks.experiments
+
+capacity: .venv/.dev .venv/.peers
+	$(BIN)/python -m benchmarks.capacity
+	$(BIN)/python -m benchmarks.spark
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -138,16 +138,18 @@ def catalogue() -> None:
     """A store that has learned 10M events on a million items. Every method gets its factors, and one thread."""
     import implicit
 
+    threadpoolctl.threadpool_limits(1)
     engine = palate.Engine()
     engine.import_events(tailed(100_000, 10**6, 10**7))
     engine.put_items([{"item": item} for item in range(10**6)])
     state = engine._ledger.replica.current()
     P, Q = (side.beliefs.mean for side in (state.learner.state.users, state.learner.state.items))
     outline, n, ids = state.learner.state.outline, len(state.items), state.users.ids
-    unbounded = outline._replace(norm=np.full_like(outline.norm, UNBOUNDED))
+    unbounded = outline._replace(
+        norm=np.full_like(outline.norm, UNBOUNDED), extremes=outline.extremes + np.float32([0, UNBOUNDED, 0, 0, 0, 0])
+    )
     peer = implicit.als.AlternatingLeastSquares(factors=32, num_threads=1)
     peer.user_factors, peer.item_factors, none = P, Q[:n], scipy.sparse.csr_matrix((1, n), dtype=np.float32)
-    every = np.ones((n * (128 + 12) // 128, 32), np.float32)  # the vectors, doubts and boosts
 
     def queries(first: int, count: int = 1) -> list[Query]:
         return [Query(Wish(0, 10, None, np.zeros(0, int)), P[user], 1.0, 0.1) for user in range(first, first + count)]
@@ -156,7 +158,7 @@ def catalogue() -> None:
         engine._ledger.commit_all([operations.recommend(user, check_request(10)) for user in ids[first : first + 32]])
 
     cases: dict[str, tuple[Callable[[int], Any], int]] = {
-        "A plain read of the same memory": (lambda _: _read(every), 1),
+        "A plain read of the vectors": (lambda _: _read(Q[:n]), 1),
         "implicit's `recommend`": (lambda user: peer.recommend(user, none), 1),
         "The scan, reading every vector": (lambda user: scan(Q, unbounded, n, queries(user)), 1),
         "The same, 32 users in one pass": (lambda user: scan(Q, unbounded, n, queries(user, 32)), 32),
@@ -164,8 +166,7 @@ def catalogue() -> None:
         "`Engine.recommend`": (lambda user: engine.recommend(ids[user]), 1),
         "The same, 32 in one commit": (lambda user: group(32 * user), 32),
     }
-    with threadpoolctl.threadpool_limits(1):
-        turns = [[microseconds(step, 200 // size) / size / 1e3 for step, size in cases.values()] for _ in range(3)]
+    turns = [[microseconds(step, 200 // size) / size / 1e3 for step, size in cases.values()] for _ in range(3)]
     times = np.median(turns, axis=0)
     rows = ([name, f"{own:.2f}", f"{own / times[0]:.2f}"] for name, own in zip(cases, times, strict=True))
     print_table(f"The top 10 of {n:,} items", ["Method", "Milliseconds a user", "Times the read"], rows)

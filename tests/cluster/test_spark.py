@@ -16,7 +16,7 @@ from tests.servers import eventually
 from tests.support import learned
 
 pytestmark = [pytest.mark.skipif(not shutil.which("java"), reason="install Java 17 to test Spark")]
-EVENTS = tailed(users=600, items=400, events=20_000)
+EVENTS = tailed(users=800, items=1000, events=20_000)
 EVENTS = pl.concat([EVENTS, EVENTS[:3000].with_columns(rating=6 - pl.col("rating"), time=pl.col("time") + 10**6)])
 EVENTS = EVENTS.with_columns(pl.col("user", "item", "rating").cast(pl.Int64), count=pl.col("time") % 4)
 
@@ -51,8 +51,8 @@ def test_the_model_and_its_chosen_settings_are_the_single_machines(model, spark,
 
 def test_a_killed_worker_changes_nothing(spark, path):
     def executors():
-        own = psutil.Process().children(recursive=True)
-        return [process for process in own if any("CoarseGrainedExecutorBackend" in word for word in process.cmdline())]
+        own = [(process, process.as_dict(["cmdline"])["cmdline"]) for process in psutil.Process().children(True)]
+        return [process for process, words in own if "CoarseGrainedExecutorBackend" in str(words)]
 
     settings, tracker = (
         {"factors": 6, "epochs": 8, "ridge": 3, "regularization": 0.1},

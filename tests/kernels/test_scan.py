@@ -13,6 +13,7 @@ def test_each_shortlist_is_what_a_full_sort_would_keep(seed, items, factors, tai
     Q[::7] = Q[0]  # ties
     outline, queries = outline_of(Q, 1), []
     outline.doubt[1::3], outline.boost[2::5] = rng.random(2), 0.5
+    outline.extremes[:, 2:5] = *outline.doubt[1], 0.5
     for n in range(4):
         allowed = rng.random(items + 5) < 0.5 if n % 2 else None
         wish = Wish(0, int(rng.integers(1, 30)), allowed, np.flatnonzero(rng.random(items) < 0.1))

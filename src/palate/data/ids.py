@@ -1,5 +1,6 @@
 """Ids are text. Rows are the numbers that kernels use for them, and never show."""
 
+import itertools
 import numbers
 import re
 from collections.abc import Iterable
@@ -87,4 +88,8 @@ class Index:
 
     def add_all(self, ids: pl.Series) -> Ints:
         distinct = ids.unique(maintain_order=True)
-        return np.array([self.add(id) for id in distinct], np.int64)[rows_of(ids, distinct)]
+        names = distinct.to_list()
+        rows = np.fromiter(map(self._rows.get, names, itertools.repeat(-1)), np.int64, len(names))
+        for new in np.flatnonzero(rows < 0).tolist():
+            rows[new] = self.add(names[new])
+        return rows[rows_of(ids, distinct)]

@@ -55,6 +55,8 @@ def one_spelling(ids: pl.Series) -> pl.Series:
     """Ids as typed, except that two which look the same are one: they differ only in how an accent is encoded,
     or in a no-break space."""
     usual = pl.col("typed").str.normalize("NFC").str.replace_all("\N{NO-BREAK SPACE}", " ")
+    if not ids.str.contains(r"[^\x00-\x7f]").any():
+        return ids
     twins = (
         ids.unique().drop_nulls().to_frame("typed").with_columns(usual=usual).filter(pl.col("usual").is_duplicated())
     )

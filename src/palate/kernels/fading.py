@@ -18,7 +18,7 @@ from palate.kernels.lanes import vectors
 LIKELY = 0.5  # the chance of a change at which evidence fades
 LEAST_KEPT = 0.1
 MOST_RATIO = 50.0  # so that no single event decides
-HAZARD_MEMORY, TYPICAL_MEMORY, LEVEL_MEMORY = 250, 1000, 2000  # events
+HAZARD_MEMORY, TYPICAL_MEMORY, LEVEL_MEMORY = 1000, 1000, 2000  # events
 SLOPE_MEMORY = 50  # events a user: longer than a change takes to notice, which would else pass for a poor model
 
 CHANGED, PRODUCT, SINCE, EVENTS = range(4)  # of a user. SINCE is the event at which the product last left 1

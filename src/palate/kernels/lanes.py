@@ -18,6 +18,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from palate.kernels.arrays import Floats
 
 LANES = 16
+AHEAD = 24  # turns of a loop by which a `prefetch` should lead
 _INDEX = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
@@ -86,6 +87,19 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
         builder.store(_spread(context, builder, value, args[3]), target, align=4)
 
     return types.none(matrix, types.intp, types.intp, value), generate
+
+
+@intrinsic
+def prefetch(_: Any, matrix: Any, row: Any) -> Any:
+    """Start to bring `matrix[row]` into the cache. A loop with branches would else wait for each row in turn."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_pointer(context, builder, signature, [*args, args[1].type(0)]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [address, _INDEX(0), _INDEX(3), _INDEX(1)])  # to read, to keep, and as data
+
+    return types.none(matrix, types.intp), generate
 
 
 @intrinsic

@@ -3,9 +3,10 @@
     score = (p·q + √(activity × d₀ + taste × d₁)) × (1 + inflation × boost)
 
 An item's *outline* is one coordinate of q and the norm of the rest: by Cauchy and Schwarz, two numbers that bound p·q.
-Under a long tail nearly every item's bound is below the k-th best score so far, and its vector is never read. Doubt is
-in the bound, so a new item is passed over only when it could not have won. Where bounds rule out little, a block's
-vectors are read outright. Either way nothing is approximate.
+Under a long tail nearly every item's bound is below the k-th best score so far, and its vector is never read. Most
+blocks of items are passed over whole, by the extremes of their outlines. Doubt is in the bound, so a new item is
+passed over only when it could not have won. Where bounds rule out little, a block's vectors are
+read outright. Either way nothing is approximate.
 """
 
 import math
@@ -25,7 +26,7 @@ GROUP = 64  # queries that share a pass
 UNBOUNDED = 1e12  # the norm of an item whose outline is not kept
 _BLOCK = 256  # items, whose vectors stay in the first-level cache
 _TIES = 2048  # that a shortlist has room for
-_OUTRIGHT = 63  # blocks that are read without bounds, after one where those ruled out too little
+_OUTRIGHT = 64  # blocks that are read without bounds, after one where those ruled out too little
 _ROUNDING = 1e-5
 ALONG, ACROSS, OFFSET, ACTIVITY, TASTE, INFLATION, SLACK, BAR = range(8)
 K, MASK, FIRST_BARRED, LAST_BARRED, FOUND, PRUNE_AT, UNBOUND_FOR = range(7)
@@ -36,6 +37,7 @@ class Outline(NamedTuple):
     norm: Floats  # and the norm of the others
     doubt: Floats  # d₀ and d₁
     boost: Floats
+    extremes: Floats  # by block: the most that each of those has been, and minus the least that `first` has
     centre: Floats
     axis: int
 
@@ -46,16 +48,39 @@ def outline_of(Q: Floats, axis: int) -> Outline:
     for at in range(0, len(Q), LARGE):
         norm[at : at + LARGE] = np.linalg.norm(np.delete(Q[at : at + LARGE] - centre, axis, axis=1), axis=1)
     none = np.zeros((len(Q), 2), np.float32), np.zeros(len(Q), np.float32)
-    return Outline(Q[:, axis] - centre[axis], norm, *none, centre, axis)
+    return _outline(Q[:, axis] - centre[axis], norm, *none, centre, axis)
+
+
+def new_outline(first: float, doubt: Floats, factors: int) -> Outline:
+    """For vectors that all start at `first` on the first axis, and that `redraw` will follow."""
+    firsts, norm, boost = (np.full(len(doubt), value, np.float32) for value in (first, 0, 0))
+    return _outline(firsts, norm, doubt, boost, vectors(factors), 0)
+
+
+def _outline(first: Floats, norm: Floats, doubt: Floats, boost: Floats, centre: Floats, axis: int) -> Outline:
+    starts = np.arange(0, len(first), _BLOCK)
+    extremes = np.column_stack([np.maximum.reduceat(own, starts) for own in (first, norm, *doubt.T, boost, -first)])
+    return Outline(first, norm, doubt, boost, extremes, centre, axis)
 
 
 @inline
-def redraw(outline: Outline, Q: Floats, item: int) -> None:
-    """Follow a vector that has changed, in an outline about 0 and the first axis."""
+def redraw(outline: Outline, Q: Floats, item: int, boost: float) -> None:
+    """Follow an item whose vector or doubt has changed."""
     squares = np.float32(0)
     for a in range(1, Q.shape[1]):
         squares += Q[item, a] ** 2
-    outline.first[item], outline.norm[item] = Q[item, 0], math.sqrt(squares)
+    first, norm, extremes = Q[item, 0], np.sqrt(squares), outline.extremes[item // _BLOCK]
+    outline.first[item], outline.norm[item], outline.boost[item] = first, norm, boost
+    for at, value in enumerate(
+        (first, norm, outline.doubt[item, 0], outline.doubt[item, 1], outline.boost[item], -first)
+    ):
+        extremes[at] = max(extremes[at], value)
+
+
+@inline
+def leave_unbounded(outline: Outline, item: int) -> None:
+    """Until it is redrawn, the item is always scored."""
+    outline.norm[item] = outline.extremes[item // _BLOCK, 1] = UNBOUNDED
 
 
 class Wish(NamedTuple):
@@ -92,6 +117,13 @@ def _raised(terms: Floats, score: float, boost: float) -> float:
     return score + max(score, np.float32(0)) * terms[INFLATION] * boost
 
 
+@inline
+def _may_reach(terms: Floats, extremes: Floats, product: float) -> bool:
+    """Whether any item of a block could, if none has a higher product."""
+    hope = math.sqrt(terms[ACTIVITY] * extremes[2] + terms[TASTE] * extremes[3])
+    return bool(_raised(terms, product + hope, extremes[4]) >= terms[BAR])
+
+
 @kernel
 def _prune(batch: Batch, q: int, chosen: Ints) -> None:
     """Raise the bar to the k-th best so far, and drop what is below it. Too many ties end the query."""
@@ -123,11 +155,21 @@ def _consider(Q: Floats, outline: Outline, batch: Batch, q: int, item: int, chos
 
 
 @kernel
-def _flag(products: Floats, doubts: Floats, boosts: Floats, terms: Floats, flags: Ints) -> None:
+def _flag(outline: Outline, batch: Batch, q: int, start: int, products: Floats, flags: Ints) -> int:
+    """Flag the items from `start` on whose `products` could reach the bar, and count them."""
+    terms, mask, stop, count = batch.terms[q], batch.counts[q, MASK], start + len(flags), np.uint16(0)
     activity, taste, inflation, bar = terms[ACTIVITY], terms[TASTE], terms[INFLATION], terms[BAR]
-    for n in range(len(boosts)):
+    doubts, boosts = outline.doubt[start:stop].reshape(2 * len(flags)), outline.boost[start:stop]
+    for n in range(len(flags)):
         score = products[n] + np.sqrt(activity * doubts[np.uint64(2 * n)] + taste * doubts[np.uint64(2 * n + 1)])
         flags[n] = score + max(score, np.float32(0)) * inflation * boosts[n] >= bar
+    if mask >= 0:
+        allowed = batch.masks[mask, start:stop]
+        for n in range(len(flags)):
+            flags[n] &= allowed[n]
+    for n in range(len(flags)):
+        count = np.uint16(count + flags[n])
+    return int64(count)
 
 
 @kernel
@@ -137,32 +179,27 @@ def _scan(
     """`words` are the `flags`, eight at a time."""
     for start in range(0, items, _BLOCK):
         stop = min(start + _BLOCK, items)
-        first, norm, boosts = outline.first[start:stop], outline.norm[start:stop], outline.boost[start:stop]
-        doubts = outline.doubt[start:stop].reshape(2 * (stop - start))
+        first, norm, own = outline.first[start:stop], outline.norm[start:stop], flags[: stop - start]
         flags[stop - start :] = 0
         for q in range(len(batch.P)):
-            terms, counts, flagged = batch.terms[q], batch.counts[q], 0
-            if counts[FOUND] < 0:
+            terms, counts, extremes, flagged = batch.terms[q], batch.counts[q], outline.extremes[start // _BLOCK], 0
+            along, across, offset = terms[ALONG], terms[ACROSS], terms[OFFSET]
+            most = offset + max(along * extremes[0], -along * extremes[5]) + across * extremes[1]
+            if counts[FOUND] < 0 or not _may_reach(terms, extremes, most):
                 continue
-            if counts[UNBOUND_FOR]:
-                counts[UNBOUND_FOR] -= 1
-                dots_of_all(batch.P, q, Q[start:stop], products)
-            else:
-                along, across, offset = terms[ALONG], terms[ACROSS], terms[OFFSET]
+            if not counts[UNBOUND_FOR]:
                 for n in range(len(first)):
                     products[n] = offset + along * first[n] + across * norm[n]
-            _flag(products, doubts, boosts, terms, flags)
-            if counts[MASK] >= 0:
-                allowed = batch.masks[counts[MASK], start:stop]
-                for n in range(len(allowed)):
-                    flags[n] &= allowed[n]
-            for at in range(len(words)):
+                flagged = _flag(outline, batch, q, start, products, own)
+                counts[UNBOUND_FOR] = (8 * flagged > _BLOCK) * min(_OUTRIGHT, 1 + start // _BLOCK)
+            if counts[UNBOUND_FOR]:
+                counts[UNBOUND_FOR] -= 1
+                reaches = _may_reach(terms, extremes, dots_of_all(batch.P, q, Q[start:stop], products))
+                flagged = _flag(outline, batch, q, start, products, own) if reaches else 0
+            for at in range(len(words) if flagged else 0):
                 for n in range(8 * at, 8 * at + 8 * (words[at] > 0)):
                     if flags[n]:
-                        flagged += 1
                         _consider(Q, outline, batch, q, int64(start + n), chosen)
-            if 4 * flagged > _BLOCK and not counts[UNBOUND_FOR]:
-                counts[UNBOUND_FOR] = min(_OUTRIGHT, start // _BLOCK)
     for q in range(len(batch.P)):
         if batch.counts[q, FOUND] >= batch.counts[q, K]:
             _prune(batch, q, chosen)

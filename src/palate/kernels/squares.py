@@ -45,15 +45,19 @@ def dots(a: Floats, i: int, b: Floats, rows: Ints, out: Floats) -> None:
 
 
 @kernel
-def dots_of_all(a: Floats, i: int, b: Floats, out: Floats) -> None:
-    """`out[:] = b @ a[i]`."""
-    if a.shape[1] == 2 * LANES:
+def dots_of_all(a: Floats, i: int, b: Floats, out: Floats) -> float:
+    """`out[:] = b @ a[i]`, and its largest. Reading strictly in order is quicker than any cleverer arithmetic."""
+    largest = np.float32(-np.inf)
+    if b.shape[1] == 2 * LANES:
         first, second = load(a, i, 0), load(a, i, LANES)
         for n in range(len(b)):
-            out[n] = total(first * load(b, n, 0) + second * load(b, n, LANES))
+            product = out[n] = total(first * load(b, n, 0) + second * load(b, n, LANES))
+            largest = product if product > largest else largest
     else:
         for n in range(len(b)):
-            out[n] = dot(a, i, b, n)
+            product = out[n] = dot(a, i, b, n)
+            largest = product if product > largest else largest
+    return float(largest)
 
 
 @inline

@@ -34,12 +34,12 @@ from palate.kernels.contexts import Contexts, new_contexts
 from palate.kernels.contract import CLICKED, OUTSIDE, UNSEEN, Observation, Request, Scale, as_stars
 from palate.kernels.fading import Fading, is_stale, new_fading, ratio_of_click, watch
 from palate.kernels.jit import inline, kernel
-from palate.kernels.lanes import padded, vectors
+from palate.kernels.lanes import AHEAD, padded, prefetch, vectors
 from palate.kernels.links import Descriptions
 from palate.kernels.placing import PLACES, place_exploration
 from palate.kernels.priors import add_shift, catch_up, intercept, is_described, new_priors, redescribe
 from palate.kernels.rows import Rows, active_rows, append, find, new_rows, pair_count, span
-from palate.kernels.scan import UNBOUNDED, Outline, redraw
+from palate.kernels.scan import Outline, leave_unbounded, new_outline, redraw
 from palate.kernels.squares import copy_row, dot, dots
 from palate.kernels.trials import Trials, count_trial, give_trial, new_trials, review_trial
 from palate.policies.base import LONG_FIT, Task
@@ -50,7 +50,7 @@ BIASES = 1
 IMPORT_SWEEPS = 12
 # Of a change of taste. A click says so little that below these a change is found too late. Above them, users who have
 # merely used up their favourites lose their history.
-LEAST_HAZARD, MOST_HAZARD = 2e-4, 3e-3
+LEAST_HAZARD, MOST_HAZARD = 5e-4, 3e-3
 SEEDS = 256
 
 # Found by search on MovieLens. Pairs are (users, items).
@@ -213,8 +213,7 @@ def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
     set_ceilings(state, side)
     settle(side.beliefs, side.rows, row, k, 0.0, work)
     if side.is_items:
-        redraw(state.outline, side.beliefs.mean, row)
-        state.outline.boost[row] = state.trials.late[row] * (state.trials.showings[row] > 0)
+        redraw(state.outline, side.beliefs.mean, row, state.trials.late[row] * (state.trials.showings[row] > 0))
     recount(side, row, state.work.before[0], share(state, side, row))
 
 
@@ -222,8 +221,9 @@ def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
 def weigh(state: ClickState, side: Side, row: int) -> None:
     """Put the evidence of a row's cells in the workspace."""
     work, (start, stop) = state.work.solver, span(side.rows, row)
-    others = side.rows.other[start:stop]
-    for n, pair in enumerate(side.rows.pair[start:stop]):
+    others, pairs = side.rows.other[start:stop], side.rows.pair[start:stop]
+    for n, pair in enumerate(pairs):
+        prefetch(state.pairs, pairs[min(n + AHEAD, len(pairs) - 1)])
         user, item = (int64(others[n]), row) if side.is_items else (row, int64(others[n]))
         work.weights[n], work.pulls[n] = evidence(state, user, item, pair, side.is_items == 1)
 
@@ -422,7 +422,7 @@ def describe(state: ClickState, scale: Scale, of_items: int, given: Descriptions
         if side.rows.length[row]:
             refit_row(state, side, other, row)
         elif of_items:  # until it is met, its vector moves with its traits' effects
-            state.outline.norm[row] = UNBOUNDED
+            leave_unbounded(state.outline, row)
     catch_up(side.beliefs.priors, given, side.beliefs.mean, side.rows)
 
 
@@ -474,14 +474,11 @@ def start(task: Task, settings: Any) -> ClickState:
             is_items,
         )
 
-    items, (first, norm, boost) = (
-        side(task.items, 1),
-        (np.full(task.items, x, np.float32) for x in (SCALE_MEAN[1], 0, 0)),
-    )
+    items = side(task.items, 1)
     return ClickState(
         users=side(task.users, 0),
         items=items,
-        outline=Outline(first, norm, items.doubt, boost, vectors(k), 0),
+        outline=new_outline(SCALE_MEAN[1], items.doubt, k),
         pairs=np.zeros((task.pairs, 5), np.float32),
         outside=np.zeros(3),
         trials=new_trials(task.items),

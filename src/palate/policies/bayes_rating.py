@@ -77,7 +77,7 @@ HOPE, EASING = 2.5, 0.5  # a pair's optimism, and the width over which that fade
 LEADING = 4  # the factors whose size may loosen the prior of all
 MEAN_FIELD = 1.15  # variational Bayes underrates the size of factors, and would never loosen it
 CEILINGS = (0.01, 0.01), (0.01, 0.002)  # on how far traits may move a bias and a factor: of users, and of items
-LEAST_HAZARD, MOST_HAZARD = 1e-5, 0.02  # of a change of taste
+LEAST_HAZARD, MOST_HAZARD = 1e-5, 1e-3  # of a change of taste
 CHANGE_OF_MIND = 4  # deviations of noise beyond which a repeated rating replaces the earlier ones
 SEEDS = 256  # rows of small random prior means, which keep the items' factors from all being 0
 
