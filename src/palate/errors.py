@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable
 from typing import Self
 
-_PASSWORD = re.compile(r"((?:postgres|://)[^\s@]{0,200}?:)(?!/)\S{0,1000}(?=@)|(password=)[^&\s]*", re.IGNORECASE)
+_URL, _PASSWORD = re.compile(r"(postgres\w{0,2}:/*|://)(\S*)"), re.compile(r"(password=)[^&\s]*")
 
 
 def without_password(text: str) -> str:
     """Text in which any database URL is safe to show."""
-    return _PASSWORD.sub(r"\1\2***", text)
+    text = _URL.sub(lambda url: f"{url[1]}***@{url[2].rpartition('@')[2]}" if "@" in url[2] else url[0], text)
+    return _PASSWORD.sub(r"\1***", text)
 
 
 class PalateError(Exception):
@@ -62,5 +63,5 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> SettingError:
 
 def brief(value: object) -> str:
     """A user's value, quoted and short enough for a message."""
-    text = without_password(repr(value)[:2000])
+    text = without_password(repr(value))
     return text if len(text) <= 60 else f"{text[:57]}..."

@@ -1,3 +1,4 @@
+import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -114,3 +115,8 @@ def test_bad_input_is_named(spark, path, tmp_path):
     ]:
         with pytest.raises(palate.PalateError, match=message):
             spark.fit(model, data)
+
+
+def test_the_commands_start_a_local_spark(path, palate_cli):
+    run = palate_cli("import", "shop", path, "--spark", "local", "--json")
+    assert json.loads(run.stdout)["imported"] == len(EVENTS), run.stderr

@@ -126,8 +126,9 @@ def test_changing_the_policy_relearns_the_whole_log(store, films):
     assert opened(store, policy="seals") == opened(store) == learned(fresh)
 
 
+@pytest.mark.parametrize("step", [(importing, "Fit"), (State, "_fit")], ids=["storing", "fitting"])
 @pytest.mark.parametrize("in_memory", [False, True])
-def test_an_interrupted_import_leaves_the_store_as_it_was(in_memory, store, films, monkeypatch):
+def test_an_interrupted_import_leaves_the_store_as_it_was(step, in_memory, store, films, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
@@ -136,7 +137,7 @@ def test_an_interrupted_import_leaves_the_store_as_it_was(in_memory, store, film
         before = learned(engine), len(engine.events())
         with monkeypatch.context() as patch:
             patch.setattr(importing, "BLOCK_ROWS", 1000)
-            patch.setattr(importing, "Fit", interrupt)  # which comes after all the blocks
+            patch.setattr(*step, interrupt)
             with pytest.raises(KeyboardInterrupt):
                 engine.import_events(events, id="id")
         assert (learned(engine), len(engine.events())) == before

@@ -1,4 +1,4 @@
-"""An import: into the log whole or not at all, and then out of it to be learned, a block at a time."""
+"""An import. It commits only once it has been learned, so an interrupt or a lack of memory leaves nothing."""
 
 import time
 from collections.abc import Iterator
@@ -28,22 +28,26 @@ def _unknown(spool: Spool, log: Log) -> Iterator[pl.DataFrame]:
 
 
 def log_events(ledger: Ledger, spool: Spool, progress: bool, fit: Fit | None = None) -> int:
-    """Returns how many were new. A `fit` from elsewhere takes the place of the store's own."""
+    """Returns how many were new. A `fit` from elsewhere takes the place of the store's own, and is not learned here."""
     with ledger.view() as state:
         stored, now, imported = state.events, max(time.time_ns() // 1000, state.time), 0
-    with ledger.amending() as append, progress_bar("Storing", spool.events, progress) as advance:
+    with ledger.amending(learning=not fit) as append:
         settings, first = ledger.log.settings(), ledger.log.last() + 1
         assert settings is not None
         check_scale(settings.scale, *spool.ratings)
         new = sum(map(len, _unknown(spool, ledger.log))) if spool.has_ids and stored else spool.events
         bulk, expected = new > _BULK_SHARE * stored, min(new, spool.pairs) * (new > BLOCK_ROWS)
-        for rows in _unknown(spool, ledger.log):
-            timed = rows.with_columns(pl.col("time").fill_null(pl.lit(now).cast(EVENT_COLUMNS["time"])))
-            append(Block(bulk, timed, 0 if imported else expected))
-            imported += len(rows)
-            advance(len(rows))
+        with progress_bar("Storing", new, progress) as advance:
+            for rows in _unknown(spool, ledger.log):
+                timed = rows.with_columns(pl.col("time").fill_null(pl.lit(now).cast(EVENT_COLUMNS["time"])))
+                append(Block(bulk, timed, 0 if imported else expected))
+                imported += len(rows)
+                advance(len(rows))
         if bulk:
             append(fit._replace(first=first) if fit else Fit(first, settings.seed))
+        if not fit:
+            with progress_bar("Learning", ledger.log.last() + 1 - first, progress) as advance:
+                ledger.replica.current(advance)
     return imported
 
 
@@ -54,7 +58,5 @@ def import_events(ledger: Ledger, spool: Spool, progress: bool) -> int:
             needed = sum(own.bytes_with(*sizes) - own.bytes_with() for own in state.with_arms())
         require_memory(needed, f"Learning from {spool.events:,} events", "Import fewer, such as the last year's.")
     imported = log_events(ledger, spool, progress)
-    with progress_bar("Learning", imported // BLOCK_ROWS + 2, progress) as advance, ledger.view(advance):
-        pass
     ledger.save()
     return imported

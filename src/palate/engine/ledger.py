@@ -5,7 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 from palate.engine.recovery import Replica
@@ -82,18 +82,21 @@ class Ledger:
         return answers
 
     @contextmanager
-    def view(self, advance: Callable[[int], None] | None = None) -> Iterator[State]:
+    def view(self) -> Iterator[State]:
         """The latest state, which stands still meanwhile."""
         with self._lock:
             self._refuse_if_closed()
-            yield self.replica.current(advance)
+            yield self.replica.current()
 
     @contextmanager
-    def amending(self) -> Iterator[Callable[[Record], None]]:
-        """A transaction that needs no learned state, and the function that appends a record to it."""
+    def amending(self, learning: bool = False) -> Iterator[Callable[[Record], None]]:
+        """A transaction that needs no learned state, and the function that appends a record to it.
+
+        With `learning`, the caller may catch the replica up before the commit. If there is none, that is forgotten.
+        """
         with self._lock:
             self._refuse_if_closed()
-            with self.log.writing():
+            with self.replica.provisional() if learning else nullcontext(), self.log.writing(long=learning):
                 offsets = itertools.count(self.log.last() + 1)  # taken before any deletion, so that none is used twice
                 yield lambda record: self.log.append(Entry(next(offsets), time.time_ns() // 1000, record))
 

@@ -3,8 +3,9 @@
 import functools
 import hashlib
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,17 @@ class Replica:
                 advance(1)
         state.offset = last
         return state
+
+    @contextmanager
+    def provisional(self) -> Iterator[None]:
+        """If this fails, so does whatever was learned meanwhile."""
+        state, offset = self._state, self._state and self._state.offset
+        try:
+            yield
+        except BaseException:
+            if self._state is not state or (state and state.offset != offset):
+                self._state = None
+            raise
 
     def _relearn(self, successor: "Future[Replica]") -> None:
         try:

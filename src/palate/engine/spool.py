@@ -22,7 +22,8 @@ class Spool:
     def __init__(self, parts: Iterable[pl.DataFrame]) -> None:
         self.events, self.has_ids, self.ratings = 0, False, list[Any]()
         self.ids = dict.fromkeys(("user", "item"), pl.Series(dtype=pl.String))  # each in order of arrival
-        self._file, self._sizes, self._sample = tempfile.TemporaryFile(), list[int](), pl.Series(dtype=pl.UInt64)  # noqa: SIM115
+        self._file = tempfile.SpooledTemporaryFile(2**25)  # noqa: SIM115
+        self._sizes, self._sample = list[int](), pl.Series(dtype=pl.UInt64)
         waiting = pl.DataFrame(schema=EVENT_COLUMNS)
         try:
             for part in parts:

@@ -15,8 +15,8 @@ class Log(Protocol):
     durable: bool  # it outlasts the process, and others may write to it
     reconnections: int  # after each, it may be a standby or a restored copy that lacks the last entries
 
-    def writing(self) -> AbstractContextManager[object]:
-        """A transaction, during which nobody else appends. It commits whole or not at all."""
+    def writing(self, long: bool = False) -> AbstractContextManager[object]:
+        """A transaction, during which nobody else appends. It commits whole or not at all. A `long` one may idle."""
 
     def append(self, entry: Entry) -> None:
         """Add the entry that follows the last, inside `writing`."""

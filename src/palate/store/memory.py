@@ -26,7 +26,7 @@ class MemoryLog:
         self._settings: StoreSettings | None = None
         self._last = self._forgotten = self._erasure = 0
 
-    def writing(self) -> "MemoryLog":
+    def writing(self, long: bool = False) -> "MemoryLog":
         return self
 
     def __enter__(self) -> None:

@@ -160,10 +160,11 @@ class PostgresLog(SQLLog):
         finally:
             self._in_transaction = False
 
-    def writing(self) -> Any:
+    def writing(self, long: bool = False) -> Any:
         """The server ends the transaction of a writer that has frozen, so that the others can go on."""
+        idle = 0 if long else 1000 * WAIT_SECONDS
         return self._transaction(
-            f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '{WAIT_SECONDS}s'; "
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {idle}; "
             f"SELECT pg_advisory_xact_lock({self._key}, {_WRITER})"
         )
 

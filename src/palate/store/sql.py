@@ -64,7 +64,7 @@ class SQLLog:
     def _insert(self, *row: Any) -> None:
         self._all(INSERT, *row)
 
-    def writing(self) -> AbstractContextManager[object]:
+    def writing(self, long: bool = False) -> AbstractContextManager[object]:
         raise NotImplementedError
 
     def reading(self) -> AbstractContextManager[object]:

@@ -123,7 +123,7 @@ class SQLiteLog(SQLLog):
             self._db.rollback()
 
     @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self, long: bool = False) -> Iterator[None]:
         try:
             self._all("BEGIN IMMEDIATE")
             yield
