@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint speed figures capacity
+.PHONY: demo test lint docs figures oldest
 
 demo: .venv/.core
 	$(BIN)/palate demo
@@ -15,24 +15,11 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-speed: .venv/.dev .venv/.peers
-	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.peers
-	$(BIN)/python -m benchmarks.new_items
-	$(BIN)/python -m benchmarks.service
+docs: .venv/.dev
+	$(BIN)/python -m mkdocs build --strict
 
-figures: .venv/.dev
-	$(BIN)/python -m benchmarks.regret
-	$(BIN)/python -m benchmarks.lists
-	$(BIN)/python -m benchmarks.accuracy
-	$(BIN)/python -m benchmarks.features
-	$(BIN)/python -m benchmarks.worlds
-	$(BIN)/python -m benchmarks.off_policy
-	$(BIN)/python -m benchmarks.experiments
-
-capacity: .venv/.dev .venv/.peers
-	$(BIN)/python -m benchmarks.capacity
-	$(BIN)/python -m benchmarks.spark
+figures: .venv/.dev .venv/.peers
+	$(BIN)/python -m benchmarks
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,10 +1,10 @@
-"""The batch models with their defaults: `python -m benchmarks.accuracy [PART...]`."""
+"""The batch models with their defaults."""
 
 import warnings
 from typing import Any
 
 import palate
-from benchmarks.common import data_path, dataset, print_table, run_parts
+from benchmarks.common import data_path, dataset, print_table
 
 RATING = "bias als bpmf sgd svdpp fm item-knn user-knn pmf nmf svd".split()  # noqa: SIM905
 RANKING = "popularity bayes-mf ials ease bpr item-knn user-knn svd nmf xclimf".split()  # noqa: SIM905
@@ -51,5 +51,8 @@ def coat() -> None:
     print_table("RMSE on Coat's randomly shown items", ["Model", "Unweighted", "Weighted by 1 / propensity"], rows)
 
 
-if __name__ == "__main__":
-    run_parts(ratings, rankings, coat)
+def click_logs() -> None:
+    train, test = (data_path(f"yandex-clicks/{part}.jsonl.gz") for part in ("train", "test"))
+    found = palate.click_models(train, test)
+    rows = ((f"`{model}`", f"{value:.3f}") for model, value in found.select("model", "log_likelihood").rows())
+    print_table("Click models on the Yandex sample", ["Model", "Log-likelihood a result"], rows)

@@ -1,4 +1,4 @@
-"""Large synthetic data on one machine: `python -m benchmarks.capacity [PART...]`. `sizes` needs 15 GB of disk."""
+"""Large synthetic data on one machine. `sizes` needs 15 GB of disk."""
 
 import multiprocessing
 import tempfile
@@ -14,7 +14,7 @@ import scipy.sparse
 import threadpoolctl
 
 import palate
-from benchmarks.common import dataset, microseconds, print_table, run_parts
+from benchmarks.common import dataset, microseconds, print_table
 from benchmarks.generated import pairs, tailed
 from palate.data.matrix import Matrix, rating_matrix
 from palate.engine import operations
@@ -175,7 +175,3 @@ def catalogue() -> None:
         quick, whole = (set(engine.recommend(user, context=context).items) for context in (None, {"nothing": 1}))
         found.append(len(quick & whole) / 10)
     print(f"\nRecall@10 of `Engine.recommend`, beside scoring every item: {np.mean(found):.4f}")
-
-
-if __name__ == "__main__":
-    run_parts(sizes, simulation, catalogue)

@@ -1,4 +1,4 @@
-"""The data sets, and tables ready to paste into the docs."""
+"""The data sets, and tables in Markdown."""
 
 import functools
 import os
@@ -35,7 +35,7 @@ def film_tables(name: str) -> dict[str, Features]:
 
 
 def print_table(title: str, headings: list[str], rows: Iterable[Iterable[object]]) -> None:
-    print(f"\n### {title}\n\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
+    print(f"\n*{title}*\n\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
@@ -46,12 +46,3 @@ def microseconds(step: Callable[[int], object], times: int = 3000) -> float:
     for n in range(1, times + 1):
         step(n)
     return (time.perf_counter() - began) / times * 1e6
-
-
-def run_parts(*parts: Callable[[], None]) -> None:
-    """Run the parts named on the command line, or all of them."""
-    by_name = {part.__name__: part for part in parts}
-    if unknown := set(sys.argv[1:]) - set(by_name):
-        sys.exit(f"Unknown part {unknown.pop()}. Choose from: {', '.join(by_name)}.")
-    for name in sys.argv[1:] or by_name:
-        by_name[name]()

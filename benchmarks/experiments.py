@@ -1,4 +1,4 @@
-"""How often an experiment names a winner: `python -m benchmarks.experiments [PART...]`."""
+"""How often an experiment names a winner."""
 
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import print_table, run_parts
+from benchmarks.common import print_table
 from palate.engine.roster import Roster
 from palate.kernels.contract import CLICKED
 from palate.store.records import Experiment, Exposure, Feedback
@@ -66,7 +66,3 @@ def power() -> None:
 
     headings = ["Click rate", "Users", "Found, of 100", "Wrong", "Median users", "80% by"]
     print_table("A lift of 10%", headings, (row(*case) for case in [(0.3, 20_000), (0.1, 80_000), (0.03, 250_000)]))
-
-
-if __name__ == "__main__":
-    run_parts(false_winners, power)

@@ -1,4 +1,4 @@
-"""Attributes, context, onboarding, reasons and rankers: `python -m benchmarks.features [PART...]`."""
+"""Attributes, context, onboarding, reasons and rankers."""
 
 import functools
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 import palate
-from benchmarks.common import data_path, dataset, film_tables, print_table, run_parts
+from benchmarks.common import data_path, dataset, film_tables, print_table
 from palate.data.tables import Features
 from palate.metrics.intervals import mean_with_interval
 
@@ -170,7 +170,3 @@ def reranking() -> None:
     print_table(
         "NDCG@10 on ML-100K", ["50 candidates from", "As they are", "Reranked"], map(row, ("popularity", "ials"))
     )
-
-
-if __name__ == "__main__":
-    run_parts(tables, new_users, context, viewed, onboarding, reasons, rankers, reranking)

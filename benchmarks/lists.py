@@ -1,4 +1,4 @@
-"""The list protocols: `python -m benchmarks.lists [PART...]`."""
+"""The list protocols."""
 
 import subprocess
 import tempfile
@@ -9,7 +9,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 import palate
-from benchmarks.common import dataset, print_table, run_parts
+from benchmarks.common import dataset, print_table
 from palate.reports.charts import curves
 from palate.simulation.lists import CLICK_MODELS
 
@@ -46,6 +46,7 @@ def chart() -> None:
         figure.write_html(page := Path(folder, "chart.html"), config={"staticPlot": True})
         flags = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=820,360", f"--screenshot={picture}"]
         subprocess.run(["chromium", *flags, page.as_uri()], check=True, capture_output=True)
+    print("![Click rate by round on ML-1M](open.png)")
 
 
 def history() -> None:
@@ -80,7 +81,3 @@ def slow_baselines() -> None:
     models = "als:regularization=0,ridge=5,epochs=3,", "svdpp:", "xclimf:", "cofirank:"
     refitted = [f"{model}factors=15,period={HALF_ROUND}" for model in models]
     click_table([*refitted, "svd-plus-minus", "pts"])
-
-
-if __name__ == "__main__":
-    run_parts(whole_catalogue, chart, history, rated_items, slow_baselines)

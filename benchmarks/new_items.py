@@ -1,4 +1,4 @@
-"""Films held out whole and ranked among themselves, beside LightFM and cmfrec: `python -m benchmarks.new_items`.
+"""Films held out whole and ranked among themselves, beside LightFM and cmfrec.
 
 The peers get the traits that Palate reads from the same table. Their settings are chosen on another split.
 """
@@ -77,5 +77,5 @@ def rows() -> Any:
     yield row("Random", [judge(seed, lambda liked, _, new: chance((liked.shape[0], new.shape[0]))) for seed in SEEDS])
 
 
-if __name__ == "__main__":
+def held_out() -> None:
     print_table("NDCG@10 among a tenth of ML-1M's films", ["Model", "Seed 0", "1", "2", "Mean", "Seconds"], rows())

@@ -1,4 +1,4 @@
-"""Off-policy estimates beside known truths: `python -m benchmarks.off_policy [PART...]`."""
+"""Off-policy estimates beside known truths."""
 
 import warnings
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 import palate
-from benchmarks.common import data_path, dataset, print_table, run_parts
+from benchmarks.common import data_path, dataset, print_table
 from palate.metrics.definitions import satisfaction
 
 SEGMENTS, ITEMS, EXAMINED = 4, 10, np.array([1.0, 0.6])
@@ -116,7 +116,3 @@ def stores() -> None:
     cases = [(1, by_position), (3, by_position), (3, by_cascade), (3, by_cascade, 1)]
     headings = ["k", "Clicks", "Positions", "Logged", "Truth", "IPS", "DR"]
     print_table("A frozen `popularity`, from a store's log", headings, (row(*case) for case in cases))  # type: ignore[arg-type]
-
-
-if __name__ == "__main__":
-    run_parts(known_truth, open_bandit, stores)

@@ -1,4 +1,4 @@
-"""Batch models beside their peers on ML-1M, one thread each: `python -m benchmarks.peers [PART...]`.
+"""Batch models beside their peers on ML-1M, one thread each.
 
 Each side is timed from its own prepared matrix to a fitted model. Palate's validation is not in these times.
 """
@@ -21,7 +21,7 @@ import surprise
 import threadpoolctl
 
 import palate
-from benchmarks.common import dataset, print_table, run_parts
+from benchmarks.common import dataset, print_table
 from palate.data.ids import rows_of
 
 HEADINGS = ["Model", "Result", "Seconds", "Peer", "Its result", "Its seconds", "Times faster"]
@@ -151,7 +151,3 @@ def rankings() -> None:
         ),
     ]
     print_table("NDCG@10 beside peers", HEADINGS, (compare(spec, "ndcg@10", *peer) for spec, *peer in cases))
-
-
-if __name__ == "__main__":
-    run_parts(ratings, rankings)

@@ -1,10 +1,10 @@
-"""The regret tables: `python -m benchmarks.regret [PART...]`."""
+"""The regret tables."""
 
 import itertools
 from typing import Any
 
 import palate
-from benchmarks.common import dataset, print_table, run_parts
+from benchmarks.common import dataset, print_table
 from palate.reports.tables import text_table
 
 RUNS = 10
@@ -47,7 +47,3 @@ def others() -> None:
 
     headings = ["Data", "Steps", "`bayes-mf`", "Tuned `seals`", "Its settings"]
     print_table("`no-replay` on other data", headings, [row("ML-100K", 50_000), row("Jester", 150_000)])
-
-
-if __name__ == "__main__":
-    run_parts(movielens, others)

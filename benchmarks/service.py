@@ -1,4 +1,4 @@
-"""The HTTP service on an ML-1M store: `python -m benchmarks.service [PART...]`. Linux, and loopback alone."""
+"""The HTTP service on an ML-1M store. Linux, and loopback alone."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ import orjson
 import uvloop
 
 import palate
-from benchmarks.common import dataset, print_table, run_parts
+from benchmarks.common import dataset, print_table
 
 CONNECTIONS = 32
 EMPTY = """
@@ -183,7 +183,3 @@ def restart() -> None:
         slow = min(Path(folder, "snapshot.bin").unlink() or seconds() for _ in range(3))
     rows = [(f"{quick:.2f}", f"{slow:.2f}", f"{slow / quick:.0f}")]
     print_table("Opening the store, seconds", ["From a snapshot", "From the log", "Times faster"], rows)
-
-
-if __name__ == "__main__":
-    run_parts(throughput, overload, soak, restart)

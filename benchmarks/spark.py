@@ -1,4 +1,4 @@
-"""Spark with two workers, beside MLlib's ALS: `python -m benchmarks.spark`."""
+"""Spark with two workers, beside MLlib's ALS."""
 
 import tempfile
 import time
@@ -10,7 +10,7 @@ import polars as pl
 from pyspark.ml.recommendation import ALS
 
 import palate
-from benchmarks.common import dataset, print_table, run_parts
+from benchmarks.common import dataset, print_table
 from benchmarks.generated import tailed
 
 FACTORS, EPOCHS = 30, 10
@@ -58,7 +58,3 @@ def beside_mllib() -> None:
 
 def _factors(frame: Any) -> pl.DataFrame:
     return pl.DataFrame(frame.toArrow()).with_columns(pl.col("features").list.to_array(FACTORS))
-
-
-if __name__ == "__main__":
-    run_parts(beside_mllib)

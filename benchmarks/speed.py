@@ -1,4 +1,4 @@
-"""Speed and memory, as ratios within one run: `python -m benchmarks.speed [PART...]`."""
+"""Speed and memory, as ratios within one run."""
 
 import functools
 import subprocess
@@ -15,7 +15,7 @@ import threadpoolctl
 from river import reco
 
 import palate
-from benchmarks.common import data_path, dataset, film_tables, microseconds, print_table, run_parts
+from benchmarks.common import data_path, dataset, film_tables, microseconds, print_table
 from palate.data.matrix import rating_matrix
 
 
@@ -156,7 +156,3 @@ def startup() -> None:
         ("`from river import reco`", seconds("-c", "from river import reco")),
     ]
     print_table("Start-up, with a warm cache", ["Command", "Seconds"], rows)
-
-
-if __name__ == "__main__":
-    run_parts(steps, live, live_features, long_histories, memory, startup)

@@ -1,11 +1,11 @@
-"""`bayes-mf` where tastes change, and under attack: `python -m benchmarks.worlds [PART...]`."""
+"""`bayes-mf` where tastes change, and under attack."""
 
 from typing import Any
 
 import polars as pl
 
 import palate
-from benchmarks.common import dataset, print_table, run_parts
+from benchmarks.common import dataset, print_table
 
 RIGID = "bayes-mf:fading=false"
 BASELINES = {
@@ -61,7 +61,3 @@ def fakes() -> None:
 
     rows = (row(name, history) for name in ("ML-100K", "ML-1M") for history in (0, 0.3))
     print_table("Lists that hold a pushed item", ["Data", "History", "No attack", "No bound", "Bound"], rows)
-
-
-if __name__ == "__main__":
-    run_parts(drift, fakes)

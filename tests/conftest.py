@@ -16,6 +16,7 @@ from tests import databases
 from tests.servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.register_profile("long", deadline=None, max_examples=3000, database=None)
 settings.load_profile("seeded")
 
 

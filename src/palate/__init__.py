@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from palate.simulation.simulate import simulate
     from palate.simulation.world import World
     from palate.slate import Slate
+    from palate.tuning import Tuning, tune
 
 # Imported on first use, so that `palate --help` loads neither numba nor polars.
 _HOMES = {
@@ -40,6 +41,7 @@ _HOMES = {
     "Simulation": "simulation.result",
     "Slate": "slate",
     "Spark": "cluster.spark",
+    "Tuning": "tuning",
     "World": "simulation.world",
     "click_models": "evaluation.click_models",
     "evaluate": "evaluation.evaluate",
@@ -50,6 +52,7 @@ _HOMES = {
     "rules": "models.rules",
     "simulate": "simulation.simulate",
     "split": "data.split",
+    "tune": "tuning",
 }
 
 __all__ = [
@@ -66,6 +69,7 @@ __all__ = [
     "Slate",
     "Spark",
     "StoreError",
+    "Tuning",
     "UnknownSlateError",
     "World",
     "click_models",
@@ -81,6 +85,7 @@ __all__ = [
     "rules",
     "simulate",
     "split",
+    "tune",
 ]
 
 

@@ -9,6 +9,7 @@ _PACKAGES = {
     "sklearn": ("scikit-learn", "features"),
     "lightgbm": ("lightgbm scikit-learn", "rank"),
     "onnxruntime": ("onnxruntime tokenizers huggingface-hub", "embeddings"),
+    "optuna": ("optuna", "tune"),
     "psycopg": ('"psycopg[binary]"', "postgres"),
     "pyspark": ("pyspark pandas pyarrow", "spark"),
 }

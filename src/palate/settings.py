@@ -6,16 +6,31 @@ import itertools
 import numbers
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from palate.errors import SettingError, brief, unknown
 
 MAX_SEED = 2**63 - 1
 
 
-def setting(default: Any, low: float = 0, high: float = 1e9) -> Any:
-    """A numeric setting and the range, ends included, in which it is valid. A default of None means "auto"."""
-    return dataclasses.field(default=default, metadata={"range": (low, high)})
+class Span(NamedTuple):
+    """Where `palate.tune` looks for a setting: by ratios, unless it starts at 0."""
+
+    whole: bool
+    low: float
+    high: float
+
+
+def setting(default: Any, low: float = 0, high: float = 1e9, search: tuple[float, float] | None = None) -> Any:
+    """A numeric setting, the range in which it is valid, ends included, and the part that is worth a search.
+
+    A default of None means "auto".
+    """
+    return dataclasses.field(default=default, metadata={"range": (low, high), "search": search})
+
+
+def is_whole(field: dataclasses.Field[Any]) -> bool:
+    return field.type in (int, int | None)
 
 
 def choice(*options: Any) -> Any:
@@ -95,13 +110,18 @@ class Settings:
             elif "text" in field.metadata:
                 value = _as_text(value)
             elif "range" in field.metadata:
-                value = (whole if field.type in (int, int | None) else number)(label, value, *field.metadata["range"])
+                value = (whole if is_whole(field) else number)(label, value, *field.metadata["range"])
             object.__setattr__(self, field.name, value)
 
     @property
     def settings(self) -> dict[str, Any]:
         """Every setting, defaults included."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init}
+
+    def spans(self) -> dict[str, Span]:
+        """The settings that are worth a search."""
+        fields = (field for field in dataclasses.fields(self) if field.init and field.metadata.get("search"))
+        return {field.name: Span(is_whole(field), *field.metadata["search"]) for field in fields}
 
     def changes(self) -> list[str]:
         """`key=value` for each setting that is not at its default."""

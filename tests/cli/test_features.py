@@ -9,7 +9,7 @@ from tests.rankers.test_rankers import TEST, TRAIN
 
 TABLES = "--items", "items.csv", "--users", "users.csv"
 WITHOUT_EXTRAS = (
-    "import sys; extras = 'sklearn lightgbm onnxruntime tokenizers huggingface_hub'.split();"
+    "import sys; extras = 'sklearn lightgbm onnxruntime tokenizers huggingface_hub optuna psycopg pyspark'.split();"
     "sys.modules.update(dict.fromkeys(extras)); from palate.cli import main; main()"
 )
 
@@ -54,6 +54,9 @@ def test_a_store_takes_tables_and_explains_its_lists_without_any_extra(python, t
         (["evaluate", "events.csv", "--model", "content", *TABLES], "scikit-learn"),
         (["import", "shop", "--policy", "content"], "scikit-learn"),
         (["rank", "train.csv"], "scikit-learn"),
+        (["tune", "events.csv", "--model", "als"], "optuna"),
+        (["import", "postgresql:///shops", "events.csv"], '"psycopg[binary]"'),
+        (["import", "shop", "events.csv", "--spark", "local"], "pyspark pandas pyarrow"),
     ],
 )
 def test_a_missing_extra_gets_its_install_command(python, command, packages):

@@ -3,9 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from palate.kernels import squares
+from palate.kernels import abreast, conjugate, squares
 from palate.kernels.draws import stream
 from palate.kernels.lanes import vectors
+from palate.kernels.sparse import sparse
+from palate.kernels.threads import workers
 
 
 def problem(k, n, seed):
@@ -76,3 +78,29 @@ def test_dots_agrees_with_numpy(k):
     a[:, :k] = np.random.default_rng(k).normal(size=(5, k))
     squares.dots(a, 1, a, rows, out)
     assert out == pytest.approx(a[rows] @ a[1], abs=1e-5)
+
+
+@given(st.integers(1, 20), st.integers(1, 16))
+def test_systems_solved_abreast_are_each_solved(k, count):
+    rng, batch, X, expected = np.random.default_rng(k), abreast.new_batch(k), vectors(count, k), []
+    for lane in range(count):
+        Y, system = rng.normal(size=(k + 3, k)), squares.new_system(k)
+        system[:k, :k], system[-1, :k] = Y.T @ Y, Y[0]
+        abreast.enter(batch, lane, system, k, 0.5)
+        expected.append(np.linalg.solve(Y.T @ Y + 0.5 * np.eye(k), Y[0]))
+    abreast.solve_batch(batch, k, X, np.arange(count, dtype=np.uint32)[::-1].copy())
+    np.testing.assert_allclose(X[::-1, :k], expected, atol=1e-4)
+
+
+@given(st.integers(1, 40), st.integers(0, 30))
+def test_conjugate_gradients_take_the_best_point_that_their_steps_span(k, cells):
+    rng, X, Y = np.random.default_rng(k), vectors(1, k), vectors(30, k)
+    X[:, :k], Y[:, :k], w = rng.normal(size=(1, k)), rng.normal(size=(30, k)), rng.uniform(1, 5, cells)
+    x, y = X[0, :k].astype(float), Y[:, :k].astype(float)
+    A, b = y.T @ y + y[:cells].T * w @ y[:cells] + 7 * np.eye(k), w @ y[:cells]
+    span = np.linalg.qr(
+        np.transpose([np.linalg.matrix_power(A / 99, n) @ (b - A @ x) for n in range(conjugate.STEPS)])
+    )[0]
+    with workers(1) as spread:
+        conjugate.improve_rows(X, Y, sparse(np.array([0, cells]), np.arange(cells), w, w), np.array([7.0]), spread)
+    np.testing.assert_allclose(X[0, :k], x + span @ np.linalg.solve(span.T @ A @ span, span.T @ (b - A @ x)), atol=1e-3)

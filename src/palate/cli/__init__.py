@@ -9,7 +9,7 @@ import typer
 import palate
 from palate.cli import (
     backup,
-    clicks,
+    click_models,
     copy,
     demo,
     erase,
@@ -26,6 +26,7 @@ from palate.cli import (
     rules,
     serve,
     simulate,
+    tune,
 )
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
@@ -44,9 +45,10 @@ app.command("simulate")(simulate.run)
 app.command("off-policy")(off_policy.run)
 app.add_typer(experiment.app, name="experiment")
 app.command("evaluate")(evaluate.run)
+app.command("tune")(tune.run)
 app.command("rank")(rank.run)
 app.command("rules")(rules.run)
-app.command("clicks")(clicks.run)
+app.command("click-models")(click_models.run)
 
 
 def _print_version(asked: bool) -> None:

@@ -42,6 +42,7 @@ def run(
     tables: Tables,
 ) -> None:
     """Fit models on part of a file, and measure them on the rest."""
+    from palate.evaluation.catalogue import default_metrics
     from palate.evaluation.evaluate import as_model
     from palate.models.base import context_of
     from palate.reports.tables import describe_evaluation, difference_table, evaluation_table
@@ -64,7 +65,7 @@ def run(
     result = palate.evaluate(
         model or (["bias", "als"] if rated else ["popularity", "ials"]),
         parts,
-        metric or (["rmse", "mae"] if rated else ["ndcg@10", "recall@10"]),
+        metric or default_metrics(events, ranks=not rated),
         items=given["items"],
         users=given["users"],
         relevant_from=relevant_from,

@@ -54,16 +54,17 @@ class SpreadTraining(Training):
     def counts(self, side: int) -> Ints:
         return self._counts[side]
 
-    def solver(self, half: Callable[[int, Sparse], Solve], side: int) -> Callable[[Floats, Floats], None]:
-        def solve_block(shard: Shard, Y: Floats) -> Floats:
+    def solver(self, half: Callable[[int, Sparse], Solve], side: int, warm: bool) -> Callable[[Floats, Floats], None]:
+        def solve_block(shard: Shard, sent: tuple[Floats | None, Floats]) -> Floats:
+            earlier, Y = sent
             X, aligned = vectors(len(shard.rows), Y.shape[1]), vectors(*Y.shape)
-            aligned[:] = Y
+            X[:], aligned[:] = 0 if earlier is None else earlier[shard.rows], Y
             with workers(1) as spread:
                 half(side, shard.cells)(X, aligned, spread)
             return X
 
         def solve(X: Floats, Y: Floats) -> None:
-            for rows, solved in self.shards.each(side, solve_block, Y):
+            for rows, solved in self.shards.each(side, solve_block, (X if warm else None, Y)):
                 X[rows] = solved
 
         return solve

@@ -4,7 +4,10 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
+import polars as pl
+
 from palate.data.limits import MAX_K
+from palate.data.matrix import has_ratings
 from palate.errors import SettingError, unknown
 from palate.kernels.arrays import Floats
 from palate.metrics import definitions
@@ -38,6 +41,10 @@ class Metric(NamedTuple):
     def ranks(self) -> bool:
         """Whether it ranks the catalogue, rather than scoring the test pairs."""
         return self.name not in ERRORS and self.name not in ORDERS
+
+
+def default_metrics(events: pl.DataFrame, ranks: bool = False) -> list[str]:
+    return ["rmse", "mae"] if has_ratings(events) and not ranks else ["ndcg@10", "recall@10"]
 
 
 def parse_metric(label: str) -> Metric:

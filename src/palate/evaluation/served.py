@@ -19,6 +19,7 @@ from palate.models import Model
 from palate.models.fitted import Fitted
 from palate.models.training import Units
 from palate.policies import BayesMF
+from palate.settings import Span
 
 
 class Served(Model):
@@ -36,6 +37,9 @@ class Served(Model):
     @property
     def spec(self) -> str:
         return self.policy.spec
+
+    def spans(self) -> dict[str, Span]:
+        return {name: span for name, span in self.policy.spans().items() if name != "exploration"}
 
     @property
     def predicts(self) -> bool:  # type: ignore[override]

@@ -8,6 +8,7 @@ thus one pointer wide: a call from Python converts no arrays, and a loop compile
 import contextlib
 import hashlib
 import os
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -55,6 +56,9 @@ def kernel(function: F, inline: bool = False) -> F:
         os.makedirs(CACHE, exist_ok=True)
         if os.access(CACHE, os.W_OK):
             compiled.enable_caching()
+            # numba numbers the files of a kernel's signatures from 1. Two processes that compile different ones at
+            # once would write the same file, and a later one could load either's code for the other.
+            compiled._cache._cache_file._data_name_pattern = f"{function.__name__}.{uuid.uuid4().hex}.{{number}}.nbc"
     numba.config.CACHE_DIR = before
     return compiled
 

@@ -90,16 +90,16 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, matrix: Any, row: Any) -> Any:
-    """Start to bring `matrix[row]` into the cache. A loop with branches would else wait for each row in turn."""
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to bring `matrix[row, column]` into the cache. A loop with branches would else wait for each row in turn."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_pointer(context, builder, signature, [*args, args[1].type(0)]), cgutils.voidptr_t)
+        address = builder.bitcast(_pointer(context, builder, signature, args), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(fetch, [address, _INDEX(0), _INDEX(3), _INDEX(1)])  # to read, to keep, and as data
 
-    return types.none(matrix, types.intp), generate
+    return types.none(matrix, types.intp, types.intp), generate
 
 
 @intrinsic

@@ -5,18 +5,20 @@ What lies below the diagonal is meaningless.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.draws import normal
 from palate.kernels.jit import inline, kernel
-from palate.kernels.lanes import LANES, load, padded, store, total, vectors
+from palate.kernels.lanes import LANES, load, padded, prefetch, store, total, vectors
 
 FIXED = 2.0**60
 """A prior precision that holds a coordinate at its prior mean, as the 1 opposite a bias is held."""
 
 _BLOCK = 64  # vectors that stay in the first-level cache while every tile passes over them
+_CACHED, _FETCHED = 2**20, 11  # from that many numbers, each tile first asks for that many vectors of the next block
 
 
 def new_system(factors: int) -> Floats:
@@ -47,7 +49,7 @@ def dots(a: Floats, i: int, b: Floats, rows: Ints, out: Floats) -> None:
 @kernel
 def dots_of_all(a: Floats, i: int, b: Floats, out: Floats) -> float:
     """`out[:] = b @ a[i]`, and its largest. Reading strictly in order is quicker than any cleverer arithmetic."""
-    largest = np.float32(-np.inf)
+    largest: Any = np.float32(-np.inf)
     if b.shape[1] == 2 * LANES:
         first, second = load(a, i, 0), load(a, i, LANES)
         for n in range(len(b)):
@@ -75,7 +77,9 @@ def copy_system(source: Floats, target: Floats) -> None:
 
 @inline
 def clear(system: Floats) -> None:
-    system.reshape(system.size)[:] = 0
+    for column in range(0, system.shape[1], LANES):
+        for row in range(len(system)):
+            store(system, row, column, 0)
 
 
 @inline
@@ -99,12 +103,17 @@ def accumulate(system: Floats, y: Floats, rows: Ints, weights: Floats, pulls: Fl
     width = y.shape[1]
     for first in range(0, len(rows), _BLOCK):
         block = rows[first : first + _BLOCK]
+        coming = rows[first + _BLOCK : first + 2 * _BLOCK * (y.size > _CACHED)]
         for column in range(0, width, LANES):
             b = load(system, width, column)
             for n in range(len(block)):
                 b += pulls[first + n] * load(y, block[n], column)
             store(system, width, column, b)
             for a in range(0, column + LANES, 8):
+                for row in coming[: _FETCHED]:
+                    prefetch(y, row, 0)
+                    prefetch(y, row, width - LANES)
+                coming = coming[_FETCHED :]
                 _add_tile(system, a, column, y, block, weights[first:])
 
 

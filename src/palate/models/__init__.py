@@ -26,3 +26,5 @@ from palate.models.user_knn import UserKNN as UserKNN
 from palate.models.xclimf import XCLiMF as XCLiMF
 
 load = Model.load
+
+__all__ = [name for name in dir() if name[0].isupper() or name == "load"]

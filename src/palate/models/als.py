@@ -27,9 +27,9 @@ class ALS(Model):
     takes_weights = True
     biases = 2
 
-    factors: int = setting(30, 1, 1022)
-    regularization: float | None = setting(None, 0, 1e3)
-    ridge: float | None = setting(None, 1e-2, 1e6)
+    factors: int = setting(30, 1, 1022, search=(4, 126))
+    regularization: float | None = setting(None, 0, 1e3, search=(0.003, 0.3))
+    ridge: float | None = setting(None, 1e-2, 1e6, search=(0.3, 50))
     epochs: int = setting(10, 1, 10_000)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:

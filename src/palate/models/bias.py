@@ -44,7 +44,7 @@ class Bias(Model):
     mean: bool = choice(True, False)
     user: bool = choice(True, False)
     item: bool = choice(True, False)
-    regularization: float | None = setting(None, 1e-3)
+    regularization: float | None = setting(None, 1e-3, search=(0.1, 100))
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
         return {"regularization": (4, 2)}

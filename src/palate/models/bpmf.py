@@ -52,7 +52,7 @@ class BPMF(Model):
 
     name = "bpmf"
 
-    factors: int = setting(30, 1, 254)
+    factors: int = setting(30, 1, 254, search=(4, 62))
     epochs: int = setting(150, 1, 100_000)
     samples: int = setting(60, 1, 1000)
 

@@ -57,9 +57,9 @@ class BPR(Model):
     learns_from = "events"
     biases = 1
 
-    factors: int = setting(63, 1, 1023)
-    regularization: float | None = setting(None, 0, 10)
-    learning_rate: float = setting(0.1, 1e-9)
+    factors: int = setting(63, 1, 1023, search=(8, 255))
+    regularization: float | None = setting(None, 0, 10, search=(0.001, 0.1))
+    learning_rate: float = setting(0.1, 1e-9, search=(0.01, 0.3))
     epochs: int = setting(50, 1, 100_000)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:

@@ -84,8 +84,8 @@ class CoFiRank(Model):
     biases = 1
     orders_rated = True
 
-    factors: int = setting(15, 1, 1023)
-    regularization: float | None = setting(None, 0, 1e6)
+    factors: int = setting(15, 1, 1023, search=(4, 63))
+    regularization: float | None = setting(None, 0, 1e6, search=(1, 100))
     learning_rate: float = setting(0.2, 1e-9)
     epochs: int = setting(30, 1, 100_000)
 

@@ -58,7 +58,7 @@ class Content(Model):
     takes_tables = True
 
     vectors: str = choice("tfidf", "topics", "embeddings")
-    dislike: float = setting(0.9, 0, 10)
+    dislike: float = setting(0.9, 0, 10, search=(0, 2))
     topics: int = setting(64, 1, 2000)
     encoder: str = text(sentences.DEFAULT)
 

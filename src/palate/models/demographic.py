@@ -27,7 +27,7 @@ class Demographic(Model):
     biases = 1
 
     traits: int = setting(63, 1, 1023)
-    regularization: float | None = setting(None, 1e-3)
+    regularization: float | None = setting(None, 1e-3, search=(1, 1_000))
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
         return {"regularization": (40, 3)}

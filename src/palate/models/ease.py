@@ -51,7 +51,7 @@ class EASE(Model):
     name = "ease"
     learns_from = "events"
 
-    regularization: float | None = setting(None, 1e-2)
+    regularization: float | None = setting(None, 1e-2, search=(1, 10_000))
     memory: float = setting(4.0, 1e-6)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:

@@ -17,6 +17,7 @@ from palate.models.fitted import Trained
 from palate.models.lists import best_items, graded, user_blocks
 from palate.models.training import Parameters, Training
 from palate.progress import progress_bar
+from palate.settings import is_whole
 
 A = TypeVar("A", bound=Algorithm)
 
@@ -94,7 +95,7 @@ def climb(algorithm: A, ladders: dict[str, tuple[float, float]], judge: Callable
     def moved(base: A, key: str, value: float) -> A:
         field = algorithm.__dataclass_fields__[key]
         value = float(np.clip(float(f"{value:.2g}"), *field.metadata["range"]))
-        return dataclasses.replace(base, **{key: round(value) if field.type == int | None else value})
+        return dataclasses.replace(base, **{key: round(value) if is_whole(field) else value})
 
     best = algorithm
     for key, (guess, _) in ladders.items():

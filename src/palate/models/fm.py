@@ -42,9 +42,9 @@ class FM(Model):
     takes_weights = takes_tables = True
     biases = 2
 
-    factors: int = setting(15, 1, 255)
+    factors: int = setting(15, 1, 255, search=(2, 63))
     solver: str = choice(*SOLVERS)
-    regularization: float | None = setting(None, 1e-3)
+    regularization: float | None = setting(None, 1e-3, search=(1, 100))
     learning_rate: float = setting(0.02, 1e-9)
     epochs: int = setting(40, 1, 100_000)
     samples: int = setting(30, 1, 1000)

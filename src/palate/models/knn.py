@@ -31,9 +31,9 @@ class Neighbours(Model):
     between_items: ClassVar[bool]
 
     similarity: str | None = choice(None, *SIMILARITIES)
-    neighbours: int | None = setting(None, 1, 2000)
-    shrinkage: float | None = setting(None)
-    damping: float | None = setting(None, 1e-9)
+    neighbours: int | None = setting(None, 1, 2000, search=(10, 1_500))
+    shrinkage: float | None = setting(None, search=(0.3, 1_000))
+    damping: float | None = setting(None, 1e-9, search=(0.001, 3))
 
     def train(self, data: Training) -> Iterator[Parameters]:
         assert self.neighbours

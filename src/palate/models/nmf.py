@@ -63,8 +63,8 @@ class NMF(Model):
     learns_from = "either"
     takes_weights = True
 
-    factors: int = setting(16, 1, 1024)
-    regularization: float | None = setting(None, 0, 1e6)
+    factors: int = setting(16, 1, 1024, search=(4, 64))
+    regularization: float | None = setting(None, 0, 1e6, search=(0.1, 200))
     epochs: int = setting(130, 1, 100_000)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:

@@ -22,8 +22,8 @@ class PMF(Model):
     name = "pmf"
     takes_weights = True
 
-    factors: int | None = setting(None, 1, 1024)
-    regularization: float | None = setting(None, 1e-2, 1e6)
+    factors: int | None = setting(None, 1, 1024, search=(2, 64))
+    regularization: float | None = setting(None, 1e-2, 1e6, search=(1, 50))
     epochs: int = setting(15, 1, 10_000)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:

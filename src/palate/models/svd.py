@@ -23,7 +23,7 @@ class SVD(Model):
     name = "svd"
     learns_from = "either"
 
-    factors: int | None = setting(None, 1, 1024)
+    factors: int | None = setting(None, 1, 1024, search=(2, 128))
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
         return {"factors": (16, 1.6)}

@@ -64,9 +64,9 @@ class SVDpp(Model):
     takes_weights = True
     biases = 2
 
-    factors: int = setting(62, 1, 1022)
-    regularization: float | None = setting(None, 0, 10)
-    learning_rate: float = setting(0.01, 1e-9)
+    factors: int = setting(62, 1, 1022, search=(4, 126))
+    regularization: float | None = setting(None, 0, 10, search=(0.01, 0.3))
+    learning_rate: float = setting(0.01, 1e-9, search=(0.002, 0.03))
     epochs: int = setting(30, 1, 100_000)
 
     def ladders(self, data: Training) -> dict[str, tuple[float, float]]:

@@ -78,8 +78,11 @@ class Training:
         """The number of cells of each user (side 0) or item."""
         return np.bincount(self.by_user.columns, minlength=self.items) if side else lengths(self.by_user)
 
-    def solver(self, half: Callable[[int, Sparse], Solve], side: int) -> Callable[[Floats, Floats], None]:
-        """What `half` makes of a side's cells. An algorithm that sees its data only so can also run on a cluster."""
+    def solver(self, half: Callable[[int, Sparse], Solve], side: int, warm: bool) -> Callable[[Floats, Floats], None]:
+        """What `half` makes of a side's cells. An algorithm that sees its data only so can also run on a cluster.
+
+        A `warm` solve starts from the rows as they are.
+        """
         solve = half(side, self.by_item if side else self.by_user)
         return lambda X, Y: solve(X, Y, self.spread)
 
@@ -115,9 +118,9 @@ class Training:
         return replace(self, by_user=liked, units=None, events=None)
 
 
-def alternate(algorithm: Any, data: Training, P: Floats, Q: Floats) -> Iterator[Parameters]:
+def alternate(algorithm: Any, data: Training, P: Floats, Q: Floats, warm: bool = False) -> Iterator[Parameters]:
     """The `epochs` of an algorithm that has a `half`."""
-    users, items = (data.solver(algorithm.half, side) for side in (0, 1))
+    users, items = (data.solver(algorithm.half, side, warm) for side in (0, 1))
     for _ in range(algorithm.epochs):
         users(P, Q)
         items(Q, P)

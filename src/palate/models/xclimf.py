@@ -80,8 +80,8 @@ class XCLiMF(Model):
     predicts = False
 
     factors: int = setting(16, 1, 1024)
-    regularization: float | None = setting(None, 0, 10)
-    learning_rate: float | None = setting(None, 1e-9)
+    regularization: float | None = setting(None, 0, 10, search=(0.0001, 0.3))
+    learning_rate: float | None = setting(None, 1e-9, search=(0.001, 0.1))
     epochs: int = setting(25, 1, 100_000)
     sample: int = setting(16, 1, 1000)
 

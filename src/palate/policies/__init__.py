@@ -20,3 +20,5 @@ from palate.policies.svd_plus_minus import SVDPlusMinus as SVDPlusMinus
 from palate.policies.thompson import Thompson as Thompson
 from palate.policies.top_clicked import TopClicked as TopClicked
 from palate.policies.ucb1 import UCB1 as UCB1
+
+__all__ = [name for name in dir() if name[0].isupper()]

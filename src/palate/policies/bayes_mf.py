@@ -34,9 +34,9 @@ class BayesMF(Policy):
     hears_clicks = True
 
     objective: str | None = choice(None, *OBJECTIVES)
-    factors: int | None = setting(None, 1, 254)
-    regularization: float | None = setting(None, 0.01, 1e6)
-    exploration: float | None = setting(None, 0, 100)
+    factors: int | None = setting(None, 1, 254, search=(4, 62))
+    regularization: float | None = setting(None, 0.01, 1e6, search=(1, 100))
+    exploration: float | None = setting(None, 0, 100, search=(0.2, 3))
     explore_at: str | None = choice(None, *PLACES)
     revisits: int | None = setting(None, 0, 10_000)
     fading: bool = choice(True, False)

@@ -102,6 +102,7 @@ class RatingWork(NamedTuple):
     solver: Workspace
     user: Floats
     marks: Ints
+    known: Ints  # the places of the candidates that the user has met
     chosen: Ints
 
 
@@ -390,15 +391,16 @@ def score(state: RatingState, request: Request) -> float:
     unrated = P[0, 0] + prior_bias(items, now) + optimism * novel
     middle, star = from_stars(request.scale, 3.0), (request.scale.high - request.scale.low) / 4
     mark(users.rows, request.user, marks)
-    for n, item in enumerate(request.candidates):
-        predicted, doubt = dot(P, 0, items.beliefs.mean, item), items.doubt[item]
-        if marks[item]:
-            stars, left = judge_known(state, request.scale, marks[item] - 1, predicted)
-            request.doubts[n] = star * optimism * doubt * left * left
-        else:
-            stars = predicted + optimism * doubt + unrated * (doubt == 0)
-            request.doubts[n] = star * optimism * (doubt if doubt else novel)
-        request.scores[n] = middle + star * stars
+    Q, known, count = items.beliefs.mean, state.work.known, np.uint32(0)
+    for n, item in enumerate(request.candidates):  # all as new pairs, so that the loop has no branch to mispredict
+        doubt, known[count] = items.doubt[item], n
+        is_new, count = np.float64(doubt == 0), np.uint32(count + (marks[item] > 0))
+        request.scores[n] = middle + star * (dot(P, 0, Q, item) + optimism * doubt + unrated * is_new)
+        request.doubts[n] = star * optimism * (doubt + novel * is_new)
+    for n in known[:count]:
+        item = request.candidates[n]
+        stars, left = judge_known(state, request.scale, marks[item] - 1, dot(P, 0, Q, item))
+        request.scores[n], request.doubts[n] = middle + star * stars, star * optimism * items.doubt[item] * left * left
     unmark(users.rows, request.user, marks)
     place_exploration(request, state.place, state.work.chosen)
     return 0.0
@@ -476,6 +478,7 @@ def start(task: Task, settings: Any) -> RatingState:
         return Side(rows, new_beliefs(n, task.pairs, k, priors), moments, born, doubt, seeds[bias], bias)
 
     solver = new_workspace(max(task.users, task.items), k)
+    marks, known = np.zeros((2, task.items + 1), np.uint32)
     return RatingState(
         ratings=ratings,
         tallies=new_tallies(task.pairs),
@@ -486,7 +489,7 @@ def start(task: Task, settings: Any) -> RatingState:
         variances=np.array([1.0, 0, 0]),
         fading=new_fading(task.users, task.pairs, k, LEAST_HAZARD, MOST_HAZARD * settings.fading),
         contexts=new_contexts(task.items, task.described[2], k),
-        work=RatingWork(solver, vectors(1, k), np.zeros(task.items, np.uint32), np.zeros(MAX_K, np.uint32)),
+        work=RatingWork(solver, vectors(1, k), marks, known, np.zeros(MAX_K, np.uint32)),
         k=k,
         regularization=regularization,
         exploration=settings.exploration,

@@ -33,7 +33,7 @@ class CascadeTS(Policy):
     personal = False
     hears_clicks = True
 
-    prior_skips: float = setting(20.0, 1)
+    prior_skips: float = setting(20.0, 1, search=(1, 200))
 
     def start(self, task: Task) -> CascadeTSState:
         return CascadeTSState(new_tallies(task.items), self.prior_skips)

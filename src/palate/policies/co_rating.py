@@ -13,8 +13,8 @@ class CoRating(ListMachine):
 
     name = "co-rating"
 
-    level: float = setting(2.6, 0, 5)
-    explicit: float = setting(5.0, 0, 1e3)
+    level: float = setting(2.6, 0, 5, search=(1, 5))
+    explicit: float = setting(5.0, 0, 1e3, search=(0.5, 20))
 
     def targets(self, evidence: Evidence) -> tuple[Floats, Floats]:
         explicit = self.explicit * evidence.rated

@@ -15,9 +15,9 @@ class DualMF(ListMachine):
 
     name = "dual-mf"
 
-    regularization: float = setting(7.0, 1e-2)
-    level: float = setting(3.7, 0, 5)
-    explicit: float = setting(2.0, 0, 1e3)
+    regularization: float = setting(7.0, 1e-2, search=(1, 50))
+    level: float = setting(3.7, 0, 5, search=(1, 5))
+    explicit: float = setting(2.0, 0, 1e3, search=(0.5, 20))
 
     def targets(self, evidence: Evidence) -> tuple[Floats, Floats]:
         explicit = self.explicit * evidence.rated

@@ -37,8 +37,8 @@ class EpsilonGreedy(Policy):
     learn = staticmethod(pull)
     personal = False
 
-    epsilon: float = setting(0.1, 0, 1)
-    alpha: float = setting(0.0)
+    epsilon: float = setting(0.1, 0, 1, search=(0.001, 0.5))
+    alpha: float = setting(0.0, search=(1, 30_000))
 
     def start(self, task: Task) -> EpsilonGreedyState:
         return EpsilonGreedyState(new_arms(task.items), self.epsilon, self.alpha)

@@ -11,5 +11,5 @@ class Greedy(SeALS):
 
     name = "greedy"
 
-    regularization: float = setting(0.1, 1e-3, 1e3)
+    regularization: float = setting(0.1, 1e-3, 1e3, search=(0.01, 1))
     alpha: float = field(default=0.0, init=False, metadata={"range": (0, 0)})

@@ -90,8 +90,8 @@ class ListMachine(Policy):
     traced: ClassVar[bool] = False
 
     factors: int = setting(15, 1, 255)
-    regularization: float = setting(5.0, 1e-2)
-    level: float = setting(3.55, 0, 5)
+    regularization: float = setting(5.0, 1e-2, search=(1, 50))
+    level: float = setting(3.55, 0, 5, search=(1, 5))
     user_bias: bool = choice(False, True)
     share: float = setting(0.5, 1e-3, 1e3)
 

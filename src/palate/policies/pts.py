@@ -214,8 +214,8 @@ class PTS(Policy):
 
     factors: int = setting(15, 1, 256)
     particles: int = setting(30, 1, 1000)
-    noise: float = setting(0.5, 1e-2, 100)
-    prior: float = setting(0.07, 1e-3, 100)
+    noise: float = setting(0.5, 1e-2, 100, search=(0.1, 2))
+    prior: float = setting(0.07, 1e-3, 100, search=(0.01, 1))
     refresh: float = setting(0.02, 0, 1)
 
     def start(self, task: Task) -> PTSState:

@@ -23,7 +23,7 @@ from palate.models.fitted import Trained
 from palate.models.fitting import learn_from, tune
 from palate.models.training import Training, standardised
 from palate.policies.base import Policy, Task
-from palate.settings import setting
+from palate.settings import Span, setting
 
 STEPS, DUE, FITS, DESCRIBED = range(4)
 TO_FIT, TO_TUNE = range(2)
@@ -139,7 +139,7 @@ class Refit(Policy):
 
     model: Model
     period: int | None = setting(None, 1)
-    alpha: float = setting(0.0)
+    alpha: float = setting(0.0, search=(1, 30_000))
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
@@ -155,6 +155,9 @@ class Refit(Policy):
     def of(cls, name: str, /, **given: Any) -> "Refit":
         own = {key: given.pop(key) for key in ("period", "alpha") if key in given}
         return cls(model=MODELS[name](**given), **own)
+
+    def spans(self) -> dict[str, Span]:
+        return self.model.spans() | super().spans()
 
     @property
     def spec(self) -> str:

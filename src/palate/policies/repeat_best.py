@@ -54,7 +54,7 @@ class RepeatBest(Policy):
     score = staticmethod(score)
     learn = staticmethod(learn)
 
-    enough: float = setting(4.5, 1, 5)
+    enough: float = setting(4.5, 1, 5, search=(3, 5))
 
     def start(self, task: Task) -> RepeatBestState:
         ratings = new_ratings(task.users, task.items, task.pairs)

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from palate.kernels.abreast import enter, new_batch, solve_batch
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import Observation, Request, Scale, from_stars, to_stars
 from palate.kernels.draws import below, normal, stream, uniform
 from palate.kernels.jit import kernel
-from palate.kernels.lanes import vectors
+from palate.kernels.lanes import LANES, vectors
 from palate.kernels.rows import Ratings, Rows, active_rows, new_ratings, pair_of, rate, span
-from palate.kernels.squares import accumulate, add_prior, clear, dot, new_system, solve
+from palate.kernels.squares import accumulate, clear, dot, new_system
 from palate.policies.base import Policy, Task
 from palate.settings import setting
 
@@ -26,6 +27,7 @@ IMPORT_SWEEPS = 15
 
 class SeALSWork(NamedTuple):
     system: Floats
+    batch: Floats
     ones: Floats
     stars: Floats
 
@@ -71,9 +73,9 @@ def solve_rows(state: SeALSState, scale: Scale, rows: Rows, X: Floats, Y: Floats
             work.stars[at] = to_stars(scale, state.ratings.mean[pair])
         clear(work.system)
         accumulate(work.system, Y, rows.other[start:stop], work.ones, work.stars)
-        for a in range(state.factors):
-            add_prior(work.system, a, state.regularization * (stop - start), 0.0)
-        solve(work.system, state.factors, X[active[n]])
+        enter(work.batch, n % LANES, work.system, state.factors, state.regularization * (stop - start))
+        if n % LANES == LANES - 1 or n == count - 1:
+            solve_batch(work.batch, state.factors, X, active[n - n % LANES : n + 1])
 
 
 @kernel
@@ -107,9 +109,9 @@ class SeALS(Policy):
     score = staticmethod(score)
     learn = staticmethod(learn)
 
-    factors: int = setting(15, 1, 256)
-    regularization: float = setting(0.15, 1e-3, 1e3)
-    alpha: float = setting(8000.0)
+    factors: int = setting(15, 1, 256, search=(2, 32))
+    regularization: float = setting(0.15, 1e-3, 1e3, search=(0.01, 1))
+    alpha: float = setting(8000.0, search=(1, 30_000))
     period: int = setting(1000, 1)
     share: float = setting(1.0, 1e-9, 1)
 
@@ -121,7 +123,12 @@ class SeALS(Policy):
             V=vectors(task.items, self.factors),
             steps=np.zeros(1, np.int64),
             rng=stream(task.seed, "seals"),
-            work=SeALSWork(new_system(self.factors), np.ones(longest, np.float32), np.zeros(longest, np.float32)),
+            work=SeALSWork(
+                new_system(self.factors),
+                new_batch(self.factors),
+                np.ones(longest, np.float32),
+                np.zeros(longest, np.float32),
+            ),
             factors=self.factors,
             regularization=self.regularization,
             alpha=self.alpha,

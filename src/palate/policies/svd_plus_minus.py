@@ -14,7 +14,7 @@ class SVDPlusMinus(ListMachine):
     name = "svd-plus-minus"
     traced = True
 
-    level: float = setting(4.0, 0, 5)
+    level: float = setting(4.0, 0, 5, search=(1, 5))
     user_bias: bool = choice(True, False)
 
     def targets(self, evidence: Evidence) -> tuple[Floats, Floats]:

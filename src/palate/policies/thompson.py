@@ -40,7 +40,7 @@ class Thompson(Policy):
     learn = staticmethod(pull)
     personal = False
 
-    deviation: float = setting(1.0, 0, 100)
+    deviation: float = setting(1.0, 0, 100, search=(0.05, 3))
 
     def start(self, task: Task) -> ThompsonState:
         return ThompsonState(new_arms(task.items), self.deviation)

@@ -31,7 +31,7 @@ class TopClicked(Policy):
     personal = False
     hears_clicks = True
 
-    prior_skips: float = setting(5.0, 1)
+    prior_skips: float = setting(5.0, 1, search=(1, 200))
 
     def start(self, task: Task) -> TopClickedState:
         return TopClickedState(new_tallies(task.items), self.prior_skips)

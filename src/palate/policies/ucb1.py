@@ -43,7 +43,7 @@ class UCB1(Policy):
     learn = staticmethod(pull)
     personal = False
 
-    exploration: float = setting(1.0, 0, 100)
+    exploration: float = setting(1.0, 0, 100, search=(0.05, 3))
 
     def start(self, task: Task) -> UCB1State:
         return UCB1State(new_arms(task.items), self.exploration)

@@ -11,3 +11,5 @@ from palate.rankers.comparison import compare as compare
 from palate.rankers.learners import Forest as Forest
 from palate.rankers.learners import LambdaMART as LambdaMART
 from palate.rankers.learners import Linear as Linear
+
+__all__ = [name for name in dir() if name[0].isupper() or name in ("candidates", "compare")]

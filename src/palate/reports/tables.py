@@ -106,6 +106,12 @@ def describe_evaluation(result: Evaluation) -> str:
     return "; ".join(filter(None, parts)) + " (± is a 95% interval over users)"
 
 
+def tuning_table(heading: str, table: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
+    metric = table.columns[1]
+    digits = 0 if abs(table[metric][0]) >= 1000 else 4
+    return [heading, metric], [[row["spec"], _figure(row, metric, digits)] for row in table.iter_rows(named=True)]
+
+
 def _with_interval(row: dict[str, Any], name: str, form: str) -> str:
     value, low, high = (row[name + end] for end in ("", "_low", "_high"))
     return "-" if value is None else f"{value:{form}}" + ("" if low is None else f" ({low:{form}} to {high:{form}})")

@@ -10,6 +10,7 @@ import pydantic
 from fastapi.routing import APIRoute
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from palate.errors import PalateError, StoreError
 from palate.service.access import OPEN, Access
@@ -37,9 +38,10 @@ class Gate:
     def __init__(self, worker: Worker, access: Access, max_queue: int) -> None:
         self.worker, self.access, self.monitor = worker, access, Monitor()
         self.queued, self._max_queue = 0, max_queue
+        self._handlers: dict[tuple[str, str], Callable[[Request], Awaitable[Response]]] = {}
 
     def route_class(self) -> type[APIRoute]:
-        """FastAPI routes and describes; this replaces its parsing, which is slower and answers 500 to some JSON.
+        """FastAPI describes the routes; this replaces its parsing, which is slower and answers 500 to some JSON.
 
         A route's tag is the role that may call it. Its endpoint takes a `body`, a `query` or nothing.
         """
@@ -49,9 +51,21 @@ class Gate:
             def get_route_handler(self) -> Any:
                 hints = get_type_hints(self.endpoint)
                 model = hints.get("body") or hints.get("query")
-                return functools.partial(gate._answer, self.path, str(self.tags[0]), model, self.endpoint)
+                handler = functools.partial(gate._answer, self.path, str(self.tags[0]), model, self.endpoint)
+                gate._handlers |= {(method, self.path): handler for method in self.methods or ()}
+                return handler
 
         return Route
+
+    def before(self, app: ASGIApp) -> ASGIApp:
+        """`app`, with its routes found by one look-up. Its own layers cost as much as a recommendation."""
+
+        async def front(scope: Scope, receive: Receive, send: Send) -> None:
+            handler = self._handlers.get((scope["method"], scope["path"]))
+            answer = await handler(Request(scope, receive)) if handler else app
+            await answer(scope, receive, send)
+
+        return front
 
     async def _answer(self, path: str, role: str, model: Any, endpoint: Any, request: Request) -> Response:
         began = time.perf_counter()

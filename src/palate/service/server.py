@@ -43,14 +43,6 @@ def make_app(gate: Gate, shop: bool = False) -> FastAPI:
     add_experiment_routes(app, gate)
     add_pages(app, gate, shop)
     app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    if gate.access.origins:
-        app.add_middleware(
-            CORSMiddleware,
-            allow_origins=gate.access.origins,
-            allow_methods=["POST"],
-            allow_headers=["Authorization"],
-            expose_headers=["Retry-After"],
-        )
     return app
 
 
@@ -73,8 +65,11 @@ def url_of(listener: socket.socket) -> str:
 
 def run(app: FastAPI, gate: Gate, listener: socket.socket) -> None:
     """Serve until SIGTERM or SIGINT. Then answer the requests under way, and write a snapshot."""
+    front = gate.before(app)
+    if origins := gate.access.origins:
+        front = CORSMiddleware(front, origins, ["POST"], ["Authorization"], expose_headers=["Retry-After"])
     config = uvicorn.Config(
-        app,
+        front,
         log_config=None,
         access_log=False,
         proxy_headers=False,

@@ -1,4 +1,4 @@
-"""`palate clicks`."""
+"""`palate click-models`."""
 
 from pathlib import Path
 from typing import Annotated

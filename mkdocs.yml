@@ -1,0 +1,24 @@
+site_name: Palate
+site_dir: build/manual
+theme:
+  name: readthedocs
+  highlightjs: false  # it would come from a CDN
+hooks: [docs/generate.py]
+exclude_docs: "*.py*"
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options: {show_source: false, show_root_heading: true, show_bases: false, merge_init_into_class: true}
+nav:
+  - Getting started: index.md
+  - Guides: [guides/shop.md, guides/music.md, guides/research.md, guides/choosing.md]
+  - Serving: [files.md, engine.md, features.md, service.md, experiments.md, deployment.md, scale.md, capacity.md]
+  - Comparing: [policies.md, simulation.md, models.md, evaluation.md, tuning.md, off-policy.md, ranking.md, benchmarks.md]
+  - Reference: [reference/python.md, reference/settings.md, reference/commands.md, reference/routes.md, notation.md, methods.md]
+  - Inside: [architecture.md, extending.md]

@@ -1,0 +1,94 @@
+"""`python -m tests.release.formats` writes a fixture of each stored format, as this version makes it.
+
+Run it when a format's version rises. A folder that exists is never written again.
+"""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+import palate
+from palate.data.synthetic import cinema
+from palate.engine.importing import log_events
+from palate.engine.spool import Spool
+from palate.kernels.lanes import vectors
+from palate.models import fitted
+from palate.models.base import MODELS
+from palate.store.places import open_log
+from palate.store.records import FORMAT_VERSION, KINDS, Fit
+from tests import databases
+
+FOLDER = Path(__file__).parent
+WORLD = cinema(users=8)
+FILMS = WORLD.ratings["item"].value_counts().sort("count", "item").tail(8)["item"].to_list()
+EVENTS = WORLD.ratings.filter(pl.col("item").is_in(FILMS))
+TABLES = WORLD.tables | {"items": [row for row in WORLD.tables["items"] if row["item"] in FILMS]}
+
+
+def contents(engine):
+    """All that a store's owner can ask for, as JSON has it."""
+    tables = {name: getattr(engine, name)().rows() for name in ("events", "items", "users")}
+    experiments = [[own["name"], own["status"], [arm["lists"] for arm in own["arms"]]] for own in engine.experiments()]
+    return json.loads(json.dumps(tables | {"settings": engine.configure(), "experiments": experiments}, default=str))
+
+
+def predictions(model):
+    """For known and unknown users and items."""
+    return [model.predict(user, [*FILMS, "new"]).tolist() for user in ("viewer-1", "viewer-2", "stranger")]
+
+
+def _use(engine):
+    """Write a record of every kind. Returns the ids of an expired slate, and of an open one with its first item."""
+    with Spool.of(EVENTS) as spool:
+        factors = pl.DataFrame({"item": spool.ids["item"], "vector": vectors(len(FILMS), 32) + 0.1})
+        log_events(engine._ledger, spool, False, Fit(0, 7, factors, engine.configure()))
+    engine.put_items([*TABLES["items"], {"item": "007", "stock": 3, "tags": ["é", "b"], "price": 4.5}])
+    engine.put_users(TABLES["users"])
+    engine.record("ada", "007", kind="purchase", count=2, id="order-1", time="2024-01-31T12:00:00Z")
+    engine.record("gone", "007")
+    engine.erase("gone")
+    old = engine.recommend("ada", 3, context={"device": "phone"})
+    engine.feedback(old.id, ratings={old.items[1]: 4})
+    engine.expire(0)
+    for name in "over", "running":
+        engine.start_experiment(["bayes-mf", "seals:alpha=10"], name=name)
+        slate = engine.recommend("bob", 2, where={"genre": {"ne": "none"}})
+        if name == "over":
+            engine.feedback(slate.id)
+            engine.stop_experiment()
+    return {"expired": old.id, "open": [slate.id, slate.items[0]]}
+
+
+def write_store(folder):
+    with tempfile.TemporaryDirectory() as store:
+        with palate.Engine(store, seed=7, scale=(1, 5), explore=0.1, weights={"purchase": 3}) as engine:
+            expected = _use(engine) | {"contents": contents(engine)}
+            engine.backup(folder / "store.palate")
+        server, log = databases.Postgres(), open_log(store)
+        assert {type(entry.record) for entry in log.read(0, log.last(), True)} == set(KINDS.values())
+        log.copy_to(open_log(f"{server.url}?schema={folder.name}"))
+    dump = [databases.programs() / "pg_dump", "--inserts", "--no-owner", f"--schema={folder.name}", server.url]
+    lines = subprocess.check_output(dump, text=True).splitlines(keepends=True)
+    (folder / "postgres.sql").write_text("".join(line for line in lines if not line.startswith(("--", "\\", "\n"))))
+    server.close()
+    return expected
+
+
+def write_models(folder):
+    expected = {}
+    for name, kind in MODELS.items():
+        small = {key: 2 for key in ("factors", "samples", "traits") if key in kind().settings}
+        model = kind(**small).fit(EVENTS, **TABLES)
+        model.save(folder / f"{name}.model")
+        expected[name] = predictions(model)
+    return expected
+
+
+if __name__ == "__main__":
+    for name, write in (f"store_{FORMAT_VERSION}", write_store), (f"models_{fitted.FORMAT_VERSION}", write_models):
+        if not (folder := FOLDER / name).exists():
+            folder.mkdir()
+            (folder / "expected.json").write_text(json.dumps(write(folder)) + "\n")
