@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+EXTRAS := features embeddings rank tune postgres spark
+PARALLEL := --numprocesses=2 --dist=loadfile
 
-.PHONY: demo test lint docs figures oldest
+.PHONY: demo test lint docs figures installed oldest
 
 demo: .venv/.core
 	$(BIN)/palate demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -20,6 +22,16 @@ docs: .venv/.dev
 
 figures: .venv/.dev .venv/.peers
 	$(BIN)/python -m benchmarks
+
+installed: .venv/.dev
+	bash tests/release/installed.sh
+
+# The tests, with the oldest version that pyproject.toml allows of each dependency and extra.
+oldest: .venv/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/oldest
+	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps $(EXTRAS:%=--extra %) pyproject.toml >build/oldest.txt
+	$(BIN)/uv pip install --quiet --python build/oldest --constraint build/oldest.txt --editable '.[dev]'
+	build/oldest/bin/pytest $(PARALLEL) $(TESTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

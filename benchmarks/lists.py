@@ -1,16 +1,10 @@
 """The list protocols."""
 
-import subprocess
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
-
-import plotly.graph_objects as go
 
 import palate
 from benchmarks.common import dataset, print_table
-from palate.reports.charts import curves
 from palate.simulation.lists import CLICK_MODELS
 
 LEADERS = ("bayes-mf", "top-clicked", "dual-mf")
@@ -34,19 +28,6 @@ def whole_catalogue() -> None:
     policies = [*LEADERS, "random", "popular", "oracle", "co-rating", "cascade-ts"]
     policies += ["bayes-mf:explore_at=top", "bayes-mf:explore_at=bottom"]
     print_table("`open`: click rate (ERR@5)", ["Policy", "ML-1M", "ML-100K", "Jester, 10 rounds"], map(row, policies))
-
-
-def chart() -> None:
-    """Redraws the README's picture. It needs chromium."""
-    picture = Path(__file__).parents[1] / "docs/open.png"
-    result = palate.simulate(dataset("ML-1M"), LEADERS, protocol="open", runs=6)
-    figure = go.Figure(curves(result.curves, "round", "click_rate", "Round", "Click rate", digits=3))
-    figure.update_layout(template="plotly_white", height=340, margin={"l": 10, "r": 10, "t": 10, "b": 10})
-    with tempfile.TemporaryDirectory() as folder:
-        figure.write_html(page := Path(folder, "chart.html"), config={"staticPlot": True})
-        flags = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=820,360", f"--screenshot={picture}"]
-        subprocess.run(["chromium", *flags, page.as_uri()], check=True, capture_output=True)
-    print("![Click rate by round on ML-1M](open.png)")
 
 
 def history() -> None:

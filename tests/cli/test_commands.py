@@ -81,7 +81,7 @@ def test_simulate(palate_cli, tmp_path):
         ("inspect missing.csv", "missing.csv: No such file"),
         ("inspect .", "Is a directory"),
         ("import shop ratings.csv --item-column nothing", "no column 'nothing'"),
-        ("recommend shop --user 7", "no store at shop"),
+        ("recommend shop --user 7", "There is no store at"),
         ("export shop --out events.doc", "End it with .csv"),
         ("evaluate ratings.csv --model alz", "Did you mean als"),
         ("evaluate ratings.csv --test ratings.csv --split time", "not both"),
@@ -126,3 +126,9 @@ def test_rules(palate_cli, tmp_path):
     (tmp_path / "baskets.txt").write_text("tea,milk\ntea, milk,jam\nmilk\njam\n")
     done = palate_cli("rules", "baskets.txt", "--baskets", "--min-support", "0.5", "--min-confidence", "0.9", "--json")
     assert document(done) == [{"if": ["tea"], "then": "milk", "support": 0.5, "confidence": 1, "lift": 4 / 3}]
+
+
+def test_the_shell_completes_commands_and_flags(palate_cli):
+    for words, expected in ("palate sim", ["simulate"]), ("palate tune --tri", ["--trials"]):
+        typed = {"COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
+        assert palate_cli(_PALATE_COMPLETE="complete_bash", **typed).stdout.split() == expected

@@ -68,3 +68,14 @@ def test_a_spreadsheet_s_exponent_is_a_number_and_a_code_is_not():
 def test_a_number_with_many_decimals_is_not_a_code(tmp_path):
     (path := tmp_path / "items.csv").write_text("item,weight,barcode\nmug,0.30000000000000004,1234567890123456\n")
     assert read_attributes(path, "item") == {"mug": {"weight": 0.1 + 0.2, "barcode": "1234567890123456"}}
+
+
+def test_invoices_describe_their_products_and_not_their_customers(tmp_path):
+    rows = ["1,mug,A mug,6,2010-12-01,2.5,ada", "2,mug,A mug,1,2010-12-02,3,bob", "C3,mug,,-1,2010-12-03,,"]
+    (path := tmp_path / "invoices.csv").write_text(
+        "\n".join(["InvoiceNo,sku,Name,Quantity,InvoiceDate,Price,CustomerID", *rows])
+    )
+    with pytest.warns(
+        palate.PalateWarning, match="left out 'InvoiceNo', 'Quantity', 'InvoiceDate', 'CustomerID'|last one"
+    ):
+        assert read_attributes(path, "item") == {"mug": {"Name": "A mug", "Price": 3}}

@@ -146,3 +146,12 @@ def test_a_job_that_would_not_fit_is_refused_with_its_estimate(films, tmp_path, 
         with pytest.raises(palate.SettingError, match=r"would take about 0\.\d+ GB of memory, and 0.001 GB is free"):
             job(events)
     assert learned(engine) == before
+
+
+def test_the_bad_rows_of_all_parts_are_one_warning_even_where_a_part_has_no_other(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "PART_BYTES", 2**14)
+    good, bad = [f"{n},{n % 9}" for n in range(9000)], [",7"] * 30_000
+    (path := tmp_path / "events.csv").write_text("\n".join(["user,item", *good, *bad]))
+    with pytest.warns(palate.PalateWarning, match="30,000 bad rows of 39,000.\n  line 9002") as warned:
+        assert palate.Engine(policy="random").import_events(path, skip_bad_rows=True) == 9000
+    assert len(warned) == 1

@@ -72,9 +72,21 @@ def test_the_rating_scale_does_not_matter(spec, films):
 def test_each_setting_has_an_effect(spec, key, films):
     policy = as_policy(spec).aimed_at("rating")
     value, other = getattr(policy, key), "click" if getattr(policy, "objective", "") == "rating" else "rating"
-    special = {"refresh": 1, "enough": 3, "period": 20, "factors": 1, "objective": other, "explore_at": "top"}
+    special = {
+        "refresh": 1,
+        "enough": 3,
+        "period": 20,
+        "factors": 1,
+        "objective": other,
+        "explore_at": "top",
+        "bound": 1,
+    }
     new = special.get(key) or (not value if isinstance(value, bool) else type(value)(value / 4) or 300)
     ways = [{"protocol": "lists", "rounds": 12}, {"steps": 3000}, {"protocol": "no-replay", "steps": 3000}]
+    if key in ("fading", "bound"):
+        ways = [{"protocol": "lists", "rounds": 60, "world": {"drift": 1}}]
+    if key == "bound":  # under the rating objective, a pair always weighs one rating
+        policy = as_policy("bayes-mf:objective=click")
     tables = (
         palate.simulate(films, [policy, dataclasses.replace(policy, **{key: new})], runs=1, **way).runs for way in ways
     )

@@ -26,8 +26,8 @@ def test_the_report_draws_offline_and_keeps_names_as_text(runs, films, tmp_path)
         for event in "request", "dialog", "pageerror":
             page.on(event, lambda what: surprises.append(what))
         page.goto((tmp_path / "r.html").as_uri())
-        page.locator(".chart").nth(2).locator(".legendtext").first.wait_for()
-        assert page.locator(".legendtext").all_text_contents() == [*policies[:2], Hostile.name] * 3
+        page.locator(".chart").nth(3).locator(".legendtext").first.wait_for()
+        assert page.locator(".legendtext").all_text_contents() == [*policies[:2], Hostile.name] * 4
         assert page.locator("h1").text_content() == page.locator("td:first-child").last.text_content() == Hostile.name
         assert page.locator(".chart").first.locator(".scatterlayer .trace").count() == 3 * runs, "a line, and a band"
         assert [request.url for request in surprises] == [page.url]

@@ -36,6 +36,7 @@ def run(
 ) -> None:
     """Print a user's list, or write everyone's to a file."""
     from palate.data.write import check_destination, write_table
+    from palate.engine.reasons import label
 
     if (user is not None) == everyone or (out is not None) != everyone:
         raise SettingError("Give either --user ID, or --all with --out FILE.")
@@ -56,13 +57,17 @@ def run(
         slate = engine.recommend(
             user, k, context=_parsed("--context", context, '{"hour": 9}'), explain=explain, **options
         )
+        with engine._ledger.view() as state:
+            labels = [label(state, item) or "" for item in slate.items]
     if as_json:
         print_json(slate.as_json())
         return
-    why = [["\n".join(reason["text"] for reason in reasons[:3])] for reasons in slate.reasons or ()]
-    rows = [[item, *(why[at] if why else ()), f"{slate.scores[at]:.3f}"] for at, item in enumerate(slate.items)]
-    print_table(["Item", *["Why"] * explain, "Score"], rows, text_columns=1 + explain)
-    if not rows:
+    columns = {"Item": slate.items} | ({"Name": labels} if any(labels) else {})
+    if slate.reasons:
+        columns["Why"] = ["\n".join(reason["text"] for reason in reasons[:3]) for reasons in slate.reasons]
+    rows = zip(*columns.values(), (f"{score:.3f}" for score in slate.scores), strict=True)
+    print_table([*columns, "Score"], rows, text_columns=len(columns))
+    if not slate.items:
         print("The store has no item that this user may be shown.", file=sys.stderr)
     elif not slate.personalised:
         print("This list is not personalised: the policy has learned nothing about this user.", file=sys.stderr)

@@ -56,9 +56,7 @@ def run(
     mention_kinds(given := read_given(tables, reading.get("decimal")))
     rules |= given
     with palate.Spark(spark) if spark else nullcontext() as cluster:
-        result = palate.simulate(
-            data, policies, world=world, seed=seed, threads=threads, cluster=cluster, **rules
-        )
+        result = palate.simulate(data, policies, world=world, seed=seed, threads=threads, cluster=cluster, **rules)
     if result.setup["bias"]:
         print(f"Note: {result.setup['bias']}", file=sys.stderr)
     if as_json:

@@ -13,7 +13,7 @@ import polars as pl
 from palate.data.ids import as_id
 from palate.data.layout import numeric, take_header
 from palate.data.limits import MAX_ATTRIBUTES, MAX_TEXT
-from palate.data.names import TIERS, TOTALS, plain
+from palate.data.names import ORDERS, TIERS, TOTALS, plain
 from palate.data.sources import file_table, frame_table
 from palate.data.table import FAULT, LINE, Table, warn
 from palate.data.values import one_spelling, parse_ids, parse_numbers, trimmed
@@ -136,6 +136,8 @@ def _from_table(table: Table, side: str, id_names: list[set[str]], decimal: str 
     ids = one_spelling(parse_ids(values[key[0]]))
     faults = table.cells[FAULT] if FAULT in table.cells else ids.clear(len(ids))
     kept = ids.is_last_distinct() | faults.is_not_null()
+    if 2 * kept.sum() < len(ids):
+        names, values = _of_events(names, values, ids, side, table.notes)
     columns = [typed(name, values[column].filter(kept), decimal, table.notes) for column, name in names.items()]
     places = (column.filter(kept) for column in (table.cells[LINE], faults, ids))
     rows: Rows = {}
@@ -151,6 +153,18 @@ def _from_table(table: Table, side: str, id_names: list[set[str]], decimal: str 
     if len(rows) < len(ids):
         table.notes.append(f"{len(ids) - len(rows):,} rows repeat an earlier {side}, and the last one holds.")
     return rows
+
+
+def _of_events(
+    names: dict[str, str], values: dict[str, pl.Series], ids: pl.Series, side: str, notes: list[str]
+) -> tuple[dict[str, str], dict[str, pl.Series]]:
+    """In a table of events, such as invoices: the columns that describe the id, each with its last filled cell."""
+    of_events = ORDERS.union(*(tiers[0] for role, tiers in TIERS.items() if role != side), *TIERS["time"])
+    if left := [name for name in names.values() if plain(name) in of_events]:
+        notes.append(f"left out {', '.join(map(brief, left))}, which describe an event rather than its {side}.")
+    names = {column: name for column, name in names.items() if name not in left}
+    filled = pl.DataFrame({column: values[column] for column in names} | {"id": ids})
+    return names, filled.with_columns(pl.exclude("id").forward_fill().over("id")).to_dict()
 
 
 def typed(name: str, values: pl.Series, decimal: str | None, notes: list[str]) -> list[Any]:

@@ -156,6 +156,10 @@ def _from_table(source: Any, wanted: dict[str, str | None], decimal: str | None)
         raise DataError(
             f"no column looks like the group. The columns are {brief(list(columns))}. Name it with --group-column."
         )
+    kept = TIERS["user"][0] | TIERS["item"][0] | {"id", "doc", "docid", "document"}
+    for name, own in columns.items():
+        if own.dtype.is_nested() and (name in (group, label) or plain(name) in kept):
+            raise DataError(f"the column {brief(name)} holds {own.dtype}. It needs one value a row.")
     groups = parse_ids(columns.pop(group)).alias(group)
     labels = parse_numbers(columns.pop(label), decimal).fill_nan(None) if label else None
     faults = {"the group is empty": groups.is_null()}
@@ -164,7 +168,6 @@ def _from_table(source: Any, wanted: dict[str, str | None], decimal: str | None)
     for fault, rows in faults.items():
         if rows.any():
             raise DataError(f"{table.unit} {table.cells[LINE].filter(rows)[0]}: {fault}.")
-    kept = TIERS["user"][0] | TIERS["item"][0] | {"id", "doc", "docid", "document"}
     ids = [parse_ids(columns.pop(name)).alias(name) for name in list(columns) if plain(name) in kept]
     check_size(len(groups), len(columns))
     features = [

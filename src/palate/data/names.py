@@ -16,6 +16,8 @@ def _ids(things: str) -> set[str]:
     }
 
 
+ORDERS = _ids("order invoice basket transaction")
+
 # For each role, names from the surest to the least sure. The first tier that matches any column decides.
 TIERS: dict[str, list[set[str]]] = {
     "user": [

@@ -15,7 +15,7 @@ import polars as pl
 from palate.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_IMPORT
 from palate.data.read import read
 from palate.data.sources import decode, parquet_files, text_table
-from palate.data.table import LINE, Table, numbered
+from palate.data.table import LINE, BadRows, Table, numbered, warn
 from palate.errors import DataError, brief
 from palate.progress import progress_bar
 
@@ -31,15 +31,21 @@ def read_parts(source: Any, progress: bool, **options: Any) -> Iterator[pl.DataF
     if not isinstance(source, str | os.PathLike) or options.get("baskets"):
         yield read(source, **options)
         return
-    path, done = Path(source).expanduser(), 0
+    path, done, skipped = Path(source).expanduser(), 0, BadRows()
     with progress_bar("Reading", 1000, progress) as advance, closing(_tables(path, options)) as tables:
         for table, share in tables:
-            table.label = str(path)
+            table.label, table.skipped = str(path), skipped
             yield read(table, **options)
             advance((now := max(round(1000 * share), 1)) - done)
             done = now
         if not done:
             yield read(source, **options)
+    if done and skipped.count == skipped.among:
+        raise DataError(
+            f"Cannot read {path}: {skipped}\nIf a column is the wrong one, name the right one with its flag."
+        )
+    if skipped.count:
+        warn(f"{path}: left out {skipped}")
 
 
 def _tables(path: Path, options: dict[str, Any]) -> Parts:

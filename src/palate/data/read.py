@@ -11,7 +11,7 @@ from palate.data.layout import Choices, assign_roles, chosen_names, clock_column
 from palate.data.limits import MAX_COUNT, MAX_ID_LENGTH, MAX_RATING
 from palate.data.names import CONTEXT, TIERS
 from palate.data.sources import basket_table, file_table, frame_table
-from palate.data.table import FAULT, LINE, Table, warn
+from palate.data.table import FAULT, LINE, SHOWN, BadRows, Table, warn
 from palate.data.times import TIME_FORMATS, parse_times
 from palate.data.values import one_spelling, parse_ids, parse_numbers, trimmed
 from palate.errors import DataError, brief, unknown
@@ -19,8 +19,6 @@ from palate.errors import DataError, brief, unknown
 Column = str | int | None
 Fault = tuple[str, pl.Expr, str]
 """A way in which a row can be bad: the role, the test, and what to say of the raw value."""
-
-_SHOWN = 5  # bad rows that a message spells out
 
 
 def read(
@@ -165,27 +163,24 @@ def refuse_bad_rows(table: Table, frame: pl.DataFrame, faults: list[Fault], skip
     frame = frame.with_columns(fault=first)
     is_bad = pl.col("fault").is_not_null() | pl.col(FAULT).is_not_null()
     bad, good = frame.filter(is_bad), frame.filter(~is_bad)
-    if len(bad):
-        lines = []
-        for row in bad.head(_SHOWN).iter_rows(named=True):
-            role, _, text = faults[row["fault"] or 0]
-            reason = row[FAULT] or f"the {role} {text.format(brief(row[f'raw {role}']))}"
-            lines.append(f"\n  {table.unit} {row[LINE]}: {reason}")
-        listed = "".join(lines) + (f"\n  and {len(bad) - _SHOWN:,} more" if len(bad) > _SHOWN else "")
-        summary = f"{len(bad):,} bad row{'s' * (len(bad) > 1)} of {len(frame):,}"
-        if 2 * len(bad) > len(frame) and not (skip and len(good)):
-            role = faults[bad["fault"][0] or 0][0]
-            raise DataError(
-                f"{summary}.{listed}\nIf that is the wrong column, name the right one, or none, with {option(role)}. "
-                f"{hint}To leave bad rows out, give --skip-bad-rows."
-            )
-        if not skip:
-            raise DataError(
-                f"{summary}.{listed}\nMend them, or leave them out with --skip-bad-rows (skip_bad_rows=True)."
-            )
-        table.notes.append(f"left out {summary}.{listed}")
-    if good.is_empty():
+    found = table.skipped or BadRows()
+    found.count, found.among = found.count + len(bad), found.among + len(frame)
+    for row in bad.head(SHOWN).iter_rows(named=True):
+        role, _, text = faults[row["fault"] or 0]
+        reason = row[FAULT] or f"the {role} {text.format(brief(row[f'raw {role}']))}"
+        found.first.append(f"{table.unit} {row[LINE]}: {reason}")
+    if len(bad) and 2 * found.count > found.among and not (skip and (len(good) or table.skipped)):
+        role = faults[bad["fault"][0] or 0][0]
+        raise DataError(
+            f"{found}\nIf that is the wrong column, name the right one, or none, with {option(role)}. "
+            f"{hint}To leave bad rows out, give --skip-bad-rows."
+        )
+    if len(bad) and not skip:
+        raise DataError(f"{found}\nMend them, or leave them out with --skip-bad-rows (skip_bad_rows=True).")
+    if not found.among:
         raise DataError("it has no rows of events.")
+    if len(bad) and not table.skipped:
+        table.notes.append(f"left out {found}")
     return good.drop("fault")
 
 

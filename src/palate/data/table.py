@@ -9,6 +9,20 @@ from palate.errors import PalateWarning
 
 LINE = "\0line"
 FAULT = "\0fault"
+SHOWN = 5  # bad rows
+
+
+@dataclass
+class BadRows:
+    count: int = 0
+    among: int = 0
+    first: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        more = [f"and {self.count - SHOWN:,} more"] * (self.count > SHOWN)
+        return "\n  ".join(
+            [f"{self.count:,} bad row{'s' * (self.count > 1)} of {self.among:,}.", *self.first[:SHOWN], *more]
+        )
 
 
 @dataclass
@@ -22,6 +36,7 @@ class Table:
     notes: list[str] = field(default_factory=list)  # what was left out or assumed
     label: str = "the table"  # for messages
     repeated: int = 0  # in a later part of a file: the LINE up to which its rows only repeat the first part's
+    skipped: BadRows | None = None  # in a part of a file: those of all the parts so far
 
     @property
     def columns(self) -> list[str]:

@@ -18,10 +18,12 @@ import numpy as np
 import platformdirs
 from llvmlite import ir
 from numba import types
-from numba.core import imputils
+from numba.core import event, imputils
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, intrinsic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
+
+from palate.progress import progress_bar
 
 F = TypeVar("F", bound=Callable[..., Any])
 WORD = ir.IntType(64)
@@ -36,6 +38,24 @@ def _cache_folder() -> str:
 
 
 CACHE = _cache_folder()
+
+
+class _Announcer(event.Listener):
+    """Shows a bar while a kernel compiles. numba compiles one at a time, and its callees within it."""
+
+    def __init__(self) -> None:
+        self._open: list[contextlib.ExitStack] = []
+
+    def on_start(self, compiling: Any) -> None:
+        ours = not self._open and str(compiling.data["dispatcher"].py_func.__module__).startswith("palate.")
+        self._open.append(stack := contextlib.ExitStack())
+        stack.enter_context(progress_bar("Compiling (first use only)", None, ours))
+
+    def on_end(self, compiling: Any) -> None:
+        self._open.pop().close()
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: F, inline: bool = False) -> F:

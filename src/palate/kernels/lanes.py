@@ -91,7 +91,7 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Start to bring `matrix[row, column]` into the cache. A loop with branches would else wait for each row in turn."""
+    """Start to bring `matrix[row, column]` into the cache. A loop would else wait for each row in turn."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = builder.bitcast(_pointer(context, builder, signature, args), cgutils.voidptr_t)

@@ -110,10 +110,10 @@ def accumulate(system: Floats, y: Floats, rows: Ints, weights: Floats, pulls: Fl
                 b += pulls[first + n] * load(y, block[n], column)
             store(system, width, column, b)
             for a in range(0, column + LANES, 8):
-                for row in coming[: _FETCHED]:
+                for row in coming[:_FETCHED]:
                     prefetch(y, row, 0)
                     prefetch(y, row, width - LANES)
-                coming = coming[_FETCHED :]
+                coming = coming[_FETCHED:]
                 _add_tile(system, a, column, y, block, weights[first:])
 
 

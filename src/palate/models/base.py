@@ -68,7 +68,7 @@ class Model(Algorithm):
         if weighted and not (self.takes_weights and rated and "propensity" in events):
             able = ", ".join(name for name, model in MODELS.items() if model.takes_weights)
             raise SettingError(f"Weighting needs ratings, a `propensity` column, and one of these models: {able}.")
-        vectors = 8 * getattr(self, "factors", 0) * sum(events[side].approx_n_unique() for side in SIDES)  # type: ignore[misc]
+        vectors = 8 * (getattr(self, "factors", 0) or 0) * sum(events[side].approx_n_unique() for side in SIDES)  # type: ignore[misc]
         cure = "Use fewer events or factors. als and ials can also be fitted on Spark."
         require_memory(_EVENT_BYTES * len(events) + vectors, f"Fitting {self.name} to {len(events):,} events", cure)
         pairs, pair = number_pairs(events, [table.rows if self.takes_tables else () for table in tables])

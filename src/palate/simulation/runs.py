@@ -95,11 +95,9 @@ def run_here(
 ) -> dict[str, list[Run]]:
     needed = min(threads, runs * len(contestants)) * max(map(plan.bytes_of, contestants.values()))
     require_memory(needed, "This simulation", "Give it fewer --threads, steps or factors.")
-    with progress_bar("Compiling (first use only)", len(contestants), progress) as advance:
-        for policy in contestants.values():
-            if isinstance(policy, Policy):
-                plan.prepare(policy, 0)
-            advance(1)
+    for policy in contestants.values():  # so that compiling is not timed
+        if isinstance(policy, Policy):
+            plan.prepare(policy, 0)
     with progress_bar("Simulating", len(contestants) * runs * plan.scenery.rules.steps, progress) as advance:
         return _run_all(plan, contestants, runs, threads, advance)
 
