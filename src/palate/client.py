@@ -91,12 +91,12 @@ class Client:
         parts = [rows[at : at + _BATCH] for at in range(0, len(rows), _BATCH)]
         return sum(self._call("PUT", route, **{route: part})["changed"] for part in parts)
 
-    def put_items(self, items: Iterable[Mapping[str, Any]]) -> int:
+    def put_items(self, source: Iterable[Mapping[str, Any]]) -> int:
         """Many items go in several requests, each of which is taken whole or not at all."""
-        return self._put("items", list(items))
+        return self._put("items", list(source))
 
-    def put_users(self, users: Iterable[Mapping[str, Any]]) -> int:
-        return self._put("users", list(users))
+    def put_users(self, source: Iterable[Mapping[str, Any]]) -> int:
+        return self._put("users", list(source))
 
     def onboard(self, user: Id | None = None, k: int = 5, **options: Any) -> pl.DataFrame:
         return pl.DataFrame(self._call("POST", "onboard", user=user, k=k, **options)["items"], _SCORED)

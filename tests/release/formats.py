@@ -35,9 +35,9 @@ def contents(engine):
     return json.loads(json.dumps(tables | {"settings": engine.configure(), "experiments": experiments}, default=str))
 
 
-def predictions(model):
+def predictions(model, items):
     """For known and unknown users and items."""
-    return [model.predict(user, [*FILMS, "new"]).tolist() for user in ("viewer-1", "viewer-2", "stranger")]
+    return [model.predict(user, items).tolist() for user in ("viewer-1", "viewer-2", "stranger")]
 
 
 def _use(engine):
@@ -78,12 +78,12 @@ def write_store(folder):
 
 
 def write_models(folder):
-    expected = {}
+    expected, items = {}, [*FILMS, "new"]
     for name, kind in MODELS.items():
         small = {key: 2 for key in ("factors", "samples", "traits") if key in kind().settings}
         model = kind(**small).fit(EVENTS, **TABLES)
         model.save(folder / f"{name}.model")
-        expected[name] = predictions(model)
+        expected[name] = items, predictions(model, items)
     return expected
 
 

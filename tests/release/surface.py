@@ -16,7 +16,15 @@ from palate.service.server import make_app
 from palate.service.worker import Worker
 
 LIST = Path(__file__).with_name("surface.txt")
-INTERNAL = {*dir(Algorithm), *dir(Policy), "learn", "solve", "score", "half"}
+INTERNAL = {  # by which Palate itself runs each kind
+    Algorithm: {*dir(Algorithm), "half"},
+    Policy: {*dir(Policy), "score", "targets", "of"},
+    palate.rankers.Ranker: {"learn", "solve", "choose", "members"},
+    palate.PalateError: {"at"},
+    palate.Slate: {"as_json", "entries"},
+    palate.Spark: {"map"},
+    palate.World: {"churns", "eventful"},
+}
 
 
 def _parameters(function):
@@ -33,9 +41,10 @@ def public(module=palate):
 
 
 def members(kind):
-    """A class's own methods and properties, less those by which Palate runs an algorithm."""
+    """A class's own methods and properties that are public."""
     own = (name for name, member in vars(kind).items() if inspect.isroutine(member) or isinstance(member, property))
-    return [name for name in own if not name.startswith("_") and name not in INTERNAL]
+    hidden = set().union(*(names for base, names in INTERNAL.items() if issubclass(kind, base)))
+    return [name for name in own if not name.startswith("_") and name not in hidden]
 
 
 def described_app():
@@ -65,8 +74,8 @@ def _routes():
     yield from (f"{method} {route.path}" for route in app.routes for method in sorted(getattr(route, "methods", ())))
     for path, methods in app.openapi()["paths"].items():
         yield from (f"{path}?{query['name']}" for own in methods.values() for query in own.get("parameters", ()))
-    for name, schema in app.openapi()["components"]["schemas"].items():
-        yield f"JSON {name}: {', '.join(schema.get('properties', ()))}"
+    schemas = app.openapi()["components"]["schemas"].values()
+    yield from sorted({f"{{{', '.join(schema.get('properties', ()))}}}" for schema in schemas})
 
 
 def surface():

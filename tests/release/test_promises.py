@@ -44,6 +44,6 @@ def test_a_store_of_each_format_opens_whole_and_goes_on(version, backend, tmp_pa
 @pytest.mark.parametrize("version", range(1, fitted.FORMAT_VERSION + 1))
 def test_the_models_of_each_format_predict_as_they_did(version):
     folder = FOLDER / f"models_{version}"
-    for name, expected in json.loads((folder / "expected.json").read_text()).items():
-        found = predictions(palate.models.load(folder / f"{name}.model"))
+    for name, (items, expected) in json.loads((folder / "expected.json").read_text()).items():
+        found = predictions(palate.models.load(folder / f"{name}.model"), items)
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, err_msg=name)
