@@ -15,7 +15,8 @@ from tests.release.surface import described_app, members, public
 
 
 def python() -> Iterator[str]:
-    yield "# Python\n\nThis page and [Settings](settings.md) list all that is public. An algorithm also has a `name`, a `spec` and its `settings`."
+    yield "# Python\n\nThis page and [Settings](settings.md) list all that is public."
+    yield "An algorithm also has a `name`, a `spec` and its `settings`."
     for label, thing in public():
         if inspect.isfunction(thing):
             yield f"::: {label}"

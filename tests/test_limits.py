@@ -33,7 +33,12 @@ def names(n):
     return {f"a{each}": 1 for each in range(n)}
 
 
+def ranked(features):
+    return "0 qid:1 1:0\n1 qid:1 " + " ".join(f"{each + 1}:1" for each in range(features))
+
+
 LIMITS = {
+    "text of a setting": (10_000, lambda n: palate.models.Content(encoder="x" * n)),
     "columns": (
         1000,
         lambda n: palate.read(saved(",".join(["user", "item", *names(n - 2)]) + "\n" + "1," * (n - 1) + "1")),
@@ -56,8 +61,11 @@ LIMITS = {
     "arms": (8, lambda n: stocked().start_experiment(["random"] * n)),
     "runs": (1000, lambda n: palate.simulate(RATINGS, "random", runs=n)),
     "rounds": (10_000, lambda n: palate.simulate(RATINGS, "random", protocol="lists", rounds=n, runs=1)),
-    "features": (10_000, lambda n: palate.rankers.Linear(regularization=1).fit(saved(f"1 qid:1 {n}:1\n0 qid:1 1:1"))),
-    "clicks": (100, lambda n: palate.click_models(*[saved(json.dumps({"items": list(range(n)), "clicked": [1]}))] * 2)),
+    "features": (10_000, lambda n: palate.rankers.Linear(regularization=1).fit(saved(ranked(n)))),
+    "clicks": (
+        100,
+        lambda n: palate.click_models(*[saved(json.dumps({"user": 1, "items": list(range(n)), "clicked": [1]}))] * 2),
+    ),
 }
 ABSURD = {
     "bytes": lambda: palate.read(sparse_file(2**31 + 1)),

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 from palate.errors import SettingError, brief, unknown
 
 MAX_SEED = 2**63 - 1
+MAX_TEXT = 10_000
 
 
 class Span(NamedTuple):
@@ -108,7 +109,8 @@ class Settings:
             elif field.default is None and _spell(value) == "auto":
                 value = None
             elif "text" in field.metadata:
-                value = _as_text(value)
+                if len(value := _as_text(value)) > MAX_TEXT:
+                    raise SettingError(f"{label} has more than {MAX_TEXT:,} characters, which is the limit.")
             elif "range" in field.metadata:
                 value = (whole if is_whole(field) else number)(label, value, *field.metadata["range"])
             object.__setattr__(self, field.name, value)

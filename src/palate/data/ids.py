@@ -13,6 +13,7 @@ from palate.data.limits import MAX_ID_LENGTH
 from palate.errors import DataError, brief
 from palate.kernels.arrays import Ints
 
+_TOO_LARGE = 10**MAX_ID_LENGTH
 _UNFIT = re.compile("[\x00-\x1f\ud800-\udfff]")
 
 
@@ -22,7 +23,7 @@ def as_id(what: str, value: Any) -> str:
         return value
     if isinstance(value, str):
         text = str(value).strip()
-    elif isinstance(value, numbers.Integral) and not isinstance(value, bool) and abs(int(value)) < 10**MAX_ID_LENGTH:
+    elif isinstance(value, int | numbers.Integral) and not isinstance(value, bool) and abs(int(value)) < _TOO_LARGE:
         text = str(int(value))
     else:
         raise DataError(f"The {what} must be text or an integer, not a {type(value).__name__}.")
@@ -37,12 +38,10 @@ def as_ids(what: str, values: Any, limit: int) -> list[str]:
     """A caller's list of item ids, each once."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
         raise DataError(f"{what} must be a list of item ids, such as [{brief(values)}].")
-    ids: dict[str, None] = {}
-    for n, value in enumerate(values):
-        if n == limit:
-            raise DataError(f"{what} has more than {limit:,} items, which is the limit.")
-        ids[as_id(f"item in {what}", value)] = None
-    return list(ids)
+    if len(given := list(itertools.islice(values, limit + 1))) > limit:
+        raise DataError(f"{what} has more than {limit:,} items, which is the limit.")
+    label = f"item in {what}"
+    return list(dict.fromkeys(as_id(label, value) for value in given))
 
 
 def id_series(what: str, ids: Any) -> pl.Series:
