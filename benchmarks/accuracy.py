@@ -53,6 +53,6 @@ def coat() -> None:
 
 def click_logs() -> None:
     train, test = (data_path(f"yandex-clicks/{part}.jsonl.gz") for part in ("train", "test"))
-    found = palate.click_models(train, test)
+    found = palate.click_models(train, test).table
     rows = ((f"`{model}`", f"{value:.3f}") for model, value in found.select("model", "log_likelihood").rows())
     print_table("Click models on the Yandex sample", ["Model", "Log-likelihood a result"], rows)

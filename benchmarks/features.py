@@ -145,11 +145,8 @@ def reasons() -> None:
 def rankers() -> None:
     files, names = [data_path(f"ltr/rank.{part}") for part in ("train", "test")], list(palate.rankers.base.RANKERS)
     tables = [palate.rankers.compare(names, *files, seed=seed).table for seed in range(3)]
-    rows = [
-        [f"`{name}`", *(f"{table['ndcg@10'][at]:.3f}" for table in tables), f"{tables[0]['fit_seconds'][at]:.1f}"]
-        for at, name in enumerate(names)
-    ]
-    print_table("NDCG@10 on LightGBM's example", ["Ranker", "Seed 0", "1", "2", "Seconds"], rows)
+    rows = [[f"`{name}`", *(f"{table['ndcg@10'][at]:.3f}" for table in tables)] for at, name in enumerate(names)]
+    print_table("NDCG@10 on LightGBM's example", ["Ranker", "Seed 0", "1", "2"], rows)
 
 
 def reranking() -> None:

@@ -26,6 +26,12 @@ def test_help_imports_nothing_heavy(python):
     assert not re.search(r"\b(numba|polars|numpy|plotly)\b", done.stderr)
 
 
+@pytest.mark.parametrize(("typed", "offered"), [("sim", "simulate"), ("experiment start --met", "--metric")])
+def test_a_shell_completes_commands_and_flags(palate_cli, typed, offered):
+    words = {"COMP_WORDS": f"palate {typed}", "COMP_CWORD": str(len(typed.split()))}
+    assert palate_cli(_PALATE_COMPLETE="complete_bash", **words).stdout.split() == [offered]
+
+
 def test_inspect(palate_cli):
     assert document(palate_cli("inspect", "ratings.csv", "--json")) == {
         "events": 4,

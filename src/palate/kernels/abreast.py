@@ -20,7 +20,7 @@ def enter(batch: Floats, lane: int, system: Floats, k: int, ridge: float) -> Non
     for a in range(k):
         for b in range(a, k):
             batch[np.uint32(a * k + b), np.uint32(lane)] = system[np.uint32(a), np.uint32(b)]
-        batch[np.uint32(a * k + a), np.uint32(lane)] += ridge
+        batch[np.uint32(a * k + a), np.uint32(lane)] += np.float32(ridge)
         batch[np.uint32(k * k + a), np.uint32(lane)] = system[np.uint32(len(system) - 1), np.uint32(a)]
 
 

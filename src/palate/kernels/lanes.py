@@ -90,16 +90,17 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """Start to bring `matrix[row, column]` into the cache. A loop would else wait for each row in turn."""
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache, for which a loop would else wait. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_pointer(context, builder, signature, args), cgutils.voidptr_t)
+        first = context.make_array(array)(context, builder, args[0]).data
+        address = builder.bitcast(builder.gep(first, [args[1]]), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _INDEX, _INDEX, _INDEX])
         fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         builder.call(fetch, [address, _INDEX(0), _INDEX(3), _INDEX(1)])  # to read, to keep, and as data
 
-    return types.none(matrix, types.intp, types.intp), generate
+    return types.none(array, types.intp), generate
 
 
 @intrinsic

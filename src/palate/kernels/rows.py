@@ -11,6 +11,7 @@ import numpy as np
 
 from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.jit import inline, kernel
+from palate.kernels.lanes import prefetch
 
 
 class Rows(NamedTuple):
@@ -36,6 +37,13 @@ def new_rows(rows: int, pairs: int) -> Rows:
 def span(rows: Rows, row: int) -> tuple[int, int]:
     """Where a row starts and stops in the arena."""
     return rows.start[row], rows.start[row] + rows.length[row]
+
+
+@inline
+def fetch_row(rows: Rows, row: int) -> None:
+    """Ask ahead for the first of a row's cells."""
+    prefetch(rows.other, rows.start[row])
+    prefetch(rows.pair, rows.start[row])
 
 
 def cells_of(rows: Rows, row: int) -> tuple[Ints, Ints]:

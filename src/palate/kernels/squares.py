@@ -36,8 +36,12 @@ def dot(a: Floats, i: int, b: Floats, j: int) -> float:
 
 @kernel
 def dots(a: Floats, i: int, b: Floats, rows: Ints, out: Floats) -> None:
-    """`out[:] = b[rows] @ a[i]`. At the usual width, `a[i]` stays in registers."""
-    if a.shape[1] == 2 * LANES:
+    """`out[:] = b[rows] @ a[i]`. At the usual widths, `a[i]` stays in registers."""
+    if a.shape[1] == LANES:
+        first = load(a, i, 0)
+        for n in range(len(rows)):
+            out[n] = total(first * load(b, rows[n], 0))
+    elif a.shape[1] == 2 * LANES:
         first, second = load(a, i, 0), load(a, i, LANES)
         for n in range(len(rows)):
             out[n] = total(first * load(b, rows[n], 0) + second * load(b, rows[n], LANES))
@@ -111,8 +115,8 @@ def accumulate(system: Floats, y: Floats, rows: Ints, weights: Floats, pulls: Fl
             store(system, width, column, b)
             for a in range(0, column + LANES, 8):
                 for row in coming[:_FETCHED]:
-                    prefetch(y, row, 0)
-                    prefetch(y, row, width - LANES)
+                    prefetch(y[row], 0)
+                    prefetch(y[row], width - LANES)
                 coming = coming[_FETCHED:]
                 _add_tile(system, a, column, y, block, weights[first:])
 

@@ -223,7 +223,7 @@ def weigh(state: ClickState, side: Side, row: int) -> None:
     work, (start, stop) = state.work.solver, span(side.rows, row)
     others, pairs = side.rows.other[start:stop], side.rows.pair[start:stop]
     for n, pair in enumerate(pairs):
-        prefetch(state.pairs, pairs[min(n + AHEAD, len(pairs) - 1)], 0)
+        prefetch(state.pairs[pairs[min(n + AHEAD, len(pairs) - 1)]], 0)
         user, item = (int64(others[n]), row) if side.is_items else (row, int64(others[n]))
         work.weights[n], work.pulls[n] = evidence(state, user, item, pair, side.is_items == 1)
 

@@ -53,6 +53,7 @@ from palate.kernels.rows import (
     Ratings,
     Rows,
     active_rows,
+    fetch_row,
     mark,
     new_ratings,
     pair_count,
@@ -61,7 +62,7 @@ from palate.kernels.rows import (
     span,
     unmark,
 )
-from palate.kernels.squares import FIXED, copy_row, dot
+from palate.kernels.squares import FIXED, copy_row, dot, dots
 from palate.kernels.tallies import Tallies, new_tallies, tally
 from palate.policies.base import LONG_FIT, Task
 from palate.progress import steps
@@ -382,6 +383,7 @@ def judge_known(state: RatingState, scale: Scale, pair: int, predicted: float) -
 def score(state: RatingState, request: Request) -> float:
     users, items, P, marks = state.users, state.items, state.work.user, state.work.marks
     now = pair_count(users.rows)
+    fetch_row(users.rows, request.user)
     copy_row(users.beliefs.mean, request.user, P, 0)
     if users.rows.length[request.user] == 0:
         P[0, 0], P[0, 1] = P[0, 0] + prior_bias(users, now), 1
@@ -390,17 +392,22 @@ def score(state: RatingState, request: Request) -> float:
     novel = UNRATED_OPTIMISM * math.sqrt(items.moments[SPREAD])
     unrated = P[0, 0] + prior_bias(items, now) + optimism * novel
     middle, star = from_stars(request.scale, 3.0), (request.scale.high - request.scale.low) / 4
-    mark(users.rows, request.user, marks)
     Q, known, count = items.beliefs.mean, state.work.known, np.uint32(0)
-    for n, item in enumerate(request.candidates):  # all as new pairs, so that the loop has no branch to mispredict
-        doubt, known[count] = items.doubt[item], n
-        is_new, count = np.float64(doubt == 0), np.uint32(count + (marks[item] > 0))
-        request.scores[n] = middle + star * (dot(P, 0, Q, item) + optimism * doubt + unrated * is_new)
-        request.doubts[n] = star * optimism * (doubt + novel * is_new)
+    scores, doubts = request.scores, request.doubts
+    dots(P, 0, Q, request.candidates, scores)
+    mark(users.rows, request.user, marks)
+    for n, item in enumerate(request.candidates):
+        doubts[n] = items.doubt[item]
+        if marks[item]:
+            known[count], count = n, np.uint32(count + 1)
+    for n in range(len(scores)):  # all as new pairs, in a loop of its own so that it vectorises
+        doubt, is_new = doubts[n], np.float64(doubts[n] == 0)
+        scores[n] = middle + star * (scores[n] + optimism * doubt + unrated * is_new)
+        doubts[n] = star * optimism * (doubt + novel * is_new)
     for n in known[:count]:
         item = request.candidates[n]
         stars, left = judge_known(state, request.scale, marks[item] - 1, dot(P, 0, Q, item))
-        request.scores[n], request.doubts[n] = middle + star * stars, star * optimism * items.doubt[item] * left * left
+        scores[n], doubts[n] = middle + star * stars, star * optimism * items.doubt[item] * left * left
     unmark(users.rows, request.user, marks)
     place_exploration(request, state.place, state.work.chosen)
     return 0.0

@@ -17,8 +17,8 @@ from palate.kernels.contract import Observation, Request, Scale, from_stars, to_
 from palate.kernels.draws import below, normal, stream, uniform
 from palate.kernels.jit import kernel
 from palate.kernels.lanes import LANES, vectors
-from palate.kernels.rows import Ratings, Rows, active_rows, new_ratings, pair_of, rate, span
-from palate.kernels.squares import accumulate, clear, dot, new_system
+from palate.kernels.rows import Ratings, Rows, active_rows, fetch_row, new_ratings, pair_of, rate, span
+from palate.kernels.squares import accumulate, clear, dot, dots, new_system
 from palate.policies.base import Policy, Task
 from palate.settings import setting
 
@@ -48,14 +48,15 @@ class SeALSState(NamedTuple):
 
 @kernel
 def score(state: SeALSState, request: Request) -> float:
-    U, V, user = state.U, state.V, request.user
+    U, V, user, scores = state.U, state.V, request.user, request.scores
     if dot(U, user, U, user) > 0:
-        for n, item in enumerate(request.candidates):
-            request.scores[n] = from_stars(request.scale, dot(U, user, V, item))
+        dots(U, user, V, request.candidates, scores)
     else:
         # No pass has reached this user yet. The first factor starts as the item's mean, and stays close to it.
         for n, item in enumerate(request.candidates):
-            request.scores[n] = from_stars(request.scale, V[item, 0])
+            scores[n] = V[item, 0]
+    for n in range(len(scores)):
+        scores[n] = from_stars(request.scale, scores[n])
     return min(1.0, state.alpha / (state.steps[0] + 1))
 
 
@@ -64,13 +65,15 @@ def solve_rows(state: SeALSState, scale: Scale, rows: Rows, X: Floats, Y: Floats
     """Refit a random share of the rows of X to their ratings, with Y held still."""
     work, active = state.work, rows.active[: active_rows(rows)]
     count = min(len(active), int(share * len(active) + uniform(state.rng)))
+    for n in range(count if count < len(active) else 0):
+        swap = n + below(state.rng, len(active) - n)
+        active[n], active[swap] = active[swap], active[n]
+    offset, factor = to_stars(scale, 0.0), to_stars(scale, 1.0) - to_stars(scale, 0.0)  # to divide only once
     for n in range(count):
-        if count < len(active):
-            swap = n + below(state.rng, len(active) - n)
-            active[n], active[swap] = active[swap], active[n]
+        fetch_row(rows, active[min(n + 2, count - 1)])
         start, stop = span(rows, active[n])
         for at, pair in enumerate(rows.pair[start:stop]):
-            work.stars[at] = to_stars(scale, state.ratings.mean[pair])
+            work.stars[at] = offset + factor * state.ratings.mean[pair]
         clear(work.system)
         accumulate(work.system, Y, rows.other[start:stop], work.ones, work.stars)
         enter(work.batch, n % LANES, work.system, state.factors, state.regularization * (stop - start))
