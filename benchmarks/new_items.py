@@ -4,7 +4,6 @@ The peers get the traits that Palate reads from the same table. Their settings a
 """
 
 import itertools
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -41,41 +40,39 @@ PEERS = {
 }
 
 
-def judge(seed: int, scorer: Callable[..., Any], *settings: Any) -> tuple[float, float]:
-    """NDCG@10 and seconds."""
+def judge(seed: int, scorer: Callable[..., Any], *settings: Any) -> float:
     parts, table = palate.split(dataset("ML-1M"), "items", test=0.1, seed=seed), film_tables("ML-1M")["items"]
     users, (old, new) = dataset("ML-1M")["user"].unique().sort(), (part["item"].unique().sort() for part in parts)
     train, test = (part.filter(pl.col("rating") >= 4) for part in parts)
     traits = scipy.sparse.csr_matrix(encode(table.of(pl.concat([old, new])), table.kinds).matrix)
     traits = traits[:, traits[: len(old)].getnnz(axis=0) > 0]
     cells = np.ones(len(train)), (rows_of(train["user"], users), rows_of(train["item"], old))
-    liked, began = scipy.sparse.coo_matrix(cells, (len(users), len(old))), time.perf_counter()
+    liked = scipy.sparse.coo_matrix(cells, (len(users), len(old)))
     scores = scorer(liked, traits[: len(old)], traits[len(old) :], *settings)
-    seconds, lists = time.perf_counter() - began, dict(zip(users, np.argsort(-scores)[:, :10], strict=True))
+    lists = dict(zip(users, np.argsort(-scores)[:, :10], strict=True))
     each = test.group_by("user").agg("item").rows()
-    return float(np.mean([palate.metrics.ndcg(new[lists[user]].to_list(), own) for user, own in each])), seconds
+    return float(np.mean([palate.metrics.ndcg(new[lists[user]].to_list(), own) for user, own in each]))
 
 
-def row(name: str, results: list[tuple[float, float]]) -> list[str]:
-    values, seconds = zip(*results, strict=True)
-    return [name, *(f"{value:.3f}" for value in (*values, np.mean(values))), f"{np.mean(seconds):.1f}"]
+def row(name: str, values: list[float]) -> list[str]:
+    return [name, *(f"{value:.3f}" for value in (*values, np.mean(values)))]
 
 
-def ours(spec: str, seed: int) -> tuple[float, float]:
+def ours(spec: str, seed: int) -> float:
     parts = [palate.split(dataset("ML-1M"), "items", test=0.1, seed=seed)]
     found = palate.evaluate(spec, parts, "ndcg@10", relevant_from=4, items=film_tables("ML-1M")["items"]).table
-    return found["ndcg@10"][0], found["fit_seconds"][0] + found["validation_seconds"][0]
+    return found["ndcg@10"][0]
 
 
 def rows() -> Any:
     for spec in "bayes-mf", "content", "content:vectors=topics", "content:vectors=embeddings", "hybrid":
         yield row(f"`{spec}`", [ours(spec, seed) for seed in SEEDS])
     for name, (scorer, grid) in PEERS.items():
-        best = max(itertools.product(*grid), key=lambda settings: judge(TUNING_SEED, scorer, *settings)[0])
+        best = max(itertools.product(*grid), key=lambda settings: judge(TUNING_SEED, scorer, *settings))
         yield row(f"{name} {best}", [judge(seed, scorer, *best) for seed in SEEDS])
     chance = np.random.default_rng(0).random
     yield row("Random", [judge(seed, lambda liked, _, new: chance((liked.shape[0], new.shape[0]))) for seed in SEEDS])
 
 
 def held_out() -> None:
-    print_table("NDCG@10 among a tenth of ML-1M's films", ["Model", "Seed 0", "1", "2", "Mean", "Seconds"], rows())
+    print_table("NDCG@10 among a tenth of ML-1M's films", ["Model", "Seed 0", "1", "2", "Mean"], rows())
