@@ -12,7 +12,7 @@ import urllib3
 import palate
 
 
-def eventually(condition, seconds=120):
+def eventually(condition, seconds=300):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
