@@ -62,7 +62,8 @@ def false_winners() -> None:
 def power() -> None:
     def row(rate: float, users: int) -> list[object]:
         winners, needed = zip(*_many(100, users=users, lift=0.1, rate=rate), strict=True)
-        return [rate, users, winners.count("B"), winners.count("A"), *np.quantile(needed, [0.5, 0.8]).round(-2)]
+        counts = users, winners.count("B"), winners.count("A"), *np.quantile(needed, [0.5, 0.8]).round(-2)
+        return [rate, *(f"{count:,.0f}" for count in counts)]
 
     headings = ["Click rate", "Users", "Found, of 100", "Wrong", "Median users", "80% by"]
     print_table("A lift of 10%", headings, (row(*case) for case in [(0.3, 20_000), (0.1, 80_000), (0.03, 250_000)]))

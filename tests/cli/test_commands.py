@@ -5,6 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import palate
+from palate.cli.output import print_table
 
 RATINGS = "user,item,rating,time\n7,a,5,1700000000\n7,b,1,1700000060\n8,a,4,1700000120\n8,[bold]c,2,1700000180.5\n"
 
@@ -30,6 +31,11 @@ def test_help_imports_nothing_heavy(python):
 def test_a_shell_completes_commands_and_flags(palate_cli, typed, offered):
     words = {"COMP_WORDS": f"palate {typed}", "COMP_CWORD": str(len(typed.split()))}
     assert palate_cli(_PALATE_COMPLETE="complete_bash", **words).stdout.split() == [offered]
+
+
+def test_a_table_shows_a_terminals_codes_and_markup_as_text(capsys):
+    print_table(["Name\x9b"], [["\x1b[2J[bold]Mug"]])
+    assert capsys.readouterr().out.split()[::2] == ["Name�", "�[2J[bold]Mug"]
 
 
 def test_inspect(palate_cli):

@@ -208,6 +208,7 @@ def test_each_kind_of_reason_is_given_where_it_holds():
     assert kinds("ada")["profile"]["value"] == "horror"
     assert kinds(FANS["horror"][0], candidates=["new"])["attribute"]["text"].startswith("Shares the genre “horror”")
     assert "exploration" in kinds("nobody", candidates=["never seen"])
+    assert "exploration" not in kinds("viewer-1")
     assert set(kinds("viewer-1")["history"]["items"]) <= set(WORLD.ratings.filter(user="viewer-1")["item"])
     assert engine.recommend("ada").reasons is None
     engine.configure(explore=1)

@@ -1,6 +1,7 @@
-"""Printing results. Ids and other people's text are printed as text, never as markup."""
+"""Printing results. Ids and other people's text are printed as text, never as markup or a terminal's codes."""
 
 import json
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from rich.table import Column, Table
 from palate.errors import DataError
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def print_json(document: Any) -> None:
@@ -26,15 +28,19 @@ def print_outcome(as_json: bool, sentence: str, **facts: Any) -> None:
         print(sentence)
 
 
+def _printable(text: str) -> str:
+    return _CONTROLS.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     """The first `text_columns` are aligned left, and the figures after them right."""
     columns = [
-        Column(heading, justify="left" if n < text_columns else "right", overflow="fold")
+        Column(_printable(heading), justify="left" if n < text_columns else "right", overflow="fold")
         for n, heading in enumerate(headings)
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(_printable, row))
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 1000  # a file has no margin to fold at

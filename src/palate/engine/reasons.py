@@ -14,6 +14,7 @@ from palate.slate import Reason, reason
 
 NAMED = 3  # past items in a reason
 _NEGLIGIBLE = 0.02  # of the largest reason's weight
+_USUAL_OPTIMISM = 0.3  # likewise. Even a favourite's score has some
 _RECENT = 200  # past items among which a trait is looked for
 
 
@@ -43,6 +44,10 @@ def _own_reasons(state: State, terms: Terms, used: Ints, familiar: set[int]) -> 
             yield reason(kind, found[trait], [f"the {name} “{value}”"], attribute=name, value=value)
 
 
+def _matters(given: Reason, largest: float) -> bool:
+    return given["weight"] > largest * (_USUAL_OPTIMISM if given["kind"] == "exploration" else _NEGLIGIBLE)
+
+
 def reasons(
     state: State, user: int, items: Ints, scores: Floats, shifts: Mapping[str, Floats], viewed: list[int]
 ) -> list[list[Reason]]:
@@ -60,5 +65,5 @@ def reasons(
             given = [*_own_reasons(state, every[at], used, familiar), reason("exploration", base - every[at].expected)]
         given += [_naming(state, kind, x, viewed) if kind == "viewed" else reason(kind, x) for kind, x in added.items()]
         first, *rest = sorted(given, key=lambda each: -each["weight"])
-        found.append([first, *(each for each in rest if each["weight"] > _NEGLIGIBLE * abs(first["weight"]))])
+        found.append([first, *(each for each in rest if _matters(each, abs(first["weight"])))])
     return found
