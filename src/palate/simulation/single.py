@@ -21,7 +21,7 @@ from palate.kernels.contract import (
     tell,
 )
 from palate.kernels.draws import stream
-from palate.kernels.jit import compile_for, kernel, pin
+from palate.kernels.jit import compile_for, inline, kernel, pin
 from palate.kernels.lanes import LANES, prefetch
 from palate.kernels.ranking import choose
 from palate.policies.learner import Player
@@ -45,13 +45,18 @@ class Pools(NamedTuple):
     rng: Ints
 
 
+@inline
+def _fetch_pool(pools: Pools, user: int) -> None:
+    """Apart from `play`, which runs as plain Python for a policy in Python, where there is no `prefetch`."""
+    for at in range(0, min(pools.left[user], 8 * LANES), LANES):
+        prefetch(pools.items, pools.starts[user] + at)
+
+
 @kernel
 def play(policy: Handle, due: Ints, pools: Pools, scale: Scale, users: Ints, noise: Floats, totals: Floats) -> int:
     """Serve the users in turn, until the policy's refit is `due`. Adds their regrets and true ratings to `totals`."""
     for step, user in enumerate(users):
-        coming = users[min(step + 1, len(users) - 1)]
-        for at in range(0, min(pools.left[coming], 8 * LANES), LANES):
-            prefetch(pools.items, pools.starts[coming] + at)
+        _fetch_pool(pools, users[min(step + 1, len(users) - 1)])
         start, n = pools.starts[user], pools.left[user]
         items, ratings = pools.items[start : start + n], pools.ratings[start : start + n]
         request = Request(user, items, pools.scores[:n], pools.rng, scale, 1, pools.doubts[:n])
