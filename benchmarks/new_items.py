@@ -55,7 +55,7 @@ def judge(seed: int, scorer: Callable[..., Any], *settings: Any) -> float:
 
 
 def row(name: str, values: list[float]) -> list[str]:
-    return [name, *(f"{value:.3f}" for value in (*values, np.mean(values)))]
+    return [name, f"{np.mean(values):.3f}"]
 
 
 def ours(spec: str, seed: int) -> float:
@@ -69,10 +69,10 @@ def rows() -> Any:
         yield row(f"`{spec}`", [ours(spec, seed) for seed in SEEDS])
     for name, (scorer, grid) in PEERS.items():
         best = max(itertools.product(*grid), key=lambda settings: judge(TUNING_SEED, scorer, *settings))
-        yield row(f"{name} {best}", [judge(seed, scorer, *best) for seed in SEEDS])
+        yield row(name, [judge(seed, scorer, *best) for seed in SEEDS])
     chance = np.random.default_rng(0).random
     yield row("Random", [judge(seed, lambda liked, _, new: chance((liked.shape[0], new.shape[0]))) for seed in SEEDS])
 
 
 def held_out() -> None:
-    print_table("NDCG@10 among a tenth of ML-1M's films", ["Model", "Seed 0", "1", "2", "Mean"], rows())
+    print_table("Among a tenth of ML-1M's films, over three splits", ["Model", "NDCG@10"], rows())
