@@ -118,7 +118,11 @@ def test_a_hybrid_weighs_its_members_by_validation_and_new_items_apart():
     assert rated.spec == "hybrid:models=als(factors=8 regularization=0.1 ridge=5)+bias(user=false item=false)"
     assert next(iter(rated.weights["known"].values())) >= 0.9
     ranked = Hybrid(models="ials+content").fit(WORLD.ratings.drop("rating"), items=WORLD.tables["items"]).weights
-    assert ranked["known"]["content"] < 0.5 <= ranked["new items"]["content"]
+    assert ranked["known"]["content"] < 0.5
+    assert ranked["new items"]["content"] == 0.5  # ials scores them all alike, so there is nothing to weigh
+    three = Hybrid(models="ials+content+content(vectors=topics)")
+    idle, *others = three.fit(WORLD.ratings.drop("rating"), items=WORLD.tables["items"]).weights["new items"].values()
+    assert (idle, sum(others)) == pytest.approx((1 / 3, 2 / 3))
     with pytest.raises(palate.SettingError, match="two models or more"):
         Hybrid(models="als")
 

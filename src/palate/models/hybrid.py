@@ -53,8 +53,9 @@ def _members(parameters: Parameters) -> list[Trained]:
 
 def _weights(members: list[Trained], rest: Training, held: Sparse, pool: Ints) -> Floats:
     """For the least loss on the `held` cells, which a ranking looks for among the items of `pool`."""
+    shares = np.full(len(members), 1 / len(members))
     if len(held.values) < MIN_HELD:
-        return np.full(len(members), 1 / len(members))
+        return shares
     if all(member.units for member in members):
         predicted = np.array([member.pair_scores(row_numbers(held), held.columns) for member in members])
         return best_blend(len(members), lambda w: float(held.weights @ (w @ predicted - held.values) ** 2))
@@ -62,13 +63,18 @@ def _weights(members: list[Trained], rest: Training, held: Sparse, pool: Ints) -
     users, held = np.flatnonzero(lengths(held)).astype(np.uint32), held._replace(values=np.ones_like(held.values))
     users = users[:: -(-len(users) * rest.items // _JUDGED_SCORES)]
     scores = np.array([_standardised(member.scores(users)) for member in members], np.float32)
+    # A member that scores the whole pool alike changes no list, so only rounding would choose its weight.
+    telling = np.array([np.ptp(own[:, pool], axis=1).any() for own in scores])
+    scores = scores[telling]
 
     def loss(weights: Floats) -> float:
         blend = np.tensordot(weights.astype(np.float32), scores, 1)
         lists = best_items(blend, users, rest.by_user, pool, 10, rest.seed, users)[0]
         return -definitions.ndcg(graded(lists, users, held)).sum()
 
-    return best_blend(len(members), loss)
+    if len(scores) > 1:
+        shares[telling] = telling.mean() * best_blend(len(scores), loss)
+    return shares
 
 
 class Hybrid(Model):
