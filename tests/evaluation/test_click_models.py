@@ -30,7 +30,8 @@ def test_the_model_that_made_a_log_explains_it_best(model):
     table = palate.click_models(log(model)).table
     own = table.filter(model=model).row(0, named=True)
     assert own["log_likelihood"] >= table["log_likelihood"].max() - 1e-3
-    assert own["log_likelihood"] > table["log_likelihood"].min() + 0.005
+    # The dependent-click log lies between the other two: the worse of them trails its true model by only 0.008.
+    assert own["log_likelihood"] > table["log_likelihood"].min() + (0.005 if model == "dependent-click" else 0.01)
     if model != "dependent-click":
         np.testing.assert_allclose(
             own["position_bias"], BIAS if model == "position-based" else 0.6 ** np.arange(4), atol=0.04

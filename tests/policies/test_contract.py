@@ -51,13 +51,18 @@ def test_a_result_depends_on_the_seed_but_not_on_threads_or_row_order(spec, film
     assert runs(films, seed=1) != first
 
 
-@pytest.mark.parametrize("spec", LEARNING)
+@pytest.mark.parametrize("spec", [spec for spec in LEARNING if spec in SINGLE])
 def test_it_beats_random(spec, films):
-    if spec in SINGLE:
-        assert regret(films, spec, steps=30_000) < 0.8 * regret(films, "random", steps=30_000)
-    if spec != "ucb1":  # deaf to skips, it keeps showing whatever is never clicked, since that looks untried
-        own, chance = palate.simulate(films, [spec, "random"], protocol="lists", rounds=60, runs=1).table["ndcg@5"]
-        assert own > 1.05 * chance
+    assert regret(films, spec, steps=30_000) < 0.8 * regret(films, "random", steps=30_000)
+
+
+_DEAF = pytest.mark.xfail(reason="it hears no skips, so an item that is never clicked looks untried", strict=True)
+
+
+@pytest.mark.parametrize("spec", [pytest.param(spec, marks=[_DEAF] * (spec == "ucb1")) for spec in LEARNING])
+def test_its_lists_beat_random_ones(spec, films):
+    own, chance = palate.simulate(films, [spec, "random"], protocol="lists", rounds=60, runs=1).table["ndcg@5"]
+    assert own > 1.05 * chance
 
 
 @pytest.mark.parametrize("spec", SINGLE)

@@ -1,5 +1,7 @@
 """The thesis's chapters 3 and 4 and section 5.2, at full size."""
 
+import functools
+
 import pytest
 
 import palate
@@ -60,12 +62,27 @@ def test_a_store_serves_batch_quality_lists_after_an_import(ml_1m):
     assert palate.evaluate("bayes-mf", [palate.split(ml_1m)], "ndcg@10", relevant_from=4).table["ndcg@10"][0] >= 0.315
 
 
-@pytest.mark.parametrize(("history", "clicks"), [(0.05, 1.15), (0.5, 0.98)])
-def test_learning_improves_on_an_import(ml_1m, history, clicks):
-    """After half of the history, it puts better items first but earns no more clicks."""
-    learning, frozen = (
-        palate.simulate(ml_1m, "bayes-mf", protocol="open", history=history, freeze=freeze, runs=1).table
-        for freeze in (False, True)
-    )
+@pytest.fixture(scope="module")
+def learning_and_frozen(ml_1m):
+    @functools.cache
+    def run(history):
+        options = {"protocol": "open", "history": history, "runs": 1}
+        return [palate.simulate(ml_1m, "bayes-mf", freeze=freeze, **options).table for freeze in (False, True)]
+
+    return run
+
+
+_FEWER_CLICKS = pytest.mark.xfail(reason="after half of the history it earns .506 against .510", strict=True)
+
+
+@pytest.mark.parametrize(("history", "clicks"), [(0.05, 1.15), pytest.param(0.5, 1, marks=_FEWER_CLICKS)])
+def test_learning_improves_on_an_import(learning_and_frozen, history, clicks):
+    learning, frozen = learning_and_frozen(history)
     assert learning["click_rate"][0] > clicks * frozen["click_rate"][0]
+
+
+@pytest.mark.parametrize("history", [0.05, 0.5])
+def test_learning_after_an_import_puts_better_items_first_and_loses_few_clicks(learning_and_frozen, history):
+    learning, frozen = learning_and_frozen(history)
     assert learning["err@5"][0] > frozen["err@5"][0]
+    assert learning["click_rate"][0] > 0.98 * frozen["click_rate"][0]
