@@ -39,3 +39,9 @@ def test_it_runs_with_nowhere_to_keep_a_cache(python, tmp_path):
     done = python("-c", COUNT_COMPILES, HOME=nowhere, XDG_CACHE_HOME=nowhere, PALATE_CACHE="")
     assert json.loads(done.stdout)[1] == 0
     assert not list(Path(palate.__file__).parent.rglob("*.nbi"))
+
+
+def test_it_runs_if_numba_drops_the_private_attribute_that_it_uses(python):
+    renamed = "import numba.core.caching as c; import numba.core.dispatcher as d\n"
+    renamed += "d.Dispatcher.enable_caching = lambda self: setattr(self, '_cache', c.NullCache())\n"
+    assert python("-c", renamed + "import palate.kernels.ranking").returncode == 0

@@ -1,5 +1,8 @@
 """The models that learn from tables: `content`, `demographic` and `hybrid`."""
 
+import json
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -10,6 +13,7 @@ import palate
 from palate.data.synthetic import cinema
 from palate.models import ALS, Content, Demographic, Hybrid
 from palate.models.blending import best_blend
+from palate.models.sentences import embed
 
 WORLD = cinema(users=400, pickiness=1.5)
 GOODS = [
@@ -54,6 +58,7 @@ def test_lists_come_from_a_query_recent_items_or_conditions(vectors, tmp_path):
 
 
 def test_embeddings_match_by_meaning_and_load_from_a_folder(tmp_path):
+    import onnxruntime
     from huggingface_hub import hf_hub_download
 
     try:
@@ -66,6 +71,14 @@ def test_embeddings_match_by_meaning_and_load_from_a_folder(tmp_path):
     )
     assert [by_name.search(query, 1)["item"][0] for query in ("cycling", "reading light")] == ["bike", "lamp"]
     assert by_folder.search("cycling").equals(by_name.search("cycling"))
+    for at, config in enumerate([{"pooling_mode": "cls"}, {"pooling_mode_cls_token": True, "include_prompt": True}]):
+        folder = shutil.copytree(tmp_path / "MiniLM", tmp_path / f"cls-{at}")
+        (folder / "1_Pooling").mkdir()
+        (folder / "1_Pooling/config.json").write_text(json.dumps(config))
+        session = onnxruntime.InferenceSession(folder / "onnx/model.onnx")
+        ids = np.array([[101, 9670, 102]])  # [CLS] cycling [SEP]
+        states = session.run(None, {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0})[0]
+        np.testing.assert_allclose(embed(["cycling", "a longer text"], str(folder))[0], states[0, 0], atol=1e-4)
     with pytest.raises(palate.SettingError, match=r"(?s)Cannot load the encoder.*tokenizer.json"):
         Content(vectors="embeddings", encoder=tmp_path).fit(EVENTS, items=GOODS)
 

@@ -72,12 +72,13 @@ def kernel(function: F, inline: bool = False) -> F:
     # numba reads the folder from a global, and without a writable one would fall back on a folder
     # that is not named after this package's text. Compiling in every process is the safe fallback.
     before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE
-    with contextlib.suppress(OSError, RuntimeError):
+    with contextlib.suppress(OSError, RuntimeError, AttributeError):
         os.makedirs(CACHE, exist_ok=True)
         if os.access(CACHE, os.W_OK):
             compiled.enable_caching()
             # numba numbers the files of a kernel's signatures from 1. Two processes that compile different ones at
             # once would write the same file, and a later one could load either's code for the other.
+            # This attribute is private. Should it go, the cache works on with numba's own names.
             compiled._cache._cache_file._data_name_pattern = f"{function.__name__}.{uuid.uuid4().hex}.{{number}}.nbc"
     numba.config.CACHE_DIR = before
     return compiled
