@@ -1,11 +1,14 @@
 """A temporary PostgreSQL server on a free loopback port."""
 
+import contextlib
 import os
 import shutil
 import socket
 import subprocess
 import tempfile
 from pathlib import Path
+
+import psutil
 
 PASSWORD = "zq-hunter2"
 
@@ -16,7 +19,7 @@ def programs():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, standby_of=None):
         self.folder, self.user = Path(tempfile.mkdtemp(prefix="palate-pg-")), "nobody" if os.geteuid() == 0 else None
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
@@ -24,7 +27,10 @@ class Postgres:
         (self.folder / "password").write_text(PASSWORD)
         if self.user:  # it refuses to run as root
             shutil.chown(self.folder, self.user)
-        self._run("initdb", "-U", "palate", "--pwfile=password", "--auth=scram-sha-256", "--no-sync", "-E", "UTF8")
+        if standby_of:
+            self._run("pg_basebackup", "--write-recovery-conf", "--checkpoint=fast", "--no-sync", "-d", standby_of.url)
+        else:
+            self._run("initdb", "-U", "palate", "--pwfile=password", "--auth=scram-sha-256", "--no-sync", "-E", "UTF8")
         self.start()
 
     def _run(self, program, *arguments):
@@ -36,6 +42,23 @@ class Postgres:
 
     def crash(self):
         self._run("pg_ctl", "stop", "-m", "immediate")
+
+    def promote(self):
+        self._run("pg_ctl", "promote")
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """Its sockets stay open, and nothing answers."""
+        parent = psutil.Process(int((self.folder / "data/postmaster.pid").read_text().split()[0]))
+        parent.suspend()
+        children = parent.children()
+        try:
+            for child in children:
+                child.suspend()
+            yield
+        finally:
+            for process in parent, *children:
+                process.resume()
 
     def close(self):
         self.crash()

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from palate.simulation.simulate import simulate
     from palate.simulation.world import World
     from palate.slate import Slate
+    from palate.store.check import check
     from palate.tuning import Tuning, tune
 
 # Imported on first use, so that `palate --help` loads neither numba nor polars.
@@ -43,6 +44,7 @@ _HOMES = {
     "Spark": "cluster.spark",
     "Tuning": "tuning",
     "World": "simulation.world",
+    "check": "store.check",
     "click_models": "evaluation.click_models",
     "evaluate": "evaluation.evaluate",
     "itemsets": "models.rules",
@@ -72,6 +74,7 @@ __all__ = [
     "Tuning",
     "UnknownSlateError",
     "World",
+    "check",
     "click_models",
     "evaluate",
     "itemsets",

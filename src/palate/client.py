@@ -1,8 +1,11 @@
 """`palate.Client`: the engine's verbs, over HTTP."""
 
+import itertools
 import json
+import random
+import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import polars as pl
@@ -13,7 +16,9 @@ from palate.slate import Slate
 
 Id = str | int
 _ERRORS = {401: SettingError, 403: SettingError, 404: UnknownSlateError, 410: ExpiredSlateError}
-_BATCH = 1_000
+_REPEATABLE = "feedback", "events", "similar", "onboard", "erase", "expire", "experiment/start"
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 120.0
+_BATCH_ROWS, _BATCH_BYTES = 1_000, 900_000  # under the 1 MiB that proxies allow by default
 _SCORED = {"item": pl.String, "score": pl.Float64}
 
 
@@ -24,11 +29,32 @@ def _plain(value: Any) -> Any:
     return value.isoformat() if hasattr(value, "isoformat") else list(value)
 
 
+def _as_json(content: Any) -> str:
+    try:
+        return json.dumps(content, default=_plain, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"Cannot send that as JSON: {error}.") from error
+
+
+def _batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
+    batch, size = list[Any](), 0
+    for row in rows:
+        length = len(_as_json(row)) + 2
+        if batch and (len(batch) == _BATCH_ROWS or size + length > _BATCH_BYTES):
+            yield batch
+            batch, size = [], 0
+        batch.append(row)
+        size += length
+    if batch:
+        yield batch
+
+
 class Client:
     """Calls a `palate serve` at `url`, and raises what `Engine` would. Threads may share one.
 
     A call that meets a busy, restarting or unreachable service is tried again up to `retries` times, with growing
-    pauses. That is safe: feedback counts once, and each event is given an id.
+    pauses. One that may have arrived is sent again only if that is harmless: a look-up, feedback, or an event, since
+    each is given an id.
     """
 
     def __init__(
@@ -36,31 +62,37 @@ class Client:
     ) -> None:
         if not url.startswith(("http://", "https://")):
             raise SettingError(f"The url must look like http://127.0.0.1:8000, not {brief(url)}.")
-        again = urllib3.Retry(
-            retries,
-            redirect=False,
-            allowed_methods=None,
-            status_forcelist=[429, 502, 503, 504],
-            backoff_factor=0.2,
-            backoff_jitter=0.2,
-            raise_on_status=False,
-        )
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key.strip()}"} if key else {})
-        self._url = url.rstrip("/")
-        self._pool = urllib3.PoolManager(headers=headers, retries=again, timeout=timeout, maxsize=32)
+        self._url, self._retries = url.rstrip("/"), retries
+        self._pool = urllib3.PoolManager(headers=headers, retries=False, timeout=timeout, maxsize=32)
+
+    def _send(self, method: str, route: str, **content: Any) -> urllib3.BaseHTTPResponse:
+        repeatable = method == "GET" or route in _REPEATABLE
+        for attempt in itertools.count():
+            last, asked = attempt >= self._retries, 0.0
+            try:
+                response = self._pool.request(method, f"{self._url}/v1/{route}", **content)
+            except urllib3.exceptions.HTTPError as error:
+                unsent = isinstance(error, urllib3.exceptions.ConnectTimeoutError)  # a refused connection is one
+                if last or not (repeatable or unsent):
+                    doubt = "" if repeatable or unsent else " The call may have taken effect, so it was not sent again."
+                    raise StoreError(f"No Palate service answers at {self._url}: {error}.{doubt}") from error
+            else:
+                wait = response.headers.get("Retry-After", "")  # Palate sends it only if nothing was changed
+                refused = response.status == 429 or (response.status == 503 and bool(wait))
+                if last or not (refused or (repeatable and response.status in (502, 503, 504))):
+                    break
+                asked = float(wait) if wait.isdecimal() else 0.0
+            time.sleep(min(asked + _FIRST_PAUSE * 2 ** min(attempt, 20) * random.uniform(1, 1.25), _LONGEST_PAUSE))
+        return response
 
     def _call(self, method: str, route: str, **fields: Any) -> Any:
-        url, given = f"{self._url}/v1/{route}", {name: value for name, value in fields.items() if value is not None}
+        given = {name: value for name, value in fields.items() if value is not None}
+        response = self._send(method, route, **{"fields": given} if method == "GET" else {"body": _as_json(given)})
         try:
-            if method == "GET":
-                response = self._pool.request(method, url, fields=given)
-            else:
-                response = self._pool.request(method, url, body=json.dumps(given, default=_plain, allow_nan=False))
             answer = json.loads(response.data)
-        except (urllib3.exceptions.HTTPError, json.JSONDecodeError) as error:
-            raise StoreError(f"No Palate service answers at {self._url}: {error}") from error
-        except (TypeError, ValueError) as error:
-            raise DataError(f"Cannot send that as JSON: {error}.") from error
+        except ValueError as error:
+            raise StoreError(f"No Palate service answers at {self._url}: its status is {response.status}.") from error
         if response.status != 200:
             kind = _ERRORS.get(response.status, DataError if response.status in (413, 422) else StoreError)
             raise kind(answer.get("error", f"{self._url} answered {response.status}.")).at(answer.get("field"))
@@ -88,8 +120,7 @@ class Client:
         self._call("POST", "events", events=[event | more])
 
     def _put(self, route: str, rows: list[Mapping[str, Any]]) -> int:
-        parts = [rows[at : at + _BATCH] for at in range(0, len(rows), _BATCH)]
-        return sum(self._call("PUT", route, **{route: part})["changed"] for part in parts)
+        return sum(self._call("PUT", route, **{route: part})["changed"] for part in list(_batches(rows)))
 
     def put_items(self, source: Iterable[Mapping[str, Any]]) -> int:
         """Many items go in several requests, each of which is taken whole or not at all."""
@@ -117,7 +148,7 @@ class Client:
         return self._call("GET", "stats")
 
     def configure(self, **settings: Any) -> dict[str, Any]:
-        return self._call("PUT", "settings", **settings)
+        return self._call("PUT" if settings else "GET", "settings", **settings)
 
     def start_experiment(self, policies: Iterable[str], shares: Any = None, **options: Any) -> dict[str, Any]:
         return self._call("POST", "experiment/start", policies=policies, shares=shares, **options)
@@ -134,8 +165,10 @@ class Client:
     def promote(self, arm: str | None = None) -> dict[str, Any]:
         return self._call("POST", "experiment/promote", arm=arm)
 
-    def erase(self, user: Id) -> bool:
-        return self._call("POST", "erase", user=user)["found"]
+    def erase(self, user: Id | Iterable[Id]) -> bool | int:
+        if isinstance(user, str) or not isinstance(user, Iterable):
+            return self._call("POST", "erase", user=user)["found"]
+        return sum(self._call("POST", "erase", users=part)["found"] for part in _batches(user))
 
     def expire(self, days: float) -> int:
         return self._call("POST", "expire", days=days)["expired"]

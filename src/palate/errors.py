@@ -40,6 +40,14 @@ class StoreError(PalateError):
     """A store cannot be opened or written."""
 
 
+class DamagedStoreError(StoreError):
+    """A store holds something other than what was written to it."""
+
+
+class UncertainCommitError(StoreError):
+    """The database was lost while it committed, so the change may or may not have been made."""
+
+
 class UnknownSlateError(PalateError):
     """Feedback names a slate that this store never showed."""
 

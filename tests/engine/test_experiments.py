@@ -1,14 +1,19 @@
 import collections
+import datetime
 import json
+import threading
 
 import numpy as np
+import polars as pl
 import pytest
 
 import palate
 from benchmarks.experiments import first_winner
+from palate.engine.engine import ServerEngine
 from palate.engine.roster import Roster
 from palate.store.records import Experiment, Exposure
-from tests.support import learned, logged
+from tests.servers import eventually
+from tests.support import discard_snapshot, learned, logged
 
 ITEMS = [{"item": f"item-{n}"} for n in range(10)]
 ARMS = ["random", "top-clicked"]
@@ -215,3 +220,90 @@ def test_the_command_line_runs_an_experiment_that_another_process_serves(palate_
         assert json.loads(palate_cli("experiment", "status", "shop", "--json").stdout) == engine.experiment()
         assert "B, top-clicked, is the best. B was promoted." in palate_cli("experiment", "promote", "shop").stdout
         assert (engine.recommend("user-1").arm, engine.stats()["policy"]) == (None, "top-clicked")
+
+
+def test_a_conversion_is_a_real_purchase_after_the_first_list_however_it_arrives():
+    engine = opened()
+    engine.start_experiment(["random", "random"], metric="conversion")
+    for user in range(7):
+        engine.recommend(user)
+
+    def converted():
+        return round(sum(arm["users"] * arm["value"] for arm in engine.experiment()["arms"]))
+
+    def imported(user, **columns):
+        engine.import_events(pl.DataFrame({"user": [user], "item": "item-1", "kind": "purchase"} | columns))
+
+    for user, doubtful in enumerate([{"time": "2019-05-01T10:00:00"}, {"count": -1}, {"count": 0}]):
+        engine.record(user, "item-1", kind="purchase", **doubtful)
+        imported(user, **doubtful)
+    imported(3, kind="view")
+    imported("never-shown")
+    assert converted() == 0
+    now = datetime.datetime.now(datetime.UTC)
+    for user, time in (4, now), (5, now.replace(microsecond=0)), (6, now.date()):
+        imported(user, time=time)
+    assert converted() == 3
+
+
+def test_an_erasure_leaves_a_bandits_decisions_and_the_other_arms_as_they_were():
+    engine = opened()
+    engine.start_experiment([*ARMS, "random"], bandit=True)
+    seen, before = visit(engine, range(1500)), engine.experiment()
+    engine.erase([f"user-{user}" for user, own in seen.items() if own == [("A", True)]])
+    after = engine.experiment()
+    for key in "dropped", "share":
+        assert [arm[key] for arm in after["arms"]] == [arm[key] for arm in before["arms"]]
+    for key in "users", "lists", "answered", "value":
+        assert [arm[key] for arm in after["arms"][1:]] == [arm[key] for arm in before["arms"][1:]]
+
+
+def test_a_list_made_for_everyone_counts_only_once_it_was_seen():
+    engine = opened()
+    for user in range(20):
+        engine.record(user, "item-0")
+    engine.start_experiment(ARMS)
+    slate = engine.recommend_all(1).row(0, named=True)
+
+    def totals():
+        return [sum(arm[key] or 0 for arm in engine.experiment()["arms"]) for key in ("users", "lists", "value")]
+
+    assert totals() == [0, 0, 0]
+    engine.feedback(slate["slate"])
+    engine.feedback(slate["slate"], [slate["item"]])
+    assert totals() == [1, 1, 1]
+
+
+def test_separate_arms_learn_an_import_from_their_own_users_alone():
+    engine = opened()
+    engine.record("founder", "item-3")
+    engine.start_experiment(["top-clicked", "top-clicked"], learning="separate")
+    users = {engine.recommend(user).arm: user for user in range(20)}
+    engine.import_events(pl.DataFrame({"user": [users["A"]] * 3, "item": "item-7"}))
+    assert [engine.recommend(users[arm], 1).items for arm in "AB"] == [["item-7"], ["item-3"]]
+
+
+@pytest.mark.parametrize("learning", ["shared", "separate"])
+def test_a_server_serves_the_winner_from_the_moment_of_its_promotion(learning, tmp_path):
+    with opened(tmp_path) as engine:
+        engine.start_experiment(ARMS, learning=learning)
+        visit(engine, range(50))
+    released = threading.Event()
+    with ServerEngine(tmp_path, lambda _: released.wait()) as server:
+        server.promote("B")
+        assert logged(server, server.recommend("user-1"))[0].policy == "top-clicked"
+        released.set()
+        eventually(lambda: server.stats() and not server.ledger.replica.relearning)
+        discard_snapshot(tmp_path)
+        with palate.Engine(tmp_path) as replayed:
+            assert learned(server) == learned(replayed)
+
+
+def test_a_second_promotion_keeps_the_first_on_record():
+    engine = opened()
+    engine.start_experiment(ARMS)
+    first = engine.promote("B")
+    assert engine.promote("B") == first
+    second = engine.promote("A")
+    assert [later["arm"] for later in second.pop("later_promotions")] == ["A"]
+    assert (second, engine.stats()["policy"]) == (first, "random")

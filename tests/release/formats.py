@@ -18,7 +18,7 @@ from palate.kernels.lanes import vectors
 from palate.models import fitted
 from palate.models.base import MODELS
 from palate.store.places import open_log
-from palate.store.records import FORMAT_VERSION, KINDS, Fit
+from palate.store.records import FORMAT_VERSION, KINDS, Allocation, Erasing, Fit
 from tests import databases
 
 FOLDER = Path(__file__).parent
@@ -50,6 +50,7 @@ def _use(engine):
     engine.record("ada", "007", kind="purchase", count=2, id="order-1", time="2024-01-31T12:00:00Z")
     engine.record("gone", "007")
     engine.erase("gone")
+    engine.recommend("shown")
     old = engine.recommend("ada", 3, context={"device": "phone"})
     engine.feedback(old.id, ratings={old.items[1]: 4})
     engine.expire(0)
@@ -59,6 +60,9 @@ def _use(engine):
         if name == "over":
             engine.feedback(slate.id)
             engine.stop_experiment()
+    engine.recommend_all(1)
+    with engine._ledger.amending() as append:
+        append(Allocation([0.4, 0.6], [0, 1], []))
     return {"expired": old.id, "open": [slate.id, slate.items[0]]}
 
 
@@ -66,9 +70,11 @@ def write_store(folder):
     with tempfile.TemporaryDirectory() as store:
         with palate.Engine(store, seed=7, scale=(1, 5), explore=0.1, weights={"purchase": 3}) as engine:
             expected = _use(engine) | {"contents": contents(engine)}
+            with engine._ledger.amending() as append:  # as a crash would leave it
+                append(Erasing(["shown"]))
             engine.backup(folder / "store.palate")
         server, log = databases.Postgres(), open_log(store)
-        assert {type(entry.record) for entry in log.read(0, log.last(), True)} == set(KINDS.values())
+        assert {type(entry.record) for entry in map(log.entry, log.rows(0, log.last()))} == set(KINDS.values())
         log.copy_to(open_log(f"{server.url}?schema={folder.name}"))
     dump = [databases.programs() / "pg_dump", "--inserts", "--no-owner", f"--schema={folder.name}", server.url]
     lines = subprocess.check_output(dump, text=True).splitlines(keepends=True)

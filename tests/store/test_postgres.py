@@ -1,7 +1,9 @@
 import itertools
 import threading
+import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -10,7 +12,7 @@ import palate
 from palate.engine.state import State
 from palate.store import snapshot
 from palate.store.places import copy_store
-from tests.databases import PASSWORD
+from tests.databases import PASSWORD, Postgres
 from tests.servers import eventually
 from tests.support import learned, log_of, sql
 
@@ -88,7 +90,7 @@ def test_a_replica_forgets_what_a_restored_database_lacks(url):
         engine.record("ada", "tea")
         engine.record("bob", "tea")
         sql(url, "DELETE FROM log WHERE seq = 3")
-        sql(url, f"SELECT pg_terminate_backend({engine._ledger.log._db.info.backend_pid}, 5000)")
+        sql(url, f"SELECT pg_terminate_backend({engine._ledger.log._connection.db.info.backend_pid}, 5000)")
         with palate.Engine(url) as other:
             other.record("cy", "tea")
             assert learned(engine) == learned(other)
@@ -137,3 +139,58 @@ def test_a_wrong_url_is_refused_without_its_password(address, postgres):
     with pytest.raises(palate.StoreError) as refusal:
         palate.Engine(address.format(secret=secret, place=f"127.0.0.1:{postgres.port}"))
     assert secret not in "".join(traceback.format_exception(refusal.value))
+
+
+@pytest.mark.parametrize(
+    "keywords", ["host=127.0.0.1 password=zq", "password = zq dbname=shop", "Server=db;Password=zq"]
+)
+def test_a_connection_string_makes_no_folder(keywords, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(palate.StoreError, match="postgresql://") as refusal:
+        palate.Engine(keywords)
+    assert ("zq" in str(refusal.value), list(tmp_path.iterdir())) == (False, [])
+
+
+def test_two_replicas_run_one_experiment(shop, url, serve):
+    copy_store(shop, url)
+    clients = [serve(store=url).client for _ in range(2)]
+    clients[0].start_experiment(["bayes-mf", "top-clicked"], bandit=True)
+    eventually(lambda: all(client.experiment()["status"] == "running" for client in clients))
+    arms = {}
+    for user in range(400):
+        slate = clients[user % 2].recommend(user, 2)
+        clients[1 - user % 2].feedback(slate.id, slate.items[: user % 5 < (4 if slate.arm == "B" else 1)])
+        arms[user] = slate.arm
+    result = clients[0].experiment()
+    assert result == clients[1].experiment()
+    assert [(arm["users"], arm["dropped"]) for arm in result["arms"]] == [
+        (list(arms.values()).count(arm), arm == "A") for arm in "AB"
+    ]
+    assert clients[1].promote()["promoted"] == "B"
+    assert [client.stats()["policy"] for client in clients] == ["top-clicked"] * 2
+
+
+def test_a_replica_follows_the_primary_through_an_outage_a_freeze_and_a_failover(serve):
+    def health():
+        return server.call("GET", "/healthz").status
+
+    def writes(id):
+        return server.call("POST", "/v1/events", {"events": [{"user": "ada", "item": id, "id": id}]}).status == 200
+
+    with closing(Postgres()) as primary, closing(Postgres(standby_of=primary)) as standby:
+        hosts = ",".join(f"127.0.0.1:{own.port}" for own in (primary, standby))
+        server = serve(store=f"postgresql://palate:{PASSWORD}@{hosts}/postgres")
+        assert writes("first")
+        primary.crash()
+        eventually(lambda: health() == 503, 30)
+        assert b"palate_ready 0.0" in server.call("GET", "/metrics").data
+        primary.start()
+        eventually(lambda: writes("after the outage") and health() == 200, 30)
+        eventually(lambda: sql(standby.url, "SELECT count(*) FROM event_ids") == [(2,)], 30)
+        with primary.frozen():
+            began = time.monotonic()
+            assert not writes("while frozen")
+            assert (time.monotonic() - began < 30, health()) == (True, 503)
+            standby.promote()
+            eventually(lambda: writes("after the failover") and health() == 200, 60)
+        assert server.client.user("ada")["events"] == 3

@@ -7,7 +7,7 @@ import pytest
 
 import palate
 from benchmarks.generated import tailed
-from palate.engine import importing, recovery
+from palate.engine import importing, replay
 from palate.engine.state import State
 from palate.store.places import copy_store
 from tests.support import discard_snapshot, learned, log_of, sql
@@ -196,7 +196,7 @@ def test_processes_create_and_write_one_store_at_once_and_need_not_close_it(plac
 
 
 def test_a_large_state_is_mapped_grows_and_is_saved_by_a_twin(place, monkeypatch):
-    monkeypatch.setattr(recovery, "_LARGE", 1000)
+    monkeypatch.setattr(replay, "LARGE", 1000)
     store, events = place("large"), tailed(users=9000, items=500, events=100_000)
     with palate.Engine(store) as engine, palate.Engine() as never_saved:
         for own in engine, never_saved:

@@ -9,6 +9,7 @@ import typer
 import palate
 from palate.cli import (
     backup,
+    check,
     click_models,
     copy,
     demo,
@@ -38,6 +39,8 @@ app.command("onboard")(onboard.run)
 app.command("serve")(serve.run)
 app.command("export")(export.run)
 app.command("backup")(backup.run)
+app.command("check")(check.run)
+app.command("compact")(check.compact)
 app.command("copy")(copy.run)
 app.command("erase")(erase.run)
 app.command("expire")(expire.run)

@@ -10,7 +10,7 @@ import typer
 
 import palate
 from palate.cli.output import AsJson, check_output, print_json, print_table
-from palate.cli.serve import MAX_QUEUE, Port
+from palate.cli.serve import MAX_CONNECTIONS, MAX_QUEUE, Port
 from palate.cli.simulate import print_result
 from palate.progress import progress_bar
 
@@ -72,7 +72,7 @@ def _serve(world: "Cinema", port: int) -> None:
         start_logging(access_log=False)
         threading.Thread(target=shop.browse, args=[url, world.genres, closing], daemon=True).start()
         try:
-            server.run(app, gate, listener)
+            server.run(app, gate, listener, MAX_CONNECTIONS)
         finally:
             closing.set()
 

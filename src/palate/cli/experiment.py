@@ -68,3 +68,5 @@ def _print(result: dict[str, Any], as_json: bool) -> None:
     print(describe_experiment(result), end="\n\n")
     print_table(*experiment_table(result), text_columns=2)
     print(f"\n{result['verdict']}" + f" {result['promoted']} was promoted." * bool(result["promoted"]))
+    for later in result.get("later_promotions", ()):
+        print(f"{later['arm']} was promoted after that, at {later['time']}.")

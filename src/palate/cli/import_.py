@@ -87,5 +87,5 @@ def run(
     if features is not None:
         print()
         print_features(features)
-    if events is not None:
+    if events is not None and events.events:
         print(f"Next: {shlex.join(['palate', 'recommend', without_password(store), '--user', events.ids['user'][0]])}")

@@ -9,7 +9,7 @@ from palate.cli.stores import Store
 from palate.data.limits import MAX_DAYS
 from palate.settings import number
 
-MAX_QUEUE = 512
+MAX_QUEUE, MAX_CONNECTIONS = 512, 2048
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="0 takes any free one.")]
 
 
@@ -24,6 +24,7 @@ def run(
     snapshot_seconds: Annotated[float, typer.Option(metavar="N", help="Between snapshots.")] = 60,
     max_queue: Annotated[int, typer.Option(min=1, metavar="N", help="Waiting requests; more get 429.")] = MAX_QUEUE,
     access_log: Annotated[bool, typer.Option("--access-log", help="Log every request.")] = False,
+    max_connections: Annotated[int, typer.Option(min=1, metavar="N", help="Open at once.")] = MAX_CONNECTIONS,
 ) -> None:
     """Serve a store over HTTP, with a dashboard. The store is made if it is new.
 
@@ -41,4 +42,4 @@ def run(
     with server.listen(host, port, access.keyed) as listener:
         print(f"Dashboard: {server.url_of(listener)}/\nAPI docs:  {server.url_of(listener)}/docs", flush=True)
         start_logging(access_log)
-        server.run(server.make_app(gate), gate, listener)
+        server.run(server.make_app(gate), gate, listener, max_connections)

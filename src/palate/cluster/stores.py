@@ -25,7 +25,7 @@ from palate.kernels.rows import Rows
 from palate.kernels.sparse import lengths, sparse
 from palate.policies import BayesMF, bayes_click
 from palate.policies.base import Task
-from palate.policies.bayes_click import AMOUNT, LIKING, LOG_AMOUNT, PAIRS, SEEDS, TYPICAL
+from palate.policies.bayes_click import AMOUNT, DENSITY, LIKING, PAIRS, SEEDS
 from palate.progress import steps
 from palate.store.records import Block, Entry, Fit, StoreSettings
 
@@ -90,8 +90,7 @@ def _solve(shard: Shard, given: tuple[Any, ...]) -> Solved:
 
 def _item_vectors(events: Events, spool: Spool, policy: BayesMF, settings: StoreSettings, progress: bool) -> Floats:
     sizes = [len(ids) for ids in spool.ids.values()]
-    ratings = [rating for rating in spool.ratings if rating is not None]
-    scaled = settings._replace(scale=settings.scale or ([min(ratings), max(ratings)] if ratings else None))
+    scaled = settings._replace(scale=settings.scale or spool.scale.ends or None)
     start = policy.start(Task(1, 1, 0, settings.seed, "click")).items
     solved = Solved(start.seeds[np.arange(sizes[1]) % SEEDS], start.gram, start.shares)
     with ExitStack() as stack:
@@ -99,7 +98,8 @@ def _item_vectors(events: Events, spool: Spool, policy: BayesMF, settings: Store
         ids = blocks.context.broadcast(tuple(spool.ids.values()))
         blocks = kept(blocks.map(lambda own: _pairs(own, scaled, ids.value)), stack)
         outside, shards = blocks.values().sum(), Shards(blocks.keys(), sizes[0], sizes[1], stack)
-        outside[TYPICAL] = np.exp(outside[LOG_AMOUNT] / max(outside[PAIRS], 1))
+        bayes_click.find_typical(outside)
+        outside[DENSITY] = outside[PAIRS] / (sizes[0] * sizes[1])
         for half in steps("Fitting", 2 * (bayes_click.IMPORT_SWEEPS - 1), progress):
             side = half % 2
             parts = shards.each(side, _solve, (policy, settings.seed, side, sizes[side], solved, outside))

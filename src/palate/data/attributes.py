@@ -12,11 +12,12 @@ import polars as pl
 
 from palate.data.ids import as_id
 from palate.data.layout import numeric, take_header
-from palate.data.limits import MAX_ATTRIBUTES, MAX_TEXT
+from palate.data.limits import MAX_ATTRIBUTES, MAX_NUMBER, MAX_TEXT
 from palate.data.names import ORDERS, TIERS, TOTALS, plain
 from palate.data.sources import file_table, frame_table
 from palate.data.table import FAULT, LINE, Table, warn
 from palate.data.values import one_spelling, parse_ids, parse_numbers, trimmed
+from palate.data.write import ITEMS_HEADER, USERS_HEADER
 from palate.errors import DataError, brief
 
 Scalar = str | float | bool
@@ -35,8 +36,8 @@ def as_scalar(what: str, value: Any) -> Scalar:
         return str(value).strip()
     if isinstance(value, bool):
         return value
-    if isinstance(value, numbers.Real) and abs(value) <= 2**63 - 1:  # type: ignore[operator]
-        return int(value) if value == math.floor(value) else float(value)  # type: ignore[call-overload]
+    if isinstance(value, numbers.Real) and abs(value) <= MAX_NUMBER:  # type: ignore[operator]
+        return int(value) if value == math.floor(value) != MAX_NUMBER else float(value)  # type: ignore[call-overload]
     raise DataError(
         f"{what} must be true, false, a number within ±2⁶³, or text of at most {MAX_TEXT:,} characters, "
         f"not {brief(value)}."
@@ -113,6 +114,8 @@ def _find_header(rows: list[list[str]], id_names: set[str], side: str) -> int | 
 
 
 def _from_table(table: Table, side: str, id_names: list[set[str]], decimal: str | None) -> Rows:
+    if table.cells.is_empty() and ",".join(table.names or ()) in (ITEMS_HEADER, USERS_HEADER, "user"):  # an export
+        return {}
     if table.cells.is_empty():
         raise DataError("it has no rows.")
     if table.names is None:
@@ -185,7 +188,9 @@ def typed(name: str, values: pl.Series, decimal: str | None, notes: list[str]) -
     odd = given.filter(~plain_numbers)
     if len(odd) and not codes and 2 * given.str.contains(_AMOUNT).sum() > given.count():
         notes.append(f"{brief(name)} is read as text, not as numbers, because of {brief(odd[0])}.")
-    return values.to_list()
+    return [
+        text.split("|") if len(text or "") > MAX_TEXT and "|" in text else text for text in values
+    ]  # an exported list
 
 
 def attribute_table(rows: Rows, side: str) -> pl.DataFrame:

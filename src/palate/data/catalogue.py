@@ -11,7 +11,7 @@ import numpy as np
 
 from palate.data.attributes import as_scalar, spellings
 from palate.data.ids import as_id
-from palate.data.limits import MAX_ATTRIBUTES
+from palate.data.limits import MAX_ATTRIBUTES, MAX_NUMBER
 from palate.errors import DataError, brief, unknown
 from palate.kernels.arrays import Array
 
@@ -114,7 +114,7 @@ class Catalogue:
 
     def sell(self, row: int, quantity: float) -> None:
         if (stock := self.rows.get(row, {}).get("stock")) is not None:
-            left = stock - quantity
+            left = min(max(stock - quantity, -float(MAX_NUMBER)), float(MAX_NUMBER))
             self.update(row, {"stock": int(left) if left == int(left) and abs(left) < 2**53 else left})
 
     def allowed(self, size: int, where: Where | None) -> Array | None:

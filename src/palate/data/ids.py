@@ -34,13 +34,13 @@ def as_id(what: str, value: Any) -> str:
     return text
 
 
-def as_ids(what: str, values: Any, limit: int) -> list[str]:
-    """A caller's list of item ids, each once."""
+def as_ids(what: str, values: Any, limit: int, of: str = "item") -> list[str]:
+    """A caller's list of ids, each once."""
     if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise DataError(f"{what} must be a list of item ids, such as [{brief(values)}].")
+        raise DataError(f"{what} must be a list of {of} ids, such as [{brief(values)}].")
     if len(given := list(itertools.islice(values, limit + 1))) > limit:
-        raise DataError(f"{what} has more than {limit:,} items, which is the limit.")
-    label = f"item in {what}"
+        raise DataError(f"{what} has more than {limit:,} {of}s, which is the limit.")
+    label = f"{of} in {what}"
     return list(dict.fromkeys(as_id(label, value) for value in given))
 
 
@@ -74,6 +74,9 @@ class Index:
     def rows(self, ids: list[str]) -> Ints:
         find, spare = self._rows.get, len(self.ids)
         return np.array([find(id, spare) for id in ids], np.uint32)
+
+    def count_new(self, ids: Iterable[str]) -> int:
+        return len(set(ids).difference(self._rows))
 
     def add(self, id: str) -> int:
         row = self._rows.setdefault(id, len(self.ids))

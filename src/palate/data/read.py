@@ -14,6 +14,7 @@ from palate.data.sources import basket_table, file_table, frame_table
 from palate.data.table import FAULT, LINE, SHOWN, BadRows, Table, warn
 from palate.data.times import TIME_FORMATS, parse_times
 from palate.data.values import one_spelling, parse_ids, parse_numbers, trimmed
+from palate.data.write import HEADER
 from palate.errors import DataError, brief, unknown
 
 Column = str | int | None
@@ -68,6 +69,8 @@ def read(
                 basket_table(path, separator) if baskets else file_table(path, separator, sheet, chosen_names(choices))
             )
         table = take_header(table, lambda rows: find_header(rows, header, chosen_names(choices)))
+        if table.cells.is_empty() and ",".join(table.names or ()) == HEADER:  # the export of a store without events
+            return pl.DataFrame(schema={"user": pl.String, "item": pl.String})
         if table.cells.is_empty():
             raise DataError("it has no rows of events.")
         parsed = _parse(table, choices, decimal, time_format).filter(pl.col(LINE) > table.repeated)
@@ -165,7 +168,7 @@ def refuse_bad_rows(table: Table, frame: pl.DataFrame, faults: list[Fault], skip
     bad, good = frame.filter(is_bad), frame.filter(~is_bad)
     found = table.skipped or BadRows()
     found.count, found.among = found.count + len(bad), found.among + len(frame)
-    for row in bad.head(SHOWN).iter_rows(named=True):
+    for row in bad.head(SHOWN).cast({pl.selectors.temporal(): pl.Int64}).iter_rows(named=True):
         role, _, text = faults[row["fault"] or 0]
         reason = row[FAULT] or f"the {role} {text.format(brief(row[f'raw {role}']))}"
         found.first.append(f"{table.unit} {row[LINE]}: {reason}")

@@ -77,6 +77,8 @@ def parquet_files(folder: Path) -> list[Path]:
 def text_table(text: str, separator: str | None, named: set[str]) -> Table:
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         return _json(text)
+    if text.startswith((HEADER, ITEMS_HEADER, f"{USERS_HEADER},", f"{USERS_HEADER}\n")):  # as Palate wrote it
+        separator = separator or ","
     table = split_text(text, separator, named)
     if text.startswith((HEADER, ITEMS_HEADER, USERS_HEADER)):
         table.cells = unguarded(table.cells)

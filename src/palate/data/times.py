@@ -4,13 +4,13 @@ import calendar
 
 import polars as pl
 
+from palate.data.limits import EARLIEST, LATEST
 from palate.errors import DataError, brief
 
 UTC_TIME = pl.Datetime("us", "UTC")
 _MICROSECONDS = {"seconds": 1e6, "milliseconds": 1e3, "excel": 86_400e6}
 TIME_FORMATS = ("day-first", "month-first", *_MICROSECONDS)
 _EXCEL_EPOCH = 25_569  # 1970-01-01, in days since the day that Excel calls 0
-_EARLIEST, _LATEST = -62_135_596_800e6, 253_402_300_799e6  # the years 1 and 9999
 
 _MONTHS = {
     name.lower(): number
@@ -30,9 +30,14 @@ _DATE = (
 
 
 def parse_times(values: pl.Series, time_format: str | None) -> pl.Series:
-    """The times that `values` spell; null where one spells none."""
+    """The times that `values` spell; null where one spells none from the year 1 to 9999."""
+    micros = _parse(values, time_format).to_physical()
+    return micros.set(~micros.is_between(EARLIEST, LATEST).fill_null(True), None).cast(UTC_TIME)
+
+
+def _parse(values: pl.Series, time_format: str | None) -> pl.Series:
     if values.dtype == pl.Date or isinstance(values.dtype, pl.Datetime):
-        return values.cast(UTC_TIME)
+        return values.cast(UTC_TIME, strict=False)
     if time_format and time_format not in TIME_FORMATS:
         try:
             return values.cast(pl.String).str.to_datetime(time_format, strict=False, time_unit="us", time_zone="UTC")
@@ -70,7 +75,7 @@ def _from_numbers(numbers: pl.Series, time_format: str | None) -> pl.Series:
         ).otherwise(1e-3)
     if time_format == "excel":
         micros = (micros / 1e3).round() * 1e3  # a fraction of a day is only that exact
-    return frame.select(pl.when(micros.is_between(_EARLIEST, _LATEST)).then(micros.round()).cast(pl.Int64)).to_series()
+    return frame.select(micros.round().cast(pl.Int64, strict=False)).to_series()
 
 
 def _from_text(texts: pl.Series, time_format: str | None) -> pl.Series:
@@ -86,7 +91,7 @@ def _from_text(texts: pl.Series, time_format: str | None) -> pl.Series:
     offset = (60 * part("hours") + part("minutes")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     fraction = pl.col("fraction").str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
     micros = (((day * 24 + hour) * 60 + part("minute") - offset) * 60 + part("second")) * 1_000_000 + fraction
-    valid = (part("hour") < 24) & micros.is_between(_EARLIEST, _LATEST)
+    valid = part("hour") < 24
     return texts.replace_strict(distinct, stamps.select(pl.when(valid).then(micros)).to_series(), default=None)
 
 

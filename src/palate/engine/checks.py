@@ -10,7 +10,7 @@ import polars as pl
 
 from palate.data.features import check_kinds
 from palate.data.ids import as_id
-from palate.data.limits import MAX_RATING
+from palate.data.limits import EARLIEST, LATEST, MAX_RATING
 from palate.data.times import parse_times
 from palate.engine.history import REPEATS
 from palate.errors import DataError, SettingError, brief, unknown
@@ -63,12 +63,14 @@ def check_settings(
     if weights is not None:
         if not isinstance(weights, Mapping):
             raise SettingError(f"weights must map kinds to numbers, such as {{'purchase': 3}}, not {brief(weights)}.")
-        given["weights"] = {
-            as_id("kind", kind).lower(): number("a weight", weight, 0, 1e6) for kind, weight in weights.items()
-        }
+        given["weights"] = {check_kind(kind): number("a weight", weight, 0, 1e6) for kind, weight in weights.items()}
     if kinds is not None:
         given["kinds"] = check_kinds(kinds)
     return given
+
+
+def check_kind(kind: Any) -> str:
+    return as_id("kind", as_id("kind", kind).lower())  # some letters take two in lower case
 
 
 def check_amount(what: str, value: Any, limit: float = MAX_RATING) -> float:
@@ -99,11 +101,15 @@ def check_time(value: Any) -> int:
     if text[4:5] == "-":  # the usual form, at a thousandth of the cost
         with contextlib.suppress(ValueError):
             moment = datetime.datetime.fromisoformat(text)
-            return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) // datetime.timedelta(microseconds=1)
+            since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH
+            if EARLIEST <= (exact := since // datetime.timedelta(microseconds=1)) <= LATEST:
+                return exact
     try:
         micros = parse_times(pl.Series([text]), None).to_physical()[0]
     except (DataError, UnicodeError):
         micros = None
     if micros is None:
-        raise DataError(f"{brief(value)} is not a time. Give a datetime, ISO 8601 text or epoch seconds.")
+        raise DataError(
+            f"{brief(value)} is not a time in the years 1 to 9999. Give a datetime, ISO 8601 text or epoch seconds."
+        )
     return micros

@@ -8,8 +8,8 @@ from typing import Any, Self
 import polars as pl
 
 from palate.data.attributes import Rows, attribute_table, read_attributes
-from palate.data.ids import as_id
-from palate.data.limits import MAX_DAYS
+from palate.data.ids import as_id, as_ids
+from palate.data.limits import MAX_DAYS, MAX_ERASED
 from palate.data.tables import Features, summary
 from palate.engine import experiments, lists, lookups, onboarding, operations
 from palate.engine.actions import all_actions
@@ -17,6 +17,7 @@ from palate.engine.checks import check_settings
 from palate.engine.importing import import_events
 from palate.engine.ledger import Ledger
 from palate.engine.operations import check_event
+from palate.engine.relearning import WarmUp
 from palate.engine.requests import check_request
 from palate.engine.spool import Spool
 from palate.engine.state import NAMELESS
@@ -47,7 +48,7 @@ class Engine:
 
     The settings are logged, and those left out stay as they were; changing one relearns from the whole log.
     `policy` is a SPEC or an object from `palate.policies`. `scale` is the lowest and highest rating, by default
-    the range seen so far. `repeats` says when an item that a user clicked, rated or bought may be shown to them
+    inferred from the ratings. `repeats` says when an item that a user clicked, rated or bought may be shown to them
     again: "never" (the default), after a "rest", or "always". `rest` is how many of a user's answered slates a
     skipped item sits out: 10 by default. `objective` is "click" (the default) or "rating". `explore` is a share of
     lists that are wholly random. `weights` gives each kind of event outside a list its weight, 1 unless named.
@@ -69,7 +70,10 @@ class Engine:
         kinds: Mapping[str, str] | None = None,
     ) -> None:
         given = check_settings(policy, seed, scale, repeats, rest, objective, explore, weights, kinds)
-        self._ledger = Ledger(store, given)
+        self._open(store, given)
+
+    def _open(self, store: PathLike | None, given: dict[str, Any], warm_up: WarmUp | None = None) -> None:
+        self._ledger = Ledger(store, given, warm_up)
         self._store = store if store is None or is_url(store) else Path(store).expanduser().absolute()
 
     def recommend(
@@ -112,7 +116,8 @@ class Engine:
         """
         asked = None if user is None else as_id("user", user), check_request(k, candidates, exclude, where)
         with self._ledger.view() as state:
-            return pl.DataFrame(onboarding.questions(state, *asked), _SCORED, orient="col")
+            choose = onboarding.questions(state, *asked)
+        return pl.DataFrame(choose(), _SCORED, orient="col")
 
     def recommend_all(
         self,
@@ -122,7 +127,10 @@ class Engine:
         diversity: float | None = None,
         cap: Mapping[str, int] | None = None,
     ) -> pl.DataFrame:
-        """Every user's list: rows of `user`, `rank`, `item`, `score` and the `slate` that takes its feedback."""
+        """Every user's list: rows of `user`, `rank`, `item`, `score` and the `slate` that takes its feedback.
+
+        In an experiment, such a list counts only once it gets feedback.
+        """
         request = check_request(k, where=where, diversity=diversity, cap=cap)
         with self._ledger.view() as state:
             users = [user for user in state.users.ids if not user.startswith(NAMELESS)]
@@ -130,7 +138,7 @@ class Engine:
         frames = [pl.DataFrame(schema=schema)]
         for at in range(0, len(users), _LISTS_A_COMMIT):
             group = users[at : at + _LISTS_A_COMMIT]
-            slates = self._ledger.commit_all([operations.recommend(user, request) for user in group])
+            slates = self._ledger.commit_all([operations.recommend(user, request, seen=False) for user in group])
             if isinstance(slates[0], PalateError):
                 raise slates[0]
             rows = [
@@ -204,7 +212,11 @@ class Engine:
     def user(self, user: Id) -> dict[str, Any]:
         """A user's counts and attributes, the last 100 items that they met, and their list. It logs no slate."""
         with self._ledger.view() as state:
-            return lookups.user(state, as_id("user", user))
+            found = lookups.user(state, id := as_id("user", user))
+        if not found["known"]:  # lists alone teach nothing, so only the log has them
+            with self._ledger.log.reader() as log:
+                found["known"] = log.was_shown(id)
+        return found
 
     def item(self, item: Id) -> dict[str, Any]:
         """An item's counts, attributes and neighbours."""
@@ -212,7 +224,10 @@ class Engine:
             return lookups.item(state, as_id("item", item))
 
     def stats(self) -> dict[str, Any]:
-        """The numbers of `events`, `users` with one, `items` and `available` ones; the `policy` and the `scale`."""
+        """The numbers of `events`, `users` with one, `items` and `available` ones; the `policy` and the `scale`.
+
+        If any ratings lie outside that scale, `outliers` counts them.
+        """
         with self._ledger.view() as state:
             return lookups.stats(state)
 
@@ -222,6 +237,7 @@ class Engine:
             upto, events = state.offset, state.events
         require_memory(_EVENT_BYTES * events, f"A table of {events:,} events", "Back the store up instead.")
         with self._ledger.log.reader() as log:
+            log.verify()
             return all_actions(log.read(0, upto))
 
     def items(self) -> pl.DataFrame:
@@ -282,9 +298,14 @@ class Engine:
         """Stop the latest experiment, and make an arm's policy the store's: the winner's, unless `arm` names one."""
         return experiments.stop(self._ledger, promote=True, arm=arm)
 
-    def erase(self, user: Id) -> bool:
-        """Delete all that the store holds of a user, and unlearn it. Returns whether it held anything."""
-        return self._ledger.erase(as_id("user", user))
+    def erase(self, user: Id | Iterable[Id]) -> bool | int:
+        """Delete all that the store holds of a user, and unlearn it. Returns whether it held anything.
+
+        Given a list of users, it erases them together, and returns how many of them it held.
+        """
+        if isinstance(user, str | bytes) or not isinstance(user, Iterable):
+            return bool(self._ledger.erase([as_id("user", user)]))
+        return self._ledger.erase(as_ids("users", user, MAX_ERASED, "user"))
 
     def expire(self, days: float) -> int:
         """Delete slates older than that, and return how many. They take no more feedback; what they taught stays."""
@@ -305,3 +326,11 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class ServerEngine(Engine):
+    """It relearns in the background, and the old state serves meanwhile."""
+
+    def __init__(self, store: PathLike, warm_up: WarmUp) -> None:
+        self._open(store, {}, warm_up)
+        self.ledger = self._ledger

@@ -1,10 +1,12 @@
 """Starting, reading, stopping and promoting experiments."""
 
 import datetime
+import time
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from palate.data.ids import as_id
+from palate.engine.arms import plan_of
 from palate.engine.checks import check_settings
 from palate.engine.ledger import Ledger
 from palate.engine.roster import METRICS, MIN_USERS, Roster
@@ -28,19 +30,20 @@ def check_plan(policies: Any, shares: Any, name: Any, learning: Any, bandit: Any
         if value not in valid:
             raise unknown(what, value, valid)
     specs, name = [check_settings(policy)["policy"] for policy in policies], "" if name is None else as_id("name", name)
-    return Experiment(name, specs, [part / sum(parts) for part in parts], learning, bool(bandit), metric)
+    shares = [part / sum(parts) for part in parts]
+    return Experiment(name, specs, shares, learning, bool(bandit), metric, logs_allocations=True)
 
 
 def start(ledger: Ledger, plan: Experiment) -> dict[str, Any]:
     """Asking again for the one that is running changes nothing, so a retry is safe."""
-    with ledger.amending() as append:
+    with ledger.changing({}, plan) as append:
         earlier = _latest_of_each(ledger)
-        last = _plan(earlier[-1]) if earlier else None
+        last = plan_of(earlier[-1]) if earlier else None
         if last and last.result is None:
-            if last != plan._replace(name=plan.name or last.name):
+            if last != plan._replace(name=plan.name or last.name, logs_allocations=last.logs_allocations):
                 raise SettingError(f"The experiment {brief(last.name)} is running. Stop it before starting another.")
         else:
-            names = {_plan(entry).name for entry in earlier}
+            names = {plan_of(entry).name for entry in earlier}
             if plan.name in names:
                 raise SettingError(f"There was already an experiment {brief(plan.name)}. Choose another name.")
             numbered = (f"experiment-{n}" for n in range(len(names) + 1, 2 * len(names) + 2))
@@ -48,13 +51,8 @@ def start(ledger: Ledger, plan: Experiment) -> dict[str, Any]:
     return read(ledger)
 
 
-def _plan(entry: Entry) -> Experiment:
-    assert isinstance(entry.record, Experiment)
-    return entry.record
-
-
 def _latest_of_each(ledger: Ledger) -> list[Entry]:
-    return list({_plan(entry).name: entry for entry in ledger.log.experiments()}.values())
+    return list({plan_of(entry).name: entry for entry in ledger.log.experiments()}.values())
 
 
 def _iso(micros: int) -> str:
@@ -66,14 +64,16 @@ def read_all(ledger: Ledger) -> list[dict[str, Any]]:
     found = []
     with ledger.view() as state:
         for entry in reversed(_latest_of_each(ledger)):
-            plan, arms = _plan(entry), state.arms if state.arms and state.arms.start == entry.offset else None
+            plan, arms = plan_of(entry), state.arms if state.arms and state.arms.start == entry else None
             about = {"name": plan.name, "metric": plan.metric, "learning": plan.learning, "bandit": plan.bandit}
             if plan.result:
                 found.append({"stopped": _iso(entry.time)} | plan.result | {"status": "stopped"})
             else:
                 about |= {"status": "running" if arms else "preparing", "started": _iso(entry.time), "promoted": None}
                 found.append(about | (arms.roster if arms else Roster(plan)).result())
-    return [{"stopped": None} | result | {"verdict": _verdict(result)} for result in found]
+                if cause := ledger.replica.set_aside.get(entry.offset):
+                    found[-1]["verdict"] = f"The arms cannot be learned, so stop this experiment. {cause}"
+    return [{"stopped": None} | result | {"verdict": result.get("verdict") or _verdict(result)} for result in found]
 
 
 def read(ledger: Ledger, name: Any = None) -> dict[str, Any]:
@@ -102,17 +102,29 @@ def stop(ledger: Ledger, promote: bool = False, arm: Any = None) -> dict[str, An
     """End the latest experiment with its result as it stands, and maybe make an arm's policy the store's."""
     result = read(ledger)
     chosen = _arm_to_promote(result, arm) if promote else None
-    with ledger.amending() as append:
-        plan, settings = _plan(ledger.log.experiments(1)[0]), ledger.log.settings()
+    policy = chosen and result["arms"][LETTERS.index(chosen)]["policy"]
+    relearns = policy and result["status"] != "running"  # else the arm's own state takes over
+    with ledger.changing({"policy": policy}) if relearns else ledger.amending() as append:
+        entry, settings = ledger.log.experiments(1)[0], ledger.log.settings()
         assert settings is not None
-        if plan.name != result["name"]:
+        if (plan := plan_of(entry)).name != result["name"]:
             raise SettingError(f"Another experiment, {brief(plan.name)}, has just started. Read it first.")
-        if chosen:
-            append(settings._replace(policy=plan.policies[LETTERS.index(chosen)]))
-        if chosen or not plan.result:
-            final = {key: value for key, value in result.items() if key != "verdict" and (value or key != "stopped")}
+        if changes := policy and policy != settings.policy:
+            append(settings._replace(policy=policy))
+        if plan.result is None:
+            final = {key: value for key, value in result.items() if key not in ("verdict", "stopped")}
             append(plan._replace(result=final | {"promoted": chosen}))
+        elif chosen and (changes or not plan.result["promoted"]):
+            append(plan._replace(result={"stopped": _iso(entry.time)} | _promoted(plan.result, chosen)))
     return read(ledger, plan.name)
+
+
+def _promoted(result: dict[str, Any], arm: str) -> dict[str, Any]:
+    """The first promotion stays on record, and any others follow it."""
+    if not result["promoted"]:
+        return result | {"promoted": arm}
+    later = {"arm": arm, "time": _iso(time.time_ns() // 1000)}
+    return result | {"later_promotions": [*result.get("later_promotions", ()), later]}
 
 
 def _arm_to_promote(result: dict[str, Any], arm: Any) -> str:

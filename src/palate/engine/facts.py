@@ -10,8 +10,8 @@ from palate.engine.roster import Course
 from palate.engine.state import State
 from palate.kernels.arrays import Array
 from palate.kernels.contract import scale_between
-from palate.policies.describing import Vocabulary
-from palate.store.records import Entry, StoreSettings
+from palate.policies.describing import ContextVocabulary
+from palate.store.records import Entry, Experiment, StoreSettings
 
 
 def take_apart(state: State, prefix: str = "") -> tuple[dict[str, Any], dict[str, Array]]:
@@ -20,11 +20,13 @@ def take_apart(state: State, prefix: str = "") -> tuple[dict[str, Any], dict[str
         "settings": state.settings,
         "capacity": state.capacity,
         "events": state.events,
-        "seen": state.seen,
+        "ratings": state.ratings.as_json(),
+        "outliers": state.outliers,
+        "erasure": state.erasure,
         "users": state.users.ids.copy(),
         "items": state.items.ids.copy(),
         "attributes": [state.catalogue.facts(), state.profiles.facts()],
-        "circumstances": state.circumstances.traits.copy(),
+        "circumstances": state.circumstances.as_json(),
         "experiment": state.arms and state.arms.start,
     }
     arrays = {prefix + path: array for path, array in state.arrays().items()}
@@ -38,24 +40,20 @@ def take_apart(state: State, prefix: str = "") -> tuple[dict[str, Any], dict[str
     return facts, arrays
 
 
-def put_together(
-    settings: StoreSettings, experiment: Entry | None, facts: dict[str, Any], arrays: dict[str, Array], prefix: str = ""
-) -> State:
+def put_together(facts: dict[str, Any], arrays: dict[str, Array], prefix: str = "") -> State:
+    settings = StoreSettings(*facts["settings"])
     paths = [path for path in arrays if path.startswith((f"{prefix}history.", f"{prefix}policy."))]
     state = State(settings, facts["capacity"], {path.removeprefix(prefix): arrays.pop(path) for path in paths})
     state.users, state.items = Index(facts["users"]), Index(facts["items"])
-    state.events, state.seen = facts["events"], facts["seen"]
-    state.scale = scale_between(*state.seen or (1, 5))
+    state.events, state.outliers, state.erasure = facts["events"], facts["outliers"], facts["erasure"]
+    state.ratings.restore(facts["ratings"])
+    state.scale = scale_between(*state.ratings.ends or (1, 5))
     state.catalogue, state.profiles = (Described.restored(settings.kinds, own) for own in facts["attributes"])
-    state.circumstances = Vocabulary(facts["circumstances"])
-    if experiment:
-        own = [
-            put_together(
-                settings._replace(policy=StoreSettings(*its["settings"]).policy), None, its, arrays, f"arm{n}."
-            )
-            for n, its in enumerate(facts["arms"])
-        ]
-        state.arms = Arms(state, experiment, own)
+    state.circumstances = ContextVocabulary(*facts["circumstances"])
+    if facts["experiment"]:
+        offset, time, plan = facts["experiment"]
+        own = [put_together(its, arrays, f"arm{n}.") for n, its in enumerate(facts["arms"])]
+        state.arms = Arms(state, Entry(offset, time, Experiment(*plan)), own)
         roster = state.arms.roster
         roster.users, roster.course = Index(facts["members"]), Course(**facts["course"])
         roster.table = arrays["roster"].copy()

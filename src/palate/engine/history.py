@@ -102,7 +102,8 @@ def note(
     opens: bool,
     weight: float,
 ) -> None:
-    """Take in a skip, click, purchase or rating. A rating older than the user's opinion teaches nothing."""
+    """Take in a skip, click, purchase or rating. A rating older than the user's opinion teaches nothing, and one
+    outside the scale counts as its nearer end."""
     pair = _set_aside(history, user, item, history.skip_rest if outcome == SKIPPED else history.action_rest)
     history.actions[user] += outcome != SKIPPED and earlier != CLICKED
     history.tallies[item, FANS] += outcome != SKIPPED and not history.is_used[pair]
@@ -111,6 +112,7 @@ def note(
     history.is_used[pair] |= outcome != SKIPPED
     replaced = math.nan
     if not math.isnan(rating):
+        rating = min(max(rating, scale.low), scale.high)
         if history.is_rated[pair]:
             if time < history.rated_at[pair]:
                 return
@@ -147,6 +149,24 @@ def note_events(
             True,
             weights[n],
         )
+
+
+@kernel
+def clip_ratings(history: History, policy: Handle, old: Scale, new: Scale, bulk: bool) -> int:
+    """Revise the opinions that a narrower scale leaves outside, and count them."""
+    rows, count = history.by_user, 0
+    for user in rows.active[: active_rows(rows)]:
+        for slot in range(*span(rows, user)):
+            pair, item = rows.pair[slot], int64(rows.other[slot])
+            was = history.rating[pair]
+            if history.is_rated[pair] and not new.low <= was <= new.high:
+                rating = history.rating[pair] = min(max(was, new.low), new.high)
+                tell(
+                    policy,
+                    Observation(int64(user), item, rating, was, old, bulk, int64(OUTSIDE), int64(UNSEEN), False, 0.0),
+                )
+                count += 1
+    return count
 
 
 def used_by(history: History, user: int) -> Ints:

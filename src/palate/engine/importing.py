@@ -5,26 +5,31 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from palate.data.table import warn
 from palate.engine.checks import check_scale
 from palate.engine.ledger import Ledger
 from palate.engine.spool import Spool
-from palate.memory import require_memory
 from palate.progress import progress_bar
 from palate.store.log import Log
 from palate.store.records import EVENT_COLUMNS, Block, Fit
 
 BLOCK_ROWS = 250_000
+_FEWEST_ROWS, _BLOCKS = (
+    16_000,
+    64,
+)  # an erasure rewrites a block while writers wait, so a smaller import has smaller ones
 _BULK_SHARE = 0.1  # a smaller import is learned event by event, which costs less than a fit to the whole store
 
 
 def _unknown(spool: Spool, log: Log) -> Iterator[pl.DataFrame]:
     """Blocks of the events whose ids the log lacks."""
+    size = min(BLOCK_ROWS, max(_FEWEST_ROWS, spool.events // _BLOCKS))
     for part in spool:
         fresh = []
         for rows in part.iter_slices(BLOCK_ROWS):
             known = log.known(ids) if (ids := rows["id"].drop_nulls().to_list()) else ()
             fresh.append(rows.filter(~pl.col("id").is_in(list(known)).fill_null(False)) if known else rows)
-        yield from pl.concat(fresh).iter_slices(BLOCK_ROWS) if fresh else ()
+        yield from pl.concat(fresh).iter_slices(size) if fresh else ()
 
 
 def log_events(ledger: Ledger, spool: Spool, progress: bool, fit: Fit | None = None) -> int:
@@ -36,7 +41,7 @@ def log_events(ledger: Ledger, spool: Spool, progress: bool, fit: Fit | None = N
         assert settings is not None
         check_scale(settings.scale, *spool.ratings)
         new = sum(map(len, _unknown(spool, ledger.log))) if spool.has_ids and stored else spool.events
-        bulk, expected = new > _BULK_SHARE * stored, min(new, spool.pairs) * (new > BLOCK_ROWS)
+        bulk, expected = new > _BULK_SHARE * stored, min(new, spool.pairs) * (new > _FEWEST_ROWS)
         with progress_bar("Storing", new, progress) as advance:
             for rows in _unknown(spool, ledger.log):
                 timed = rows.with_columns(pl.col("time").fill_null(pl.lit(now).cast(EVENT_COLUMNS["time"])))
@@ -52,11 +57,17 @@ def log_events(ledger: Ledger, spool: Spool, progress: bool, fit: Fit | None = N
 
 
 def import_events(ledger: Ledger, spool: Spool, progress: bool) -> int:
-    if spool.events > BLOCK_ROWS:
-        with ledger.view() as state:
-            sizes = *map(len, spool.ids.values()), spool.pairs
-            needed = sum(own.bytes_with(*sizes) - own.bytes_with() for own in state.with_arms())
-        require_memory(needed, f"Learning from {spool.events:,} events", "Import fewer, such as the last year's.")
+    with ledger.view() as state:
+        job, outliers = f"Learning from {spool.events:,} events", state.outliers
+        users, items = (ids.to_list() for ids in spool.ids.values())
+        state.require_room(users, items, spool.pairs, job, "Import fewer, such as the last year's.")
     imported = log_events(ledger, spool, progress)
     ledger.save()
+    with ledger.view() as state:
+        if (outliers := state.outliers - outliers) > 0:
+            low, high = state.ratings.ends
+            warn(
+                f"{outliers:,} of the ratings lie far outside {low:g} to {high:g}, where the others are, and count as "
+                "the nearer of those. If the scale is wider, give it with --scale LOW HIGH (scale=)."
+            )
     return imported

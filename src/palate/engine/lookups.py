@@ -29,8 +29,8 @@ def stats(state: State) -> dict[str, Any]:
         "items": n,
         "available": int(_available(state)[:n].sum()),
         "policy": state.settings.policy,
-        "scale": state.seen.copy() or None,
-    }
+        "scale": state.ratings.ends.copy() or None,
+    } | ({"outliers": state.outliers} if state.outliers else {})
 
 
 def count_available(state: State, items: list[str]) -> int:

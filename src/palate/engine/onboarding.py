@@ -5,6 +5,8 @@ squared error of the other predictions by qᵀ Σ G Σ q / (qᵀ Σ q + noise), 
 use: an A-optimal design. Each question is the item with the most of that, times the share of users who know it.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from palate.engine.history import FANS, eligible, used_by
@@ -41,8 +43,11 @@ def design(factors: Factors, known: Floats, answered: int, k: int) -> tuple[list
     return chosen, gains
 
 
-def questions(state: State, user: str | None, request: Request) -> tuple[list[str], list[float]]:
-    """With a policy that has no vectors, or nothing learned yet, they are the best-known items."""
+def questions(state: State, user: str | None, request: Request) -> Callable[[], tuple[list[str], list[float]]]:
+    """The function that chooses them, which is slow, and needs the state no longer.
+
+    With a policy that has no vectors, or nothing learned yet, they are the best-known items.
+    """
     row, history, (pool, _, excluded) = state.users.row(user), state.history, offer(state, request)
     answered, pool = used_by(history, row), pool[pool < len(state.items)]
     pool = state.work.candidates[
@@ -53,5 +58,10 @@ def questions(state: State, user: str | None, request: Request) -> tuple[list[st
     pool, known, k = pool[best], (fans[best] + 0.5) / (len(users) + 1), min(request["k"], len(pool))
     rows = _evenly(users, SAMPLED_USERS), np.append(pool, _evenly(answered, BEST_KNOWN))
     factors = state.learner.policy.factors_of(state.learner.pinned, *rows) if k and len(users) > 1 else None
-    chosen, gains = design(factors, known, len(rows[1]) - len(pool), k) if factors else (range(k), known[:k].tolist())
-    return [state.items.ids[pool[at]] for at in chosen], gains
+    ids, asked = [state.items.ids[row] for row in pool.tolist()], len(rows[1]) - len(pool)
+
+    def choose() -> tuple[list[str], list[float]]:
+        chosen, gains = design(factors, known, asked, k) if factors else (range(k), known[:k].tolist())
+        return [ids[at] for at in chosen], gains
+
+    return choose

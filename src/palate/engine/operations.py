@@ -1,5 +1,6 @@
 """The engine's writes. Each function checks a caller's arguments, and returns what the ledger will run."""
 
+import contextlib
 import itertools
 import os
 from collections.abc import Mapping
@@ -10,27 +11,29 @@ from typing import Any
 from palate.data.attributes import Rows
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_ATTRIBUTES, MAX_COUNT, MAX_K
-from palate.engine.checks import check_amount, check_scale, check_time
+from palate.engine.checks import check_amount, check_kind, check_scale, check_time
 from palate.engine.feedback import merge
 from palate.engine.ledger import Operation, Turn
 from palate.engine.lists import listing
 from palate.engine.requests import MAX_FILTER, Request
 from palate.engine.shortlists import Shortlist, shortlists
 from palate.engine.state import State
-from palate.errors import DataError, ExpiredSlateError, UnknownSlateError, brief
+from palate.errors import DataError, ExpiredSlateError, PalateError, UnknownSlateError, brief
 from palate.kernels.scan import GROUP, LARGE
 from palate.settings import whole
 from palate.slate import Slate
-from palate.store.records import Attributes, Event, Exposure, Record, Sale, Shown
+from palate.store.records import Attributes, Entry, Event, Exposure, Record, Sale, Shown
 
 _NOW = -(2**63)  # the time of an event that names none, until it is logged
 _ROWS_A_RECORD = 10_000
+_MORE_MEMORY = "Give the store more memory, or a smaller policy."
 
 
 @dataclass(slots=True)
 class _Recommend:
     user: str | None
     request: Request
+    seen: bool  # else it counts in an experiment only once it gets feedback
     scanned: bool = False
     shortlist: Shortlist | None = None
 
@@ -44,18 +47,40 @@ class _Recommend:
         for other, found in zip(group, shortlists(state, [(own.user, own.request) for own in group]), strict=True):
             other.scanned, other.shortlist = True, found
 
+    def rehearse(self, store: State) -> None:
+        state = self._served_by(store)[0]
+        if (form := (len(state.items) >= LARGE, *self.request)) not in state.rehearsed:
+            state.rehearsed.add(form)
+            with contextlib.suppress(PalateError):  # it is refused in its turn
+                shortlist = shortlists(state, [(self.user, self.request)])[0] if form[0] else None
+                listing(state, 0, self.user, self.request, shortlist)
+        elif callable(state.learner.handle.score):  # it may be due to fit its model again
+            with contextlib.suppress(PalateError):
+                listing(state, 0, None, {"k": 1, "candidates": []})
+
     def __call__(self, turn: Turn) -> tuple[list[Record], Slate]:
         (state, arm, counted), who, request = self._served_by(turn.state), self.user, self.request
         if len(state.items) >= LARGE and not self.scanned:
             self._scan(turn, state)
         items, scores, chances, eligible, personal, reasons = listing(state, turn.offset, who, request, self.shortlist)
         shown = Shown(who, os.urandom(8).hex(), state.settings.policy, items, scores, chances, eligible, request, arm)
+        if counted and not self.seen:
+            shown, counted = shown._replace(shares=counted[0].shares), []
         id, letter = f"{turn.offset}-{shown.token}", None if arm is None else LETTERS[arm]
         return [shown, *counted], Slate(id, items.copy(), scores.copy(), personal, reasons, letter)
 
 
-def recommend(user: Any, request: Request) -> Operation[Slate]:
-    return _Recommend(None if user is None else as_id("user", user), request)
+def recommend(user: Any, request: Request, seen: bool = True) -> Operation[Slate]:
+    return _Recommend(None if user is None else as_id("user", user), request, seen)
+
+
+def _late_exposure(state: State, shown: Entry) -> list[Exposure]:
+    """For the first feedback to a list that did not count when it was made."""
+    slate, arms = shown.record, state.arms
+    assert isinstance(slate, Shown)
+    if slate.shares and slate.user and slate.arm is not None and arms and shown.offset > arms.start.offset:
+        return [Exposure(slate.user, slate.arm, slate.shares)] * arms.roster.takes(slate.user, slate.arm)
+    return []
 
 
 def feedback(slate: Any, clicked: Any, ratings: Any, seen: Any) -> Operation[None]:
@@ -79,7 +104,10 @@ def feedback(slate: Any, clicked: Any, ratings: Any, seen: Any) -> Operation[Non
             ).at("slate")
         check_scale(turn.state.settings.scale, *stars.values())
         merged = merge(shown, earlier, clicks, stars, visible)
-        return [merged] if merged else [], None
+        if merged is None:
+            return [], None
+        turn.state.require_room((), merged.items, len(merged.items), "This feedback", _MORE_MEMORY)
+        return [*(() if earlier else _late_exposure(turn.state, shown)), merged], None
 
     return report
 
@@ -87,7 +115,7 @@ def feedback(slate: Any, clicked: Any, ratings: Any, seen: Any) -> Operation[Non
 def check_event(
     user: Any, item: Any, rating: Any = None, kind: Any = None, count: Any = None, time: Any = None, id: Any = None
 ) -> Event:
-    kind = ("click" if rating is None else "rating") if kind is None else as_id("kind", kind).lower()
+    kind = ("click" if rating is None else "rating") if kind is None else check_kind(kind)
     return Event(
         user=as_id("user", user),
         item=as_id("item", item),
@@ -104,6 +132,8 @@ def record(events: list[Event]) -> Operation[int]:
 
     def note(turn: Turn) -> tuple[list[Record], int]:
         check_scale(turn.state.settings.scale, *(event.rating for event in events))
+        users, items = [event.user for event in events], [event.item for event in events]
+        turn.state.require_room(users, items, len(events), f"Learning {len(events):,} events", _MORE_MEMORY)
         ids = [event.id for event in events if event.id is not None]
         known, fresh = turn.log.known(ids) if ids else set(), list[Event]()
         for event in events:
@@ -127,6 +157,8 @@ def put(side: str, rows: Rows) -> Operation[int]:
             raise DataError(f"The {side}s would have over {MAX_ATTRIBUTES:,} attribute names, the limit.").at(
                 f"{side}s"
             )
+        users, items = ((), rows) if side == "item" else (rows, ())
+        turn.state.require_room(users, items, 0, f"Adding {len(rows):,} {side}s", _MORE_MEMORY)
         pairs = list(rows.items())
         parts = [dict(pairs[at : at + _ROWS_A_RECORD]) for at in range(0, len(pairs), _ROWS_A_RECORD)]
         return [Attributes(side, part) for part in parts], len(rows)

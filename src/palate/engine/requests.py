@@ -16,6 +16,7 @@ Request = dict[str, Any]
 
 VIEWED = "item"  # the name, in a context, of the item or items being viewed
 MAX_VIEWED = 20
+CONTEXT_TEXT = 200  # characters of a context's value that count
 MAX_FILTER = 1_000_000  # items among `candidates`, and among `exclude`
 MAX_TAILORED = 100  # items in a list whose every place costs a scan or a solve
 
@@ -26,7 +27,9 @@ def check_context(context: Any) -> dict[str, Any]:
     given = {as_id("context name", name): value for name, value in context.items() if value is not None}
     viewed = given.pop(VIEWED, [])
     ids = as_ids(f"context.{VIEWED}", viewed if isinstance(viewed, list | tuple) else [viewed], MAX_VIEWED)
-    return {name: as_scalar(name, value) for name, value in given.items()} | ({VIEWED: ids} if ids else {})
+    values = {name: as_scalar(name, value) for name, value in given.items()}
+    cut = {name: value[:CONTEXT_TEXT] if isinstance(value, str) else value for name, value in values.items()}
+    return cut | ({VIEWED: ids} if ids else {})
 
 
 def circumstances(context: dict[str, Any]) -> dict[str, Any]:

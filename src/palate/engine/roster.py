@@ -13,14 +13,15 @@ from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import CLICKED
 from palate.kernels.draws import stream
 from palate.metrics import sequential
-from palate.store.records import Experiment, Exposure, Feedback
+from palate.store.records import Allocation, Experiment, Exposure, Feedback
 
 METRICS = ("click_rate", "conversion")
 ALPHA = 0.05
 MIN_USERS = 100  # in each of two arms, before they are compared
 EXPLORING = 0.2  # of a bandit's new users, who are split evenly
 _REVIEW_LISTS, _REVIEW_GROWTH = 100, 1.05
-ARM, CHANCE, LISTS, ANSWERED, WITH_CLICK, BOUGHT = range(6)
+ARM, CHANCE, LISTS, ANSWERED, WITH_CLICK, BOUGHT, JOINED = range(7)
+_SECOND, _DAY = 10**6, 86_400 * 10**6
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Course:
     variances: list[float]  # of those numbers
     lists: int = 0
     review_at: int = _REVIEW_LISTS
+    allocation_due: bool = False
     settled: list[list[Any]] = field(default_factory=list)  # two arms, their difference and its radius at a drop
     history: list[dict[str, Any]] = field(default_factory=list)
 
@@ -40,7 +42,7 @@ class Course:
 class Roster:
     def __init__(self, plan: Experiment) -> None:
         n = len(plan.policies)
-        self.plan, self.users, self.table = plan, Index(), np.zeros((64, 6))
+        self.plan, self.users, self.table = plan, Index(), np.zeros((64, 7))
         self.course = Course(plan.shares.copy(), list(range(n)), [0.0] * n, [0.0] * n)
 
     def own_arm(self, user: str) -> int:
@@ -56,12 +58,13 @@ class Roster:
         arm = int(self.table[row, ARM]) if row < len(self.users) else None
         return self.table[row] if arm is not None and self.course.heirs[arm] == arm else None
 
-    def note_list(self, exposure: Exposure) -> None:
+    def note_list(self, exposure: Exposure, time: int = 0) -> None:
         course, known = self.course, len(self.users)
         if (row := self.users.add(exposure.user)) == known:
             if row == len(self.table):
                 self.table = np.concatenate([self.table, np.zeros_like(self.table)])
             self.table[row, :LISTS] = exposure.arm, exposure.shares[exposure.arm]
+            self.table[row, JOINED] = time
             for arm, share in enumerate(exposure.shares):
                 course.expected[arm] += share
                 course.variances[arm] += share * (1 - share)
@@ -76,9 +79,15 @@ class Roster:
             own[ANSWERED] += feedback.earlier_outcomes is None
             own[WITH_CLICK] += CLICKED in feedback.outcomes and CLICKED not in (feedback.earlier_outcomes or ())
 
-    def note_purchase(self, user: str) -> None:
-        if (own := self._counted(user)) is not None:
+    def note_purchase(self, user: str, time: int = 0) -> None:
+        """It counts if it is no earlier than the user's first list. A bare date or whole second stands for its end."""
+        latest = time + next((span for span in (_DAY, _SECOND) if time % span == 0), 0)
+        if (own := self._counted(user)) is not None and latest >= own[JOINED]:
             own[BOUGHT] = 1
+
+    def takes(self, user: str, arm: int) -> bool:
+        """Whether a list that an arm made a while ago can count now."""
+        return self.course.heirs[arm] == arm and (self.users.row(user) == len(self.users) or self.own_arm(user) == arm)
 
     def _by_arm(self, column: int | None = None) -> Ints:
         table = self.table[: len(self.users)]
@@ -105,24 +114,31 @@ class Roster:
         return [arm for arm, heir in enumerate(self.course.heirs) if arm == heir]
 
     def _review(self) -> None:
-        """Note where things stand. A bandit drops the arms that surely lose, and favours the likely best."""
+        """Note where things stand, and whether a bandit has a decision to make."""
         course, (differences, radii) = self.course, self._differences()
         if np.isfinite(radii[1:, 0]).any() and len(self._alive()) > 1:
             versus = [_interval("difference", *pair) for pair in zip(differences[1:, 0], radii[1:, 0], strict=True)]
             course.history.append({"lists": course.lists, "users": len(self.users), "arms": versus})
-        if not (self.plan.bandit and np.isfinite(radii).all()):
-            return
-        mean, variance, _ = self._means()
-        leader = max(self._alive(), key=mean.__getitem__)
-        for arm in self._alive():
-            if differences[leader, arm] > radii[leader, arm]:
-                course.settled += [[arm, b, float(differences[arm, b]), float(radii[arm, b])] for b in self._alive()]
-                course.heirs = [leader if heir == arm else heir for heir in course.heirs]
-        alive, shares = self._alive(), np.zeros(len(mean))
+        course.allocation_due = self.plan.bandit and len(self._alive()) > 1 and bool(np.isfinite(radii).all())
+        if course.allocation_due and not self.plan.logs_allocations:
+            self.allocate(self.decide())
+
+    def decide(self) -> Allocation:
+        """A bandit drops the arms that surely lose, and favours the likely best."""
+        (differences, radii), (mean, variance, _), alive = self._differences(), self._means(), self._alive()
+        leader, heirs, settled = max(alive, key=mean.__getitem__), self.course.heirs, self.course.settled.copy()
+        for arm in [arm for arm in alive if differences[leader, arm] > radii[leader, arm]]:
+            settled += [[arm, b, float(differences[arm, b]), float(radii[arm, b])] for b in alive]
+            heirs, alive = [leader if heir == arm else heir for heir in heirs], [b for b in alive if b != arm]
         draws = np.random.default_rng(0).normal(mean[alive], np.sqrt(variance[alive]), (1000, len(alive)))
         best = np.bincount(draws.argmax(axis=1), minlength=len(alive)) / len(draws)  # Thompson sampling
+        shares = np.zeros(len(mean))
         shares[alive] = EXPLORING / len(alive) + (1 - EXPLORING) * best
-        course.shares = shares.tolist()
+        return Allocation(shares.tolist(), heirs, settled)
+
+    def allocate(self, allocation: Allocation) -> None:
+        self.course.shares, self.course.heirs, self.course.settled = allocation
+        self.course.allocation_due = False
 
     def result(self) -> dict[str, Any]:
         course, alive, (differences, radii) = self.course, self._alive(), self._differences()

@@ -10,6 +10,7 @@ import polars as pl
 from palate.data.limits import MAX_IMPORT
 from palate.data.parts import read_parts
 from palate.data.read import default_kind
+from palate.data.scale import RatingScale
 from palate.data.values import one_spelling
 from palate.errors import DataError
 from palate.store.records import EVENT_COLUMNS
@@ -21,6 +22,7 @@ _SAMPLED = 64  # pairs are counted among one in that many, by their 64-bit hashe
 class Spool:
     def __init__(self, parts: Iterable[pl.DataFrame]) -> None:
         self.events, self.has_ids, self.ratings = 0, False, list[Any]()
+        self.scale = RatingScale()
         self.ids = dict.fromkeys(("user", "item"), pl.Series(dtype=pl.String))  # each in order of arrival
         self._file = tempfile.SpooledTemporaryFile(2**25)  # noqa: SIM115
         self._sizes, self._sample = list[int](), pl.Series(dtype=pl.UInt64)
@@ -49,6 +51,7 @@ class Spool:
         events = events.with_columns(pl.col("kind").fill_null(default_kind()))
         events = events.sort("time", maintain_order=True, nulls_last=True)
         self.ratings += [events["rating"].min(), events["rating"].max()]
+        self.scale.add_all(events["rating"])
         for side, known in self.ids.items():
             self.ids[side] = pl.concat([known, events[side].unique(maintain_order=True)]).unique(maintain_order=True)
         keys = events["user"].hash(1) ^ events["item"].hash(2)

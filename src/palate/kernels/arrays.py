@@ -63,7 +63,7 @@ def footprint(start: Callable[[int, int, int], Any], *sizes: int) -> float:
         arrays = learned_arrays(start(*small)).items()
         return sum(array.nbytes * (_ARENA_USED if path.endswith((".other", ".pair")) else 1) for path, array in arrays)
 
-    ratio, fixed = max(1, max(sizes) / 1e6), measured(1, 1, 1)
+    ratio, fixed = max(1, max(sizes) / 1e6, sum(sizes[:2]) / 500), measured(1, 1, 1)  # a row can take a megabyte
     return fixed + ratio * (measured(*(int(size / ratio) + 1 for size in sizes)) - fixed)
 
 

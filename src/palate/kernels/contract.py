@@ -17,8 +17,8 @@ class Scale(NamedTuple):
 
 
 def scale_between(low: float, high: float) -> Scale:
-    """The scale of ratings from `low` to `high`. A single value becomes the middle of one."""
-    margin = 0.0 if low < high else max(abs(low), 1.0) / 2
+    """The scale of ratings from `low` to `high`. Values that float32 can hardly tell apart become the middle of one."""
+    margin = 0.0 if high - low > 1e-5 * max(abs(low), abs(high), 1e-4) else max(abs(low), 1.0) / 2
     return Scale(float(low - margin), float(high + margin))
 
 

@@ -72,9 +72,13 @@ TRAIT_HOPE, FEW_OUTSIDE = 2.0, 0.5
 
 # Of each pair: its showings, their summed worth and its last click's; its amount of outside events and their target.
 TRIALS, WORTH, LAST_WORTH, AMOUNT, LIKING = range(5)
-# Of all outside events: their number of pairs; the sum of the logarithms of those pairs' first amounts, and their
-# geometric mean.
-PAIRS, LOG_AMOUNT, TYPICAL = range(3)
+# Of all outside events: their number of pairs, the typical one of those pairs' first amounts, the pairs' share of all
+# possible ones, and the mean `share` of their users. Then for each power of e, how many of the amounts are nearest to
+# it, and the sum of their logarithms.
+PAIRS, TYPICAL, DENSITY, USUAL_SHARE, HISTOGRAM = range(5)
+LEAST_LOG, BINS = -14, 44  # amounts are held to about 1e-6 to 1e12
+TRIMMED = 0.15  # the share of the amounts at each end that the typical one leaves out
+UNDONE = 1e-20  # the amount of a pair whose events were taken back
 
 
 class Side(NamedTuple):
@@ -82,7 +86,7 @@ class Side(NamedTuple):
     beliefs: Beliefs
     history: Floats  # each row's number of outside pairs
     forgotten: Floats  # for a user, how many pairs' worth has faded
-    missed: Floats  # for an item, the number of all outside pairs before it came
+    missed: Floats  # the number of all outside pairs before a row came, unless an import brought it
     seed: Ints
     doubt: Floats  # for each row: the variance of coordinate 0, and the mean variance of the factors
     seeds: Floats
@@ -127,6 +131,14 @@ def share(state: ClickState, side: Side, row: int) -> float:
 
 
 @inline
+def credibility(state: ClickState, user: int) -> float:
+    """How much a user's outside events say of items. Anyone can make up ids, so a newcomer earns it by history."""
+    if not state.users.missed[user]:
+        return 1.0
+    return min(1.0, share(state, state.users, user) / state.outside[USUAL_SHARE])
+
+
+@inline
 def evidence(state: ClickState, user: int, item: int, pair: int, for_item: bool) -> tuple[float, float]:
     """A pair's weight, and its weight times its target."""
     weight = pull = 0.0
@@ -147,6 +159,8 @@ def evidence(state: ClickState, user: int, item: int, pair: int, for_item: bool)
     if state.pairs[pair, AMOUNT] > 0:
         amount = min(state.pairs[pair, AMOUNT] / state.outside[TYPICAL], state.bound if for_item else math.inf)
         strength = OUTSIDE_WEIGHT * (1.0 if amount == 1 else math.log2(1 + amount))
+        if for_item:
+            strength *= credibility(state, user)
         if for_item and state.trials.listed[item] > 0:
             # Anyone can send such events for any item. So Huber's weight limits a pull that the lists do not bear out.
             gap = state.pairs[pair, LIKING] - dot(state.users.beliefs.mean, user, state.items.beliefs.mean, item)
@@ -185,8 +199,7 @@ def set_ceilings(state: ClickState, side: Side) -> None:
 def complete(state: ClickState, side: Side, other: Side, row: int) -> None:
     """Add the weak zeros to the equations in the workspace, and put the prior beside them."""
     work, k = state.work.solver, state.k
-    density = state.outside[PAIRS] / (active_rows(side.rows) * active_rows(other.rows))
-    fullness = math.sqrt(density / AT_DENSITY)
+    fullness = math.sqrt(state.outside[DENSITY] / AT_DENSITY)
     zero = ZERO_WEIGHT * fullness * share(state, side, row)
     if zero > 0:
         for a in range(k):
@@ -214,7 +227,8 @@ def solve_row(state: ClickState, side: Side, other: Side, row: int) -> None:
     settle(side.beliefs, side.rows, row, k, 0.0, work)
     if side.is_items:
         redraw(state.outline, side.beliefs.mean, row, state.trials.late[row] * (state.trials.showings[row] > 0))
-    recount(side, row, state.work.before[0], share(state, side, row))
+    weight = share(state, side, row) * (1.0 if side.is_items else credibility(state, row))
+    recount(side, row, state.work.before[0], weight)
 
 
 @kernel
@@ -268,19 +282,50 @@ def worth(scale: Scale, rating: float) -> float:
 
 
 @kernel
+def find_typical(outside: Floats) -> None:
+    """A trimmed geometric mean, which no one caller's amounts can move far."""
+    low, high, below, total = TRIMMED * outside[PAIRS], (1 - TRIMMED) * outside[PAIRS], 0.0, 0.0
+    for at in range(HISTOGRAM, len(outside), 2):
+        if outside[at]:
+            total += max(min(below + outside[at], high) - max(below, low), 0.0) * outside[at + 1] / outside[at]
+            below += outside[at]
+    outside[TYPICAL] = math.exp(total / max(high - low, 0.5))
+
+
+@inline
+def follow_density(state: ClickState, at_once: bool) -> None:
+    """Between fits, an event lowers it by at most twice its own share: else made-up ids would empty the matrix."""
+    outside = state.outside
+    density = outside[PAIRS] / max(active_rows(state.users.rows) * active_rows(state.items.rows), 1)
+    outside[DENSITY] = density if at_once else max(density, outside[DENSITY] * (1 - 2 / (outside[PAIRS] + 1)))
+
+
+@inline
+def note_amount(state: ClickState, cell: Floats, seen: Observation) -> None:
+    amount = min(max(abs(seen.weight), math.exp(LEAST_LOG)), math.exp(LEAST_LOG + BINS - 1))
+    if cell[AMOUNT] == 0 and seen.weight > 0:
+        state.users.history[seen.user] += 1
+        state.items.history[seen.item] += 1
+        at = HISTOGRAM + 2 * round(math.log(amount) - LEAST_LOG)
+        state.outside[PAIRS] += 1
+        state.outside[at] += 1
+        state.outside[at + 1] += math.log(amount)
+        if not seen.bulk:
+            find_typical(state.outside)
+            usual = state.outside[USUAL_SHARE]
+            state.outside[USUAL_SHARE] += (share(state, state.users, seen.user) - usual) / state.outside[PAIRS]
+        cell[AMOUNT] = amount
+    elif cell[AMOUNT] > 0 and seen.weight != 0 and math.isnan(seen.replaced):  # a revised rating is no further event
+        cell[AMOUNT] = max(UNDONE, cell[AMOUNT] + math.copysign(amount, seen.weight))
+
+
+@kernel
 def note(state: ClickState, pair: int, seen: Observation) -> None:
     cell = state.pairs[pair]
     if cell[AMOUNT] == 0 and cell[WORTH] == 0:
         cell[LIKING] = 1
     if seen.outcome == OUTSIDE:
-        if cell[AMOUNT] == 0 and seen.weight > 0:
-            state.users.history[seen.user] += 1
-            state.items.history[seen.item] += 1
-            state.outside[PAIRS] += 1
-            state.outside[LOG_AMOUNT] += math.log(seen.weight)
-            state.outside[TYPICAL] = math.exp(state.outside[LOG_AMOUNT] / state.outside[PAIRS])
-        if math.isnan(seen.replaced):  # a revised rating is no further event
-            cell[AMOUNT] = max(0.0, cell[AMOUNT] + seen.weight)
+        note_amount(state, cell, seen)
     else:
         cell[TRIALS] = max(cell[TRIALS] + (seen.earlier == UNSEEN), 1)
         if seen.outcome == CLICKED:  # a later rating of the same click takes the place of its last worth
@@ -314,6 +359,8 @@ def learn(state: ClickState, seen: Observation) -> None:
         items.seed[item], items.missed[item] = active_rows(items.rows) % SEEDS, state.outside[PAIRS] * (not seen.bulk)
         copy_row(items.seeds, items.seed[item], items.beliefs.mean, item)
         add_shift(items.beliefs.priors, item, items.beliefs.mean, item)
+    if users.rows.length[user] == 0:
+        users.missed[user] = state.outside[PAIRS] * (not seen.bulk)
     by_item = items.rows.length[item] < users.rows.length[user]  # search the shorter row
     pair = find(items.rows, item, user) if by_item else find(users.rows, user, item)
     if pair < 0:
@@ -325,6 +372,7 @@ def learn(state: ClickState, seen: Observation) -> None:
     was_user, was_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
     earned = state.pairs[pair, WORTH]
     note(state, pair, seen)
+    follow_density(state, False)
     ratio = 1.0
     if seen.outcome != OUTSIDE:
         predicted, earned = dot(users.beliefs.mean, user, items.beliefs.mean, item), state.pairs[pair, WORTH] - earned
@@ -426,7 +474,19 @@ def describe(state: ClickState, scale: Scale, of_items: int, given: Descriptions
     catch_up(side.beliefs.priors, given, side.beliefs.mean, side.rows)
 
 
+@kernel
+def review_totals(state: ClickState) -> None:
+    """After an import."""
+    find_typical(state.outside)
+    follow_density(state, True)
+    users, total = state.users, 0.0
+    for user in users.rows.active[: active_rows(users.rows)]:
+        total += users.history[user] * share(state, users, user)
+    state.outside[USUAL_SHARE] = total / max(state.outside[PAIRS], 1.0)
+
+
 def fit(state: ClickState, scale: Scale, sweeps: int = IMPORT_SWEEPS) -> None:
+    review_totals(state)
     for n in steps("Fitting", sweeps, show=state.outside[PAIRS] > LONG_FIT):
         for of_items in 0, 1:
             sweep(state, of_items, n == sweeps - 1)
@@ -480,7 +540,7 @@ def start(task: Task, settings: Any) -> ClickState:
         items=items,
         outline=new_outline(SCALE_MEAN[1], items.doubt, k),
         pairs=np.zeros((task.pairs, 5), np.float32),
-        outside=np.zeros(3),
+        outside=np.zeros(HISTOGRAM + 2 * BINS),
         trials=new_trials(task.items),
         fading=new_fading(task.users, task.pairs, k, LEAST_HAZARD, MOST_HAZARD * settings.fading),
         contexts=new_contexts(task.items, task.described[2], k),

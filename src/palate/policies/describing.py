@@ -1,6 +1,7 @@
 """From attributes by name to the numbered traits that a policy is told of."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,6 +11,11 @@ from palate.data.features import Trait, row_traits, traits
 from palate.kernels.contexts import Context
 from palate.kernels.links import Descriptions, Room
 from palate.kernels.sparse import sparse
+
+# Of a context's names, and of each name's values: how many are learned from at once, and how many at most.
+FREE_NAMES, MOST_NAMES, FREE_VALUES, MOST_VALUES = 32, 128, 200, 2_000
+SIGHTINGS = 5  # that a further one needs, so that ids and other one-offs leave room for what recurs
+_MOST_WAITING = 20_000
 
 
 class Vocabulary:
@@ -43,10 +49,40 @@ class Vocabulary:
         cells = sparse(np.array(starts), np.array(numbers), np.array(strengths))
         return Descriptions(np.array(list(rows), np.int64), cells, np.array(attributes, np.uint32))
 
+
+class ContextVocabulary(Vocabulary):
+    """Any caller can make up names and values, so there is room for only so many."""
+
+    def __init__(self, known: Iterable[Trait] = (), waiting: Iterable[tuple[list[str], int]] = ()) -> None:
+        super().__init__(known)
+        self._values = Counter(name for name, _ in self.traits)
+        self._waiting = {tuple(key): sightings for key, sightings in waiting}
+
+    def as_json(self) -> list[Any]:
+        return [self.traits.copy(), list(self._waiting.items())]
+
+    def _admits(self, key: tuple[str, ...], taken: int, free: int, most: int) -> bool:
+        if not free <= taken < most:
+            return taken < free
+        if (sightings := self._waiting.pop(key, 0) + 1) < SIGHTINGS:
+            if len(self._waiting) >= _MOST_WAITING:
+                self._waiting = dict(list(self._waiting.items())[_MOST_WAITING // 2 :])  # those seen last
+            self._waiting[key] = sightings
+        return sightings >= SIGHTINGS
+
+    def _admit(self, name: str, values: list[str]) -> None:
+        if name in self._attributes or self._admits((name,), len(self._attributes), FREE_NAMES, MOST_NAMES):
+            for trait in ((name, value) for value in values):
+                if trait not in self._numbers and self._admits(trait, self._values[name], FREE_VALUES, MOST_VALUES):
+                    self._values[name] += 1
+                    self.add(trait)
+
     def context(self, values: Mapping[str, Any], learn: bool) -> Context:
-        """A request's context. Traits that are new are numbered if it is to `learn`, and else left out."""
-        found = [(name, trait) for name in sorted(values) for trait in _circumstances(values[name])]
-        found = [trait for trait in found if learn or trait in self._numbers]
+        """A request's context. Traits that are new may be numbered if it is to `learn`, and else are left out."""
+        given = {name: _circumstances(values[name]) for name in sorted(values)}
+        for name, own in given.items() if learn else ():
+            self._admit(name, own)
+        found = [(name, trait) for name, own in given.items() for trait in own if (name, trait) in self._numbers]
         numbers, places = list(map(self.add, found)), {name: at for at, name in enumerate(dict(found))}
         parts = numbers, [places[name] for name, _ in found], [self._attributes[name] for name in places]
         return Context(*(np.array(part, np.int64) for part in parts))

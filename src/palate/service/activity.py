@@ -113,7 +113,7 @@ class Activity:
             rising = _rising(periods)
         top = [{"item": item, "chosen": count, "shown": shown[item]} for item, count in chosen.most_common(TOP)]
         with ledger.view() as state:
-            stats, relearning = lookups.stats(state), ledger.replica.successor is not None
+            stats, relearning = lookups.stats(state), ledger.replica.relearning is not None
             on_offer = lookups.count_available(state, list(shown))
             favourites = lookups.favourites(state, TOP)
             for row in *top, *rising:

@@ -54,7 +54,7 @@ class Changed(Done):
 
 
 class Erased(Done):
-    found: bool
+    found: bool | int = Field(description="Whether the store held `user`, or how many of `users` it held.")
 
 
 class Expired(Done):
@@ -68,6 +68,7 @@ class Stats(BaseModel):
     available: int
     policy: str
     scale: list[float] | None
+    outliers: int | None = Field(None, description="Ratings that count as an end of the scale, if there are any.")
 
 
 class User(BaseModel):
@@ -130,6 +131,11 @@ class Review(BaseModel):
     arms: list[Difference] = Field(description="From B on.")
 
 
+class LaterPromotion(BaseModel):
+    arm: str
+    time: str
+
+
 class Experiment(BaseModel):
     name: str
     status: Literal["preparing", "running", "stopped"]
@@ -141,9 +147,10 @@ class Experiment(BaseModel):
     arms: list[Arm]
     split_ok: bool = Field(description="Whether the arms have about the users that their shares promised.")
     winner: str | None = Field(description="The arm that is surely the best.")
-    promoted: str | None
+    promoted: str | None = Field(description="The arm that was promoted first.")
     verdict: str
     history: list[Review]
+    later_promotions: list[LaterPromotion] | None = None
 
 
 class Experiments(BaseModel):
@@ -151,7 +158,7 @@ class Experiments(BaseModel):
 
 
 class Health(BaseModel):
-    status: Literal["ready", "loading", "unreachable"]
+    status: Literal["ready", "loading", "unreachable", "unwritable"]
     ready: bool
 
 

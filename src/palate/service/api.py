@@ -133,9 +133,9 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
         return await to_thread(worker.engine.configure, **body.model_dump())
 
     @route("POST", "erase", answers.Erased)
-    async def erase(body: bodies.User) -> Any:
-        """Delete all that the store holds of a user."""
-        return {"ok": True, "found": await to_thread(worker.engine.erase, body.user)}
+    async def erase(body: bodies.Erase) -> Any:
+        """Delete all that the store holds of a user, or of many."""
+        return {"ok": True, "found": await to_thread(worker.engine.erase, body.user or body.users or [])}
 
     @route("POST", "expire", answers.Expired)
     async def expire(body: bodies.Expire) -> Any:

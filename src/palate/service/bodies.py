@@ -1,7 +1,7 @@
 """What the routes take. The engine's own checks do the validating, and pydantic says which field failed them."""
 
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,12 +12,13 @@ from pydantic import (
     ValidationInfo,
     WithJsonSchema,
     field_validator,
+    model_validator,
 )
 
 from palate.data.attributes import as_attributes
 from palate.data.catalogue import check_where
 from palate.data.ids import as_id
-from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ID_LENGTH, MAX_K, MAX_RATING
+from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ERASED, MAX_ID_LENGTH, MAX_K, MAX_RATING
 from palate.engine.checks import check_settings, check_time
 from palate.engine.experiments import MAX_ARMS
 from palate.engine.operations import check_event
@@ -143,6 +144,18 @@ class Similar(Body):
 class User(Body):
     model_config = _example(user="ada")
     user: Id
+
+
+class Erase(Body):
+    model_config = _example(users=["ada", "bob"])
+    user: Id | None = None
+    users: Annotated[list[Id], Field(max_length=MAX_ERASED, fail_fast=True)] | None = _about("In place of `user`.")
+
+    @model_validator(mode="after")
+    def _one_of_them(self) -> Self:
+        if (self.user is None) == (self.users is None):
+            raise ValueError("Give either user or users.")
+        return self
 
 
 class Item(Body):

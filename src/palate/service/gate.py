@@ -20,24 +20,15 @@ from palate.service.worker import Worker
 
 MAX_BODY = 4 * 2**20
 WORK_BYTES = 16 * 2**10  # a request is one unit of queued work, and one more for each of these in its body
-
-
-async def _read_body(request: Request, stated: bytes) -> bytes:
-    body = bytearray()
-    if int(stated) <= MAX_BODY:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MAX_BODY:
-                break
-        else:
-            return bytes(body)
-    raise Refusal(413, f"The body is over the limit of {MAX_BODY >> 20} MiB. Send it in parts.").at("body")
+MAX_ARRIVING = 32 * 2**20  # of the bodies that are being received, besides the first WORK_BYTES of each
+_ALWAYS_ANSWERED = "/metrics"  # while the store loads, and when the queue is full
+_BUSY = "The service has more work than it can queue. Try again shortly."
 
 
 class Gate:
     def __init__(self, worker: Worker, access: Access, max_queue: int) -> None:
         self.worker, self.access, self.monitor = worker, access, Monitor()
-        self.queued, self._max_queue = 0, max_queue
+        self.queued, self._max_queue, self._arriving = 0, max_queue, 0
         self._handlers: dict[tuple[str, str], Callable[[Request], Awaitable[Response]]] = {}
 
     def route_class(self) -> type[APIRoute]:
@@ -52,7 +43,8 @@ class Gate:
                 hints = get_type_hints(self.endpoint)
                 model = hints.get("body") or hints.get("query")
                 handler = functools.partial(gate._answer, self.path, str(self.tags[0]), model, self.endpoint)
-                gate._handlers |= {(method, self.path): handler for method in self.methods or ()}
+                methods = [*(self.methods or ()), *["HEAD"] * (self.tags[0] == OPEN)]
+                gate._handlers |= {(method, self.path): handler for method in methods}
                 return handler
 
         return Route
@@ -61,6 +53,7 @@ class Gate:
         """`app`, with its routes found by one look-up. Its own layers cost as much as a recommendation."""
 
         async def front(scope: Scope, receive: Receive, send: Send) -> None:
+            scope["path"] = scope["path"].rstrip("/") or "/"
             handler = self._handlers.get((scope["method"], scope["path"]))
             answer = await handler(Request(scope, receive)) if handler else app
             await answer(scope, receive, send)
@@ -83,12 +76,32 @@ class Gate:
         self.monitor.note(path, response.status_code, time.perf_counter() - began)
         return response
 
+    async def _read_body(self, request: Request, stated: bytes) -> bytes:
+        body, counted = bytearray(), 0
+        try:
+            if int(stated) <= MAX_BODY:
+                async for chunk in request.stream():
+                    body += chunk
+                    if len(body) > MAX_BODY:
+                        break
+                    if (more := len(body) - WORK_BYTES - counted) > 0:
+                        counted, self._arriving = counted + more, self._arriving + more
+                        if self._arriving > MAX_ARRIVING:
+                            raise Refusal(429, _BUSY)
+                else:
+                    return bytes(body)
+            raise Refusal(413, f"The body is over the limit of {MAX_BODY >> 20} MiB. Send it in parts.").at("body")
+        finally:
+            self._arriving -= counted
+
     async def _admit(self, role: str, model: Any, endpoint: Callable[..., Awaitable[Any]], request: Request) -> Any:
         method, headers = request.scope["method"], dict(request.scope["headers"])
         self.access.check(role, method, headers)
-        body = b"" if method == "GET" else await _read_body(request, headers.get(b"content-length", b"0"))
+        if request.scope["path"] == _ALWAYS_ANSWERED:
+            return await endpoint()
+        body = b"" if method == "GET" else await self._read_body(request, headers.get(b"content-length", b"0"))
         if self.queued >= self._max_queue:
-            raise Refusal(429, "The service has more work than it can queue. Try again shortly.")
+            raise Refusal(429, _BUSY)
         work = 1 + len(body) // WORK_BYTES
         self.queued += work
         try:

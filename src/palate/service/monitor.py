@@ -18,6 +18,10 @@ _GAUGES = {
     "users": "Users with an event.",
     "items": "Items in the store.",
     "available": "Items that are neither hidden nor sold out.",
+    "outliers": "Ratings that lie outside the store's scale.",
+    "ready": "1 while /healthz answers 200, and else 0. The counts above are then the last that were known.",
+    "relearning": "1 while the log is being learned again in the background.",
+    "connections": "Those that are open.",
     "queued": "Work that waits for the store, in the units of --max-queue.",
 }
 

@@ -1,7 +1,6 @@
 """What people and probes fetch: the dashboard, the API's docs, readiness and metrics. No page needs a network."""
 
 import functools
-from asyncio import to_thread
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any
@@ -39,15 +38,15 @@ def _plotly() -> bytes:
 def add_pages(app: FastAPI, gate: Gate, shop: bool) -> None:
     @app.get("/healthz", tags=[OPEN], response_model=answers.Health, responses={503: {"model": answers.Health}})
     async def health() -> Any:
-        """200 once the store is loaded. 503 until then, and while its database cannot be reached."""
-        status = "loading" if not gate.worker.ready.is_set() else "ready" if gate.worker.reachable else "unreachable"
+        """200 once the store is loaded. 503 until then, and while it cannot be reached or written to."""
+        status = gate.worker.status()
         return as_json({"status": status, "ready": status == "ready"}, 200 if status == "ready" else 503)
 
     @hidden_route(app, "/metrics", ADMIN)
     async def metrics() -> Response:
-        figures = await to_thread(gate.worker.engine.stats) | {"queued": gate.queued - 1}
-        for name, gauge in gate.monitor.gauges.items():
-            gauge.set(figures[name])
+        figures = await gate.worker.figures() | {"queued": gate.queued}
+        for name in figures.keys() & gate.monitor.gauges.keys():
+            gate.monitor.gauges[name].set(figures[name])
         text = prometheus_client.generate_latest(gate.monitor.registry)
         return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
 

@@ -8,7 +8,7 @@ import orjson
 import pydantic
 from starlette.responses import Response
 
-from palate.errors import ExpiredSlateError, PalateError, StoreError, UnknownSlateError
+from palate.errors import ExpiredSlateError, PalateError, StoreError, UncertainCommitError, UnknownSlateError
 
 _STATUSES = {ExpiredSlateError: 410, UnknownSlateError: 404, StoreError: 503, PalateError: 422}
 _WORDING = {
@@ -46,6 +46,8 @@ def answer_to(error: PalateError) -> Response:
     message = str(error)
     if isinstance(error, StoreError):  # its own words hold a path, so they go to the log alone
         message = "The store cannot be used just now. Try again; the server's log says why."
-    if status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
+    if isinstance(error, UncertainCommitError):  # without Retry-After, which promises that nothing was changed
+        message = "The database was lost during the commit, so the request may or may not have taken effect."
+    elif status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
         headers["Retry-After"] = "1"
     return as_json({"error": message, "field": error.field}, status, headers)

@@ -16,6 +16,7 @@ from starlette.responses import Response
 
 from palate.errors import SettingError, brief
 from palate.service.api import add_admin_routes, add_experiment_routes, add_site_routes
+from palate.service.connections import KEEP_ALIVE_SECONDS, Connections
 from palate.service.gate import Gate
 from palate.service.monitor import log
 from palate.service.pages import add_pages
@@ -34,6 +35,7 @@ def make_app(gate: Gate, shop: bool = False) -> FastAPI:
         version=version("palate"),
         docs_url=None,
         redoc_url=None,
+        redirect_slashes=False,  # behind TLS it would lead to http://. The gate drops the slash
         exception_handlers={HTTPException: _no_route},
         generate_unique_id_function=lambda route: route.name,
     )
@@ -63,9 +65,9 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(app: FastAPI, gate: Gate, listener: socket.socket) -> None:
+def run(app: FastAPI, gate: Gate, listener: socket.socket, max_connections: int) -> None:
     """Serve until SIGTERM or SIGINT. Then answer the requests under way, and write a snapshot."""
-    front = gate.before(app)
+    front, connections = gate.before(app), Connections(max_connections)
     if origins := gate.access.origins:
         front = CORSMiddleware(front, origins, ["POST"], ["Authorization"], expose_headers=["Retry-After"])
     config = uvicorn.Config(
@@ -74,18 +76,21 @@ def run(app: FastAPI, gate: Gate, listener: socket.socket) -> None:
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        http=connections.protocol(),
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         ws="none",
         lifespan="off",
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     server = uvicorn.Server(config)
+    gate.monitor.gauges["connections"].set_function(lambda: len(connections.open))
 
     def stop(*_: object) -> None:
         server.should_exit = True
 
     async def serve() -> None:
-        serving, working = asyncio.create_task(server.serve([listener])), asyncio.create_task(gate.worker.run())
-        for finished in (await asyncio.wait([serving, working], return_when=asyncio.FIRST_COMPLETED))[0]:
+        jobs = server.serve([listener]), gate.worker.run(), connections.enforce_deadlines()
+        for finished in (await asyncio.wait(map(asyncio.create_task, jobs), return_when=asyncio.FIRST_COMPLETED))[0]:
             finished.result()
 
     for number in signal.SIGTERM, signal.SIGINT:  # uvicorn raises a signal again once it has drained

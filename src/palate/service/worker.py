@@ -1,52 +1,45 @@
 """The engine as the event loop sees it. Writes that arrive together share one commit, on a thread of their own."""
 
 import asyncio
+import contextlib
 import gc
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
-from palate.engine.engine import Engine
+from palate.engine.engine import ServerEngine
 from palate.engine.ledger import Operation
-from palate.errors import PalateError
+from palate.errors import PalateError, StoreError
 from palate.service.monitor import log
+from palate.service.warm_up import warm_up
 
 T = TypeVar("T")
-_EXPIRY_SECONDS = 600
+_EXPIRY_SECONDS, _ERASURE_SECONDS, _COUNTING_SECONDS = 600, 5, 1
 _PAUSE_SECONDS = 0.02
 _GROUP = 64
 
 
-def _warm_up(settings: dict[str, Any]) -> None:
-    """Load or compile every kernel that a request can need, on a store of no consequence."""
-    with Engine(**settings | {"scale": None}) as engine:
-        engine.record("user", "item", 1)
-        engine.put_items([{"item": "new", "genre": "any"}])
-        engine.put_users([{"user": "new", "genre": "any"}])
-        for _ in range(2):
-            slate = engine.recommend("other", context={"hour": 1, "item": "new"}, explain=True)
-            engine.feedback(slate.id, slate.items)
-        engine.onboard()
-        engine.similar("item")
-
-
 class Worker:
-    engine: Engine
+    engine: ServerEngine
 
     def __init__(self, store: str, snapshot_seconds: float = 60, keep_days: float | None = None) -> None:
         self._store, self._snapshot_seconds, self._keep_days = store, snapshot_seconds, keep_days
         self._writer = ThreadPoolExecutor(1, "palate-writer")
         self._waiting: list[tuple[Operation[Any], asyncio.Future[Any]]] = []
         self._committing: asyncio.Task[None] | None = None
-        self.ready, self.reachable = asyncio.Event(), True
+        self._counting: asyncio.Task[None] | None = None
+        self._stats: dict[str, Any] = {}
+        self.ready, self._reachable, self._writable = asyncio.Event(), True, True
 
     def _open(self) -> None:
-        self.engine = Engine(self._store)
-        self.ledger = self.engine._ledger
+        self.engine = ServerEngine(self._store, warm_up)
+        self.ledger = self.engine.ledger
         self.ledger.save()
-        self.ledger.replica.patient = False
-        _warm_up(self.engine.configure())
+        with self.ledger.view() as state:
+            for own in state.with_arms():
+                warm_up(own.settings)
+        self._stats = self.engine.stats()
         gc.freeze()  # else each full collection walks the compiler's many objects
 
     async def run(self) -> None:
@@ -55,18 +48,40 @@ class Worker:
         await asyncio.wrap_future(self._writer.submit(self._open))
         self.ready.set()
         log.info("ready", extra={"facts": {"seconds": round(time.monotonic() - began, 2)}})
-        chores = [self._repeat(1, self._catch_up), self._repeat(self._snapshot_seconds, self.ledger.save, True)]
+        chores = [self._repeat(1, self._check), self._repeat(self._snapshot_seconds, self.ledger.save, True)]
+        chores.append(self._repeat(_ERASURE_SECONDS, self.ledger.finish_erasures))
         if self._keep_days is not None:
             chores.append(self._repeat(_EXPIRY_SECONDS, self.engine.expire, self._keep_days))
         await asyncio.gather(*chores)
 
-    def _catch_up(self) -> None:
+    def _check(self) -> None:
+        """Catch up with the log. After a failed commit, try to write: a balancer sends no more requests that would."""
         try:
             with self.ledger.view():
-                self.reachable = True
+                self._reachable = True
         except PalateError:
-            self.reachable = False
+            self._reachable = False
             raise
+        if not self._writable:
+            self.ledger.probe()
+            self._writable = True
+
+    def status(self) -> str:
+        checks = {"loading": self.ready.is_set(), "unreachable": self._reachable, "unwritable": self._writable}
+        return next((fault for fault, passed in checks.items() if not passed), "ready")
+
+    def _count(self) -> None:
+        with contextlib.suppress(PalateError):
+            self._stats = {"outliers": 0} | self.engine.stats()
+
+    async def figures(self) -> dict[str, Any]:
+        """The store's counts, or if it does not give them at once, the last that it gave."""
+        if not self.ready.is_set():
+            return {"ready": False}
+        if self._counting is None or self._counting.done():
+            self._counting = asyncio.create_task(asyncio.to_thread(self._count))
+        await asyncio.wait([self._counting], timeout=_COUNTING_SECONDS)
+        return self._stats | {"ready": self.status() == "ready", "relearning": bool(self.ledger.replica.relearning)}
 
     async def _repeat(self, seconds: float, chore: Callable[..., object], *arguments: Any) -> None:
         while True:
@@ -102,7 +117,7 @@ class Worker:
             try:
                 answers = await asyncio.wrap_future(work)
             except Exception as error:
-                answers = [error] * len(futures)
+                answers, self._writable = [error] * len(futures), self._writable and not isinstance(error, StoreError)
             for future, answer in zip(futures, answers, strict=True):
                 if not future.cancelled():
                     (future.set_exception if isinstance(answer, Exception) else future.set_result)(answer)

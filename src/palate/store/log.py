@@ -1,11 +1,14 @@
 """What the engine needs of a log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Protocol
 
-from palate.store.records import Entry, Feedback, StoreSettings
+from palate.store.records import Entry, Feedback, Record, StoreSettings
 from palate.store.snapshot import Piece
+
+Amending = Callable[[], AbstractContextManager[Callable[[Record], int]]]
+"""Begins a transaction, and gives the function that appends a record to it and returns its offset."""
 
 
 class Log(Protocol):
@@ -13,7 +16,19 @@ class Log(Protocol):
 
     name: str  # for messages
     durable: bool  # it outlasts the process, and others may write to it
-    reconnections: int  # after each, it may be a standby or a restored copy that lacks the last entries
+
+    @property
+    def reconnections(self) -> int:
+        """After each, it may be a standby or a restored copy that lacks the last entries."""
+
+    def migrate(self) -> None:
+        """Bring it to the latest format, without which it can only be read."""
+
+    def verify(self) -> None:
+        """Before reading all of it: refuse a log from which damage has taken whole records."""
+
+    def probe(self) -> None:
+        """Write something of no meaning, to see whether writing works."""
 
     def writing(self, long: bool = False) -> AbstractContextManager[object]:
         """A transaction, during which nobody else appends. It commits whole or not at all. A `long` one may idle."""
@@ -39,8 +54,22 @@ class Log(Protocol):
     def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         """The slate at an offset, if there is one and it is still kept, and its latest feedback."""
 
-    def erase(self, user: str) -> bool:
-        """Delete all that is logged of a user, inside `writing`, and say whether there was any."""
+    def was_shown(self, user: str) -> bool:
+        """Whether a user was ever given a list. It may read every slate."""
+
+    def erase(self, users: list[str], amending: Amending) -> int:
+        """Erase all that is logged of some users, log that, and return how many of them it held."""
+
+    def finish_erasures(self, seconds: float, amending: Amending) -> None:
+        """Finish those that began more than `seconds` ago, and were interrupted."""
+
+    def scrub(self, thorough: bool) -> bool:
+        """Remove what the database's files still hold of erased records. Returns False if a reader is in the way."""
+
+    def last_scrubbed(self) -> int:
+        """The offset of the last erasure of which nothing is left in any file, or 0."""
+
+    def mark_scrubbed(self, offset: int) -> None: ...
 
     def last_erasure(self) -> int:
         """The offset of the last erasure, or 0."""
@@ -60,6 +89,7 @@ class Log(Protocol):
     def open_snapshot(self) -> BinaryIO | None:
         """A real file, which can be mapped."""
 
-    def discard_snapshot(self) -> None: ...
+    def discard_snapshot(self) -> bool:
+        """Returns whether it is gone."""
 
     def close(self) -> None: ...

@@ -5,10 +5,21 @@ import contextlib
 import heapq
 import itertools
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from typing import Any
 
-from palate.store.records import Entry, Erasure, Experiment, Feedback, Shown, StoreSettings, event_ids, without
-from palate.store.snapshot import Piece
+from palate.store.log import Amending
+from palate.store.records import (
+    Entry,
+    Erasure,
+    Experiment,
+    Feedback,
+    Shown,
+    StoreSettings,
+    event_ids,
+    users_of,
+    without,
+)
 
 SLATES_KEPT = 10_000
 
@@ -78,14 +89,22 @@ class MemoryLog:
     def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         return self._slates.get(offset, (None, None))
 
-    def erase(self, user: str) -> bool:
-        slates = [offset for offset, (entry, _) in self._slates.items() if not without(entry.record, user)]
-        for offset in slates:
-            del self._slates[offset]
-        pairs = [(entry, without(entry.record, user)) for entry in self._entries]
-        self._entries = [entry._replace(record=rest) for entry, rest in pairs if rest]
-        self._ids = {id for entry in self._entries for id in event_ids(entry.record)}
-        return bool(slates) or any(rest is not entry.record for entry, rest in pairs)
+    def was_shown(self, user: str) -> bool:
+        return any(user in users_of(entry.record) for entry, _ in list(self._slates.values()))
+
+    def erase(self, users: list[str], amending: Amending) -> int:
+        with amending() as append:
+            records = itertools.chain(self._entries, (entry for entry, _ in self._slates.values()))
+            if found := set(users) & set[str]().union(*(users_of(entry.record) for entry in records)):
+                self._slates = OrderedDict(pair for pair in self._slates.items() if without(pair[1][0].record, found))
+                rests = ((entry, without(entry.record, found)) for entry in self._entries)
+                self._entries = [entry._replace(record=rest) for entry, rest in rests if rest]
+                self._ids = {id for entry in self._entries for id in event_ids(entry.record)}
+                append(Erasure.of(sorted(found)))
+        return len(found)
+
+    def last_scrubbed(self) -> int:
+        return self._erasure
 
     def last_erasure(self) -> int:
         return self._erasure
@@ -102,14 +121,8 @@ class MemoryLog:
     def known(self, ids: list[str]) -> set[str]:
         return self._ids.intersection(ids)
 
-    def save_snapshot(self, pieces: Iterable[Piece]) -> None:
-        pass
+    def _nothing_to_do(self, *_: object, **__: object) -> Any:
+        """It has no files."""
 
-    def open_snapshot(self) -> None:
-        return None
-
-    def discard_snapshot(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
+    migrate = verify = probe = finish_erasures = scrub = mark_scrubbed = close = _nothing_to_do
+    save_snapshot = open_snapshot = discard_snapshot = _nothing_to_do

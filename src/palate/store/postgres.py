@@ -4,21 +4,21 @@ A writer holds an advisory lock from before it reads the last offset until it co
 become visible in order, and a replica that has read up to one has missed nothing.
 """
 
-import re
 import tempfile
+import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Any, BinaryIO
-from urllib.parse import unquote
 
-from palate.errors import StoreError
-from palate.extras import require
+from palate.errors import StoreError, UncertainCommitError
 from palate.store import snapshot
-from palate.store.records import FORMAT_VERSION, Entry
-from palate.store.sql import INDEXES, INSERT, WAIT_SECONDS, SQLLog, no_store
+from palate.store.connection import PROMPT_SECONDS, SLOW_SECONDS, Connection, LockTimeoutError
+from palate.store.records import KINDS
+from palate.store.rows import Row
+from palate.store.sql import INDEXES, INSERT, PAGE, WAIT_SECONDS, SQLLog, no_store
 
-_SCHEMA = (
+_FORMAT_1 = (
     """CREATE TABLE log (
         seq bigint PRIMARY KEY,
         time bigint NOT NULL,
@@ -34,110 +34,67 @@ _SCHEMA = (
     "CREATE TABLE snapshot (position bigint PRIMARY KEY, piece bytea NOT NULL)",
     "ALTER TABLE log ALTER events SET STORAGE EXTERNAL",  # Parquet and floats are not worth compressing
     "ALTER TABLE snapshot ALTER piece SET STORAGE EXTERNAL",
-    f"CREATE TABLE palate_format AS SELECT {FORMAT_VERSION} AS version",
+    "CREATE TABLE palate_format AS SELECT 1 AS version",
 )
-_DEFAULTS = {  # the keepalives find a server that has vanished within half a minute
-    "application_name": "palate",
-    "connect_timeout": 10,
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 30_000,
-}
-_SESSION = """SELECT set_config('search_path', quote_ident(%s), false), set_config('lock_timeout', %s, false),
-    CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END"""
 _WRITER, _SNAPSHOT = range(2)  # locks
-_PAGE = 256  # rows
+_OFFSETS_A_QUERY = 50_000
 
 
 class PostgresLog(SQLLog):
     """Between transactions it connects again by itself. A transaction that loses its connection fails."""
 
     _EACH = "SELECT value FROM json_array_elements_text(?::json)"
+    _MARK_FORMAT_2 = (
+        # A replica of format 1 that still runs would else add rows that read as damaged.
+        f"ALTER TABLE log ADD CHECK (checksum IS NOT NULL OR kind NOT IN {tuple(KINDS)})",
+        "UPDATE palate_format SET version = 2",
+    )
 
-    def __init__(self, url: str, create: bool = True) -> None:
-        self._psycopg, self._url = require("psycopg", "A store on PostgreSQL"), url
-        self._options, self._schema = self._parse(url)
-        place = ":".join(self._options[key] for key in ("host", "port") if key in self._options)
-        self.name = f"postgresql://{place}/{self._options.get('dbname', '')}?schema={self._schema}"
-        self._key, self._in_transaction = zlib.crc32(self._schema.encode()) >> 1, False
-        self._unsent: list[tuple[Any, ...]] = []
-        with self._failures():
-            self._db = self._connect()
+    def __init__(self, url: str, create: bool = True, seconds: float = PROMPT_SECONDS) -> None:
+        self._url, self._connection = url, Connection(url, seconds)
+        self.name, self._key = self._connection.name, zlib.crc32(self._connection.schema.encode()) >> 1
+        self._unsent: list[Row] = []
         try:
             self._prepare(create)
         except BaseException:
             self.close()
             raise
 
-    def _parse(self, url: str) -> tuple[dict[str, Any], str]:
-        """No message here quotes the URL, or the driver's view of it: a mistyped password could be any part of it."""
-        address, _, query = url.partition("?")
-        pairs = [pair for pair in query.split("&") if pair and not pair.startswith("schema=")]
-        schema = unquote(found[1]) if (found := re.search(r"(?:^|&)schema=([^&]*)", query)) else "palate"
-        try:
-            options = self._psycopg.conninfo.conninfo_to_dict(f"{address}?{'&'.join(pairs)}".removesuffix("?"))
-        except (self._psycopg.Error, ValueError):
-            options = None
-        if options is None or any("@" in options.get(key, "") for key in ("host", "port", "dbname")):
-            raise StoreError(
-                "The database URL is not valid. Write it like postgresql://user@host:5432/database?schema=shop, and "
-                "give the password in PGPASSWORD, or with its special characters percent-encoded."
-            )
-        if not re.fullmatch(r"[\w-]{1,63}", schema, re.ASCII):
-            raise StoreError("A store's schema is named by 1 to 63 letters, digits, _ and -.")
-        return _DEFAULTS | options | {"client_encoding": "utf8"}, schema
-
-    def _connect(self) -> Any:
-        db = self._psycopg.connect(autocommit=True, **self._options)
-        db.execute(_SESSION, [self._schema, f"{WAIT_SECONDS}s"])
-        return db
+    @property
+    def reconnections(self) -> int:  # type: ignore[override]
+        return self._connection.connections - 1
 
     def _tables(self) -> set[str]:
-        return {name for (name,) in self._all("SELECT tablename FROM pg_tables WHERE schemaname = ?", self._schema)}
+        query = "SELECT tablename FROM pg_tables WHERE schemaname = ?"
+        return {name for (name,) in self._all(query, self._connection.schema)}
 
     def _prepare(self, create: bool) -> None:
         if not self._tables():
             if not create:
                 raise no_store(self.name)
             with self.writing():
-                if not self._all("SELECT 1 FROM pg_namespace WHERE nspname = ?", self._schema):
-                    self._all(f'CREATE SCHEMA "{self._schema}"')
-                for statement in () if self._tables() else _SCHEMA:
+                if not self._all("SELECT 1 FROM pg_namespace WHERE nspname = ?", schema := self._connection.schema):
+                    self._all(f'CREATE SCHEMA "{schema}"')
+                for statement in () if self._tables() else _FORMAT_1:
                     self._all(statement)
         if "palate_format" not in self._tables():
             raise StoreError(f"{self.name} is not a Palate store. Choose another schema.")
-        self._refuse_newer(self._all("SELECT version FROM palate_format")[0][0])
+        self._read_version()
 
-    @contextmanager
-    def _failures(self) -> Iterator[None]:
-        try:
-            yield
-        except self._psycopg.Error as error:
-            busy = isinstance(error, self._psycopg.errors.LockNotAvailable)
-            cure = "Another process is writing to it; try again." if busy else "Check the database server and the URL."
-            raise StoreError(f"Cannot use {self.name}: {' '.join(str(error).split())[:400]} {cure}") from None
+    def _stored_version(self) -> int:
+        return self._all("SELECT version FROM palate_format")[0][0]
 
     def _all(self, statement: str, *values: Any) -> list[Any]:
         self._send()
-        with self._failures():
-            try:
-                cursor = self._db.execute(statement.replace("?", "%s"), values or None, binary=bool(values))
-            except self._psycopg.Error:
-                if self._in_transaction or not self._db.broken:
-                    raise
-                self._db, self.reconnections = self._connect(), self.reconnections + 1
-                return self._all(statement, *values)
-            return cursor.fetchall() if cursor.description else []
+        return self._connection.execute(statement.replace("?", "%s"), values)
 
     def _many(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
-        with self._failures():
-            self._db.cursor().executemany(statement.replace("?", "%s"), rows)
+        self._connection.execute_many(statement.replace("?", "%s"), list(rows))
 
-    def _insert(self, *row: Any) -> None:
+    def _insert(self, row: Row) -> None:
         """A commit's rows travel together."""
         self._unsent.append(row)
-        if row[-1] or len(self._unsent) >= _PAGE:
+        if row.events or len(self._unsent) >= PAGE:
             self._send()
 
     def _send(self) -> None:
@@ -145,48 +102,71 @@ class PostgresLog(SQLLog):
             rows, self._unsent = self._unsent, []
             self._many(INSERT, rows)
 
-    @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
+    def _page_end(self, after: int, upto: int) -> int:
+        return min(upto, after + _OFFSETS_A_QUERY)
+
+    def _begin(self, statement: str) -> None:
+        """It waits for a lock in short turns, so that a busy server is never as silent as a frozen one."""
+        deadline = time.monotonic() + WAIT_SECONDS
+        while True:
+            try:
+                self._all(statement)
+                return
+            except LockTimeoutError:
+                self._connection.roll_back()
+                if time.monotonic() > deadline:
+                    raise
+
+    def _commit(self) -> None:
+        self._send()
         try:
-            self._all(begin)
-            self._in_transaction = True
-            yield
             self._all("COMMIT")
+        except StoreError as error:
+            raise UncertainCommitError(f"{error} The change may have been committed.") from None
+
+    @contextmanager
+    def _transaction(self, begin: str, long: bool) -> Iterator[None]:
+        connection, usual = self._connection, self._connection.seconds
+        try:
+            self._begin(begin)
+            connection.in_transaction, connection.seconds = True, SLOW_SECONDS if long else usual
+            yield
+            self._commit()
         except BaseException:
             self._unsent = []
-            with suppress(self._psycopg.Error):  # the server rolls back what a lost connection began
-                self._db.rollback()
+            connection.roll_back()
             raise
         finally:
-            self._in_transaction = False
+            connection.in_transaction, connection.seconds = False, usual
 
     def writing(self, long: bool = False) -> Any:
         """The server ends the transaction of a writer that has frozen, so that the others can go on."""
         idle = 0 if long else 1000 * WAIT_SECONDS
         return self._transaction(
             f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {idle}; "
-            f"SELECT pg_advisory_xact_lock({self._key}, {_WRITER})"
+            f"SET LOCAL lock_timeout = '{PROMPT_SECONDS // 2}s'; SELECT pg_advisory_xact_lock({self._key}, {_WRITER})"
+            + f"; SET LOCAL lock_timeout = '{WAIT_SECONDS}s'"
+            * long,
+            long,
         )
 
     def reading(self) -> Any:
-        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", long=True)
 
     def reader(self) -> "closing[PostgresLog]":
-        return closing(PostgresLog(self._url, create=False))
+        return closing(PostgresLog(self._url, create=False, seconds=WAIT_SECONDS))
 
-    def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
-        """In pages, and an import's blocks one by one: a result is held whole in memory."""
-        kinds = "" if slates else "AND kind != 'slate'"
-        page = f"SELECT seq, time, kind, body, events IS NOT NULL FROM log WHERE seq > ? AND seq <= ? {kinds}"
-        while after < upto:
-            rows = self._all(f"{page} ORDER BY seq LIMIT {_PAGE}", after, upto)
-            for *row, has_frame in rows:
-                yield from self._entries("seq = ?", row[0]) if has_frame else [self._decode(*row, frame=None)]  # type: ignore[misc]
-            after = rows[-1][0] if len(rows) == _PAGE else upto
+    def compact(self) -> None:
+        with closing(PostgresLog(self._url, create=False, seconds=SLOW_SECONDS)) as log:
+            log._all("VACUUM FULL log, expired, event_ids, snapshot")
+
+    def scrub(self, thorough: bool) -> bool:
+        """Old rows are the server's to vacuum."""
+        return True
 
     def save_snapshot(self, pieces: Iterable[snapshot.Piece]) -> None:
         """If another replica is at it, theirs will do."""
-        with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED"):
+        with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", long=True):
             if self._all(f"SELECT pg_try_advisory_xact_lock({self._key}, {_SNAPSHOT})")[0][0]:
                 self._all("DELETE FROM snapshot")
                 for piece in pieces:
@@ -200,8 +180,11 @@ class PostgresLog(SQLLog):
             snapshot.write(file, (log._all("SELECT * FROM snapshot WHERE position = ?", *at)[0] for at in positions))
             return file
 
-    def discard_snapshot(self) -> None:
-        self._all("DELETE FROM snapshot")
+    def discard_snapshot(self) -> bool:
+        with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", long=True):
+            self._all(f"SELECT pg_advisory_xact_lock({self._key}, {_SNAPSHOT})")  # one that is being written goes too
+            self._all("DELETE FROM snapshot")
+        return True
 
     def close(self) -> None:
-        self._db.close()
+        self._connection.close()

@@ -1,11 +1,14 @@
-"""The records of a log, format version 1. Ids are the caller's, and times are microseconds since 1970 in UTC."""
+"""The records of a log, format version 2. Ids are the caller's, and times are microseconds since 1970 in UTC."""
 
 import hashlib
+import secrets
+import zlib
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import polars as pl
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 EVENT_COLUMNS = pl.Schema(
     {
@@ -25,7 +28,7 @@ class StoreSettings(NamedTuple):
 
     policy: str = "bayes-mf"  # a SPEC
     seed: int = 0
-    scale: list[float] | None = None  # None for the range seen so far
+    scale: list[float] | None = None  # None to infer it from the ratings
     repeats: str = "never"
     rest: int = 10
     objective: str = "click"
@@ -49,6 +52,7 @@ class Shown(NamedTuple):
     eligible: int
     request: dict[str, Any]  # k, and each filter that was given
     arm: int | None = None  # in the experiment that was running
+    shares: list[float] | None = None  # of the arms, for a list that counts only once feedback shows that it was seen
 
 
 class Feedback(NamedTuple):
@@ -111,15 +115,39 @@ class Sale(NamedTuple):
     quantity: float
 
 
+class Erasing(NamedTuple):
+    """An erasure that has begun. It is itself erased when that ends."""
+
+    users: list[str]
+
+
+class Erased(NamedTuple):
+    """What stands in the place of an erased record."""
+
+    erased: bool = True
+
+
 class Erasure(NamedTuple):
-    """A user's records were deleted. The digest tells other processes whom to drop, without keeping the id."""
+    """Some users' records were erased. Their digests tell other processes whom to drop, without keeping the ids."""
 
     salt: str
-    digest: str
+    digest: str  # one for each user, with spaces between
+    hints: list[int] | None = None  # a byte of each id's CRC, which spares hashing most other ids
 
     @classmethod
-    def of(cls, user: str, salt: str) -> "Erasure":
-        return cls(salt, hashlib.sha256(f"{salt}{user}".encode()).hexdigest())
+    def of(cls, users: list[str]) -> "Erasure":
+        salt, hints = secrets.token_hex(16), {zlib.crc32(user.encode()) & 0xFF for user in users}
+        return cls(salt, " ".join(_digest(salt, user) for user in users), sorted(hints))
+
+    def among(self, users: list[str]) -> list[str]:
+        """Those of `users` who were erased."""
+        digests, hints = set(self.digest.split()), set(self.hints or range(256))
+        likely = [user for user in users if zlib.crc32(user.encode()) & 0xFF in hints]
+        return [user for user in likely if _digest(self.salt, user) in digests]
+
+
+def _digest(salt: str, user: str) -> str:
+    return hashlib.sha256(f"{salt}{user}".encode()).hexdigest()
 
 
 class Expiry(NamedTuple):
@@ -138,6 +166,7 @@ class Experiment(NamedTuple):
     bandit: bool
     metric: str
     result: dict[str, Any] | None = None
+    logs_allocations: bool = False  # else, as in format 1, a replay makes a bandit's decisions again
 
 
 class Exposure(NamedTuple):
@@ -146,6 +175,14 @@ class Exposure(NamedTuple):
     user: str
     arm: int
     shares: list[float]  # as they stood
+
+
+class Allocation(NamedTuple):
+    """A bandit's decision. It is logged, since a replay after an erasure would decide otherwise."""
+
+    shares: list[float]  # of new users
+    heirs: list[int]  # the arm that serves each arm's users: itself, until it is dropped
+    settled: list[list[Any]]  # two arms, and their difference and its radius when one was dropped
 
 
 Record = (
@@ -157,10 +194,13 @@ Record = (
     | Fit
     | Attributes
     | Sale
+    | Erasing
+    | Erased
     | Erasure
     | Expiry
     | Experiment
     | Exposure
+    | Allocation
 )
 
 KINDS: dict[str, type[Record]] = {
@@ -172,10 +212,13 @@ KINDS: dict[str, type[Record]] = {
     "fit": Fit,
     "attributes": Attributes,
     "sale": Sale,
+    "erasing": Erasing,
+    "erased": Erased,
     "erasure": Erasure,
     "expiry": Expiry,
     "experiment": Experiment,
     "exposure": Exposure,
+    "allocation": Allocation,
 }
 
 
@@ -194,11 +237,18 @@ def event_ids(record: Record) -> list[str]:
     return [record.id] if isinstance(record, Event) and record.id is not None else []
 
 
-def without(record: Record, user: str) -> Record | None:
-    """What is left of a record once a user is erased: the same object if it holds nothing of theirs."""
-    if isinstance(record, Block) and (record.events["user"] == user).any():
-        others = record.events.filter(pl.col("user") != user)
-        return record._replace(events=others) if len(others) else None
-    if isinstance(record, Attributes) and record.side == "user" and user in record.rows:
-        return record._replace(rows={id: row for id, row in record.rows.items() if id != user})
-    return None if getattr(record, "user", None) == user else record
+def users_of(record: Record) -> Collection[str]:
+    if isinstance(record, Block):
+        return record.events["user"].unique().to_list()
+    if isinstance(record, Attributes):
+        return record.rows.keys() if record.side == "user" else ()
+    return [user] if (user := getattr(record, "user", None)) else []
+
+
+def without(record: Record, users: Collection[str]) -> Record | None:
+    """What is left of a record once some users are erased: the same object if it holds nothing of theirs."""
+    if isinstance(record, Block) and (theirs := record.events["user"].is_in(list(users))).any():
+        return None if theirs.all() else record._replace(events=record.events.filter(~theirs))
+    if isinstance(record, Attributes) and record.side == "user" and not record.rows.keys().isdisjoint(users):
+        return record._replace(rows={id: row for id, row in record.rows.items() if id not in users})
+    return None if getattr(record, "user", None) in users else record

@@ -20,6 +20,7 @@ Piece = tuple[int, Any]
 """A position in the file, and the bytes there."""
 
 _END = struct.Struct("<QI")  # the index's length and checksum
+_VOID = int.from_bytes(b"void")
 
 
 def pieces_of(facts: dict[str, Any], arrays: dict[str, Array]) -> Iterator[Piece]:
@@ -48,11 +49,23 @@ def _checked(file: BinaryIO, length: int, checksum: int) -> bytes:
     return raw
 
 
-def read(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Raises ValueError or OSError for a damaged one."""
+def _seek_index(file: BinaryIO) -> tuple[int, int]:
     end = file.seek(-_END.size, os.SEEK_END)
     length, checksum = _END.unpack(file.read())
     file.seek(end - length)
+    return length, checksum
+
+
+def void(file: BinaryIO) -> None:
+    """Overwrite the index, which holds every id and attribute, and leave the arrays to whoever has them mapped."""
+    file.write(bytes(_seek_index(file)[0]) + _END.pack(0, _VOID))
+
+
+def read(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Raises ValueError or OSError for a damaged one. One that was voided holds nothing."""
+    length, checksum = _seek_index(file)
+    if (length, checksum) == (0, _VOID):
+        return {}, {}
     facts, places, sums = json.loads(_checked(file, length, checksum))
     for position, *check in sums:
         file.seek(position)

@@ -1,6 +1,8 @@
 """A log in a SQLite file, which several processes may share."""
 
 import contextlib
+import os
+import secrets
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator
@@ -8,17 +10,19 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from palate.errors import StoreError
+from palate.errors import DamagedStoreError, StoreError
 from palate.files import replacing
 from palate.store import snapshot
-from palate.store.records import FORMAT_VERSION
-from palate.store.sql import INDEXES, WAIT_SECONDS, SQLLog, no_store
+from palate.store.sql import INDEXES, WAIT_SECONDS, SQLLog, damaged, no_store
 
-FILE_NAME, SNAPSHOT = "log.sqlite", "snapshot.bin"
+FILE_NAME, SNAPSHOT, LOCK = "log.sqlite", "snapshot.bin", "log.lock"
 APPLICATION = int.from_bytes(b"Plte")
+QUICK_REWRITE_BYTES = 64 * 2**20
 _ABANDONED_SECONDS = 3600
+# Text that is not UTF-8 has no code, and a table or a column that has gone is a plain error.
+_DAMAGE = 0, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT
 
-_SCHEMA = (
+_FORMAT_1 = (
     """CREATE TABLE log (
         seq INTEGER PRIMARY KEY,
         time INTEGER NOT NULL,
@@ -32,87 +36,120 @@ _SCHEMA = (
     "CREATE TABLE expired (user TEXT, policy TEXT, slates INTEGER NOT NULL, PRIMARY KEY (user, policy)) WITHOUT ROWID",
     "CREATE TABLE event_ids (id TEXT PRIMARY KEY, seq INTEGER NOT NULL) WITHOUT ROWID",
     f"PRAGMA application_id = {APPLICATION}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
+    "PRAGMA user_version = 1",
 )
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+
+
+def _create(path: Path) -> None:
+    """The file appears with its tables, so an empty one is never a new store. `migrate` then brings it up to date."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
+    try:
+        with closing(_connect(draft)) as db:
+            db.executescript(";".join(["BEGIN", *_FORMAT_1, "COMMIT", "PRAGMA journal_mode = WAL"]))
+        with contextlib.suppress(FileExistsError):  # another process was first
+            os.link(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 class SQLiteLog(SQLLog):
     """A commit is on disk when it returns."""
 
     _EACH = "SELECT value FROM json_each(?)"
+    _MARK_FORMAT_2 = ("PRAGMA user_version = 2",)
 
-    def __init__(self, folder: Path, create: bool = True) -> None:
-        self.folder, self.name, self._path, self._erased = folder, str(folder), folder / FILE_NAME, False
-        if not (create or self._path.is_file()):
-            raise no_store(folder)
+    def __init__(self, folder: Path, create: bool = True, file_name: str = FILE_NAME) -> None:
+        self.folder, self._path = folder, folder / file_name
+        self.name = str(folder if file_name == FILE_NAME else self._path)
+        self._lock: sqlite3.Connection | None = None
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(self._path, WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+            self._find(create)
+            self._db = _connect(self._path)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(
                 f"Cannot open a store at {folder}: {error}. A store is a folder that you can write to."
             ) from error
         try:
-            self._prepare()
+            self._read_version()
+            self._all("PRAGMA synchronous = FULL")
+            self._all("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves a commit in the drive's cache
+            self._all("PRAGMA secure_delete = ON")
+            self._all(f"PRAGMA journal_size_limit = {2**26}")
         except BaseException:
             self._db.close()
             raise
 
-    def _prepare(self) -> None:
-        new = self._is_new()
-        # Of two processes that switch a new file to WAL at once, one is refused without the usual wait.
-        for tries_left in reversed(range(100)):
-            try:
-                self._all("PRAGMA journal_mode = WAL")
-                break
-            except StoreError as error:
-                if not tries_left or getattr(error.__cause__, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
-                    raise
-                time.sleep(0.01)
-        self._all("PRAGMA synchronous = FULL")
-        self._all("PRAGMA secure_delete = ON")
-        self._all(f"PRAGMA journal_size_limit = {2**26}")
-        if new:
-            with self.writing():
-                for statement in _SCHEMA if self._is_new() else ():
-                    self._all(statement)
+    def _find(self, create: bool) -> None:
+        was_a_store = (self.folder / LOCK).exists() or (self.folder / SNAPSHOT).exists()
+        if self._path.stat().st_size == 0 if self._path.is_file() else was_a_store:
+            raise DamagedStoreError(
+                f"{self._path} is damaged: it is empty or gone. Restore a backup with: palate import NEW BACKUP. "
+                "To start afresh, delete the folder."
+            )
+        if not self._path.is_file():
+            if not create:
+                raise no_store(self.folder)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            _create(self._path)
 
-    def _is_new(self) -> bool:
-        """Whether the file is still empty. One that is not a store of this format is refused."""
-        ((application, version, tables),) = self._all(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        )
-        if (application, version, tables) == (0, 0, 0):
-            return True
-        if application != APPLICATION:
-            raise StoreError(f"{self._path} is not a Palate store. Choose another folder.")
-        self._refuse_newer(version)
-        return False
+    def _stored_version(self) -> int:
+        ((application, version),) = self._all("SELECT * FROM pragma_application_id, pragma_user_version")
+        if application != APPLICATION or version < 1:
+            raise StoreError(f"{self._path} is not a Palate store, or its header is damaged. Choose another folder.")
+        return version
 
-    def _failure(self, error: sqlite3.Error) -> StoreError:
-        cure = {
-            sqlite3.SQLITE_BUSY: "Another process is writing to it; try again when that is done.",
-            sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
-            sqlite3.SQLITE_NOTADB: "Restore it from a backup.",
-        }.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "Check the disk's space and permissions.")
-        return StoreError(f"Cannot use {self._path}: {error}. {cure}")
+    def _run(self, db: sqlite3.Connection, statement: str, values: tuple[Any, ...] = ()) -> list[Any]:
+        try:
+            return db.execute(statement, values).fetchall()
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            problem = f"Cannot use {self._path}: {str(error)[:200]}."
+            if (code := getattr(error, "sqlite_errorcode", 0) & 0xFF) in _DAMAGE:
+                raise damaged(self.name, f"{problem} It seems to be damaged.") from error
+            if code == sqlite3.SQLITE_BUSY:
+                raise StoreError(f"{problem} Another process is writing to it; try again when that is done.") from error
+            raise StoreError(f"{problem} Check the disk's space and permissions.") from error
 
     def _all(self, statement: str, *values: Any) -> list[Any]:
-        try:
-            return self._db.execute(statement, values).fetchall()
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
+        return self._run(self._db, statement, values)
 
     def _many(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
         for row in rows:
             self._all(statement, *row)
 
-    def _rows(self, statement: str, *values: Any) -> Iterator[Any]:
+    def _page_end(self, after: int, upto: int) -> int:
+        return 2**63 - 1
+
+    def faults(self) -> list[str]:
+        return [" ".join(str(fault).split()) for (fault,) in self._all("PRAGMA integrity_check(20)") if fault != "ok"]
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Keep every other connection from committing and from checkpointing.
+
+        Before SQLite 3.51.3, one of each at the same instant can corrupt the file (the WAL-reset bug), and SQLite's
+        own locks let them meet. The lock is an empty database, since SQLite can lock and wait on every platform.
+        """
+        if self._lock is None:
+            try:
+                self._lock = _connect(self.folder / LOCK)
+            except sqlite3.Error as error:
+                raise StoreError(f"Cannot write to {self.folder}: {error}. Check its permissions.") from error
+            self._run(self._lock, "PRAGMA journal_mode = OFF")
+        self._run(self._lock, "BEGIN IMMEDIATE")
         try:
-            for row in self._db.execute(statement, values):  # noqa: UP028, for that would close a closed cursor
-                yield row
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
+            yield
+        finally:
+            self._lock.rollback()
+
+    def migrate(self) -> None:
+        if self._all("PRAGMA journal_mode") != [("wal",)]:  # a backup that was put in place
+            with self._alone():
+                self._all("PRAGMA journal_mode = WAL")
+        super().migrate()
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -124,27 +161,44 @@ class SQLiteLog(SQLLog):
 
     @contextmanager
     def writing(self, long: bool = False) -> Iterator[None]:
-        try:
-            self._all("BEGIN IMMEDIATE")
-            yield
-            self._all("COMMIT")
-        finally:
-            if self._db.in_transaction:
-                self._all("ROLLBACK")
-        if self._erased:  # the write-ahead file still has the old pages; a long reader is not worth waiting for
-            self._erased = False
-            self._all("PRAGMA busy_timeout = 2000")
+        with self._alone():
             try:
-                self._all("PRAGMA wal_checkpoint(TRUNCATE)")
+                self._all("BEGIN IMMEDIATE")
+                yield
+                self._all("COMMIT")
             finally:
-                self._all(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
+                if self._db.in_transaction:
+                    self._all("ROLLBACK")
 
     def reader(self) -> "closing[SQLiteLog]":
-        return closing(SQLiteLog(self.folder))
+        return closing(SQLiteLog(self.folder, create=False))
 
-    def erase(self, user: str) -> bool:
-        self._erased = super().erase(user)
-        return self._erased
+    def write_copy(self, path: Path) -> None:
+        """Write the whole log to an empty file, as it is at one moment."""
+        self._all("VACUUM INTO ?", str(path))
+
+    def compact(self) -> None:
+        with self._alone():
+            self._all("VACUUM")
+
+    def scrub(self, thorough: bool) -> bool:
+        """The write-ahead file holds old pages. And where SQLite has moved a row, a page's free part may hold a copy,
+        which only rewriting the whole file removes."""
+        if not self._empty_write_ahead_file():
+            return False
+        if thorough and self._path.stat().st_size <= QUICK_REWRITE_BYTES:
+            self.compact()
+            return self._empty_write_ahead_file()
+        return True
+
+    def _empty_write_ahead_file(self) -> bool:
+        """It waits for no reader, since every writer would wait meanwhile."""
+        with self._alone():
+            self._all("PRAGMA busy_timeout = 0")
+            try:
+                return not self._all("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+            finally:
+                self._all(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
 
     def _drafts(self) -> Iterator[Path]:
         return self.folder.glob(f".{SNAPSHOT}.*.draft")
@@ -163,10 +217,19 @@ class SQLiteLog(SQLLog):
         except FileNotFoundError:
             return None
 
-    def discard_snapshot(self) -> None:
+    def discard_snapshot(self) -> bool:
+        """Windows deletes no file that is mapped. Such a one loses its ids at once, and the rest on a later call."""
+        gone = True
         for path in self.folder / SNAPSHOT, *self._drafts():
-            with contextlib.suppress(OSError):
-                path.unlink()
+            try:
+                path.unlink(missing_ok=True)
+            except OSError:
+                gone = False
+                with contextlib.suppress(OSError, ValueError), path.open("r+b") as file:
+                    snapshot.void(file)
+        return gone
 
     def close(self) -> None:
         self._db.close()
+        if self._lock:
+            self._lock.close()

@@ -84,6 +84,7 @@ class StoreLog(Logged):
     """Its unexpired slates, each with the request and the eligible items that it had."""
 
     def __init__(self, log: Log, since: int | None, positions: int, reward: str, seed: int) -> None:
+        log.verify()
         self._log, self._last = log, log.last()
         slates, answers = self._read(since)
         self._lists = {entry.offset: at for at, entry in enumerate(slates)}

@@ -1,0 +1,31 @@
+"""Loading or compiling every kernel that a request can need, before a server holds its lock for one."""
+
+import polars as pl
+
+from palate.engine.engine import Engine
+from palate.engine.shortlists import shortlists
+from palate.store.records import StoreSettings
+
+_done = set[tuple[str, str]]()
+
+
+def warm_up(settings: StoreSettings) -> None:
+    """It uses a store of no consequence."""
+    if (key := (settings.policy, settings.objective)) in _done:
+        return
+    with Engine(policy=settings.policy, objective=settings.objective) as engine:
+        for rating in 1e6, *range(1, 6):  # the first turns out to be an outlier
+            engine.record(f"user-{rating}", "item", rating)
+        engine.import_events(pl.DataFrame({"user": ["user", "other"], "item": "imported"}), progress=False)
+        with engine._ledger.view() as state:
+            shortlists(state, [("user", {"k": 1})])
+        engine.put_items([{"item": "new", "genre": "any"}])
+        engine.put_users([{"user": "new", "genre": "any"}])
+        for user in "other", "new":
+            slate = engine.recommend(user, context={"hour": 1, "item": "new"}, diversity=0.5, explain=True)
+            engine.feedback(slate.id, slate.items)
+        engine.recommend("stranger")
+        engine.onboard("user")
+        for item in "item", "unknown":
+            engine.similar(item)
+    _done.add(key)
