@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -18,13 +19,13 @@ from benchmarks.common import dataset, microseconds, print_table
 from benchmarks.generated import pairs, tailed
 from palate.data.matrix import Matrix, rating_matrix
 from palate.engine import operations
-from palate.engine.requests import check_request
 from palate.kernels.jit import kernel
 from palate.kernels.lanes import LANES, load, total
-from palate.kernels.links import Room
-from palate.kernels.scan import UNBOUNDED, Query, Wish, scan
+from palate.kernels.links import FeatureCapacity
+from palate.kernels.scan import UNBOUNDED, TopK, VectorQuery, scan
+from palate.ranking.request import check_request
+from palate.simulation.ground_truth import GroundTruth
 from palate.simulation.runs import Plan
-from palate.simulation.scenery import Scenery
 from palate.simulation.world import Rules
 from tests.servers import Server
 
@@ -101,11 +102,11 @@ def sizes() -> None:
 
 def _steps_a_second(truth: Matrix, steps: int) -> tuple[float, float]:
     """And the mean number of candidates."""
-    scenery, policy = Scenery(truth, Rules("no-replay", steps)), palate.policies.BayesMF()
-    world, player = Plan(scenery, 0, np.array([steps]), (), (Room(),) * 3).prepare(policy, 0)
+    ground_truth, policy = GroundTruth(truth, Rules("no-replay", steps)), palate.policies.BayesMF()
+    world, player = Plan(ground_truth, 0, np.array([steps]), (), (FeatureCapacity(),) * 3).prepare(policy, 0)
     began = time.perf_counter()
     world.advance(player, steps)
-    seconds, full, left = time.perf_counter() - began, scenery.lengths, world._pools.left
+    seconds, full, left = time.perf_counter() - began, ground_truth.lengths, world._pools.left
     return steps / seconds, ((full + left + 1) * (full - left)).sum() / 2 / steps
 
 
@@ -142,27 +143,32 @@ def catalogue() -> None:
     engine = palate.Engine()
     engine.import_events(tailed(100_000, 10**6, 10**7))
     engine.put_items([{"item": item} for item in range(10**6)])
-    state = engine._ledger.replica.current()
-    P, Q = (side.beliefs.mean for side in (state.learner.state.users, state.learner.state.items))
-    outline, n, ids = state.learner.state.outline, len(state.items), state.users.ids
-    unbounded = outline._replace(
-        norm=np.full_like(outline.norm, UNBOUNDED), extremes=outline.extremes + np.float32([0, UNBOUNDED, 0, 0, 0, 0])
+    state = engine._transactions.replica.current().state
+    P, Q = (side.posterior.mean for side in (state.learner.state.users, state.learner.state.items))
+    score_bounds, n, ids = state.learner.state.bounds, len(state.items), state.users.ids
+    unbounded = score_bounds._replace(
+        norm=np.full_like(score_bounds.norm, UNBOUNDED),
+        extremes=score_bounds.extremes + np.float32([0, UNBOUNDED, 0, 0, 0, 0]),
     )
     peer = implicit.als.AlternatingLeastSquares(factors=32, num_threads=1)
     peer.user_factors, peer.item_factors, none = P, Q[:n], scipy.sparse.csr_matrix((1, n), dtype=np.float32)
 
-    def queries(first: int, count: int = 1) -> list[Query]:
-        return [Query(Wish(0, 10, None, np.zeros(0, int)), P[user], 1.0, 0.1) for user in range(first, first + count)]
+    def queries(first: int, count: int = 1) -> list[VectorQuery]:
+        return [
+            VectorQuery(TopK(10, None, np.zeros(0, int)), P[user], (1.0, 0.1)) for user in range(first, first + count)
+        ]
 
     def group(first: int) -> None:
-        engine._ledger.commit_all([operations.recommend(user, check_request(10)) for user in ids[first : first + 32]])
+        engine._transactions.commit_all(
+            [operations.recommend(user, check_request(10)) for user in ids[first : first + 32]]
+        )
 
     cases: dict[str, tuple[Callable[[int], Any], int]] = {
         "A plain read of the vectors": (lambda _: _read(Q[:n]), 1),
         "implicit's `recommend`": (lambda user: peer.recommend(user, none), 1),
         "The scan, reading every vector": (lambda user: scan(Q, unbounded, n, queries(user)), 1),
         "The same, 32 users in one pass": (lambda user: scan(Q, unbounded, n, queries(user, 32)), 32),
-        "The scan, with bounds": (lambda user: scan(Q, outline, n, queries(user)), 1),
+        "The scan, with bounds": (lambda user: scan(Q, score_bounds, n, queries(user)), 1),
         "`Engine.recommend`": (lambda user: engine.recommend(ids[user]), 1),
         "The same, 32 in one commit": (lambda user: group(32 * user), 32),
     }
@@ -171,7 +177,32 @@ def catalogue() -> None:
     rows = ([name, f"{own:.2f}", f"{own / times[0]:.2f}"] for name, own in zip(cases, times, strict=True))
     print_table(f"The top 10 of {n:,} items", ["Method", "Milliseconds a user", "Times the read"], rows)
     found = []
-    for user in ids[:200]:  # a context that says nothing sends a request through every score
-        quick, whole = (set(engine.recommend(user, context=context).items) for context in (None, {"nothing": 1}))
-        found.append(len(quick & whole) / 10)
+    for user in ids[:200]:
+        quick = set(engine.recommend(user).items)
+        with mock.patch("palate.ranking.retrieval.LARGE", 10**9):
+            found.append(len(quick & set(engine.recommend(user).items)) / 10)
     print(f"\nRecall@10 of `Engine.recommend`, beside scoring every item: {np.mean(found):.4f}")
+
+
+def terms() -> None:
+    """The requests take turns, so that the machine's changes of pace fall on all alike."""
+    engine, events = palate.Engine(policy="bayes-mf"), tailed(20_000, 120_000, 2_000_000)
+    engine.import_events(events)
+    engine.put_items([{"item": item} for item in range(120_000)])
+    histories = events.group_by("user", maintain_order=True).agg(pl.col("item").tail(10)).rows()
+    cases: dict[str, Callable[[list[int]], dict[str, Any]]] = {
+        "Plain": lambda recent: {},
+        "Ten recent items": lambda recent: {"context": {"item": recent}},
+        "`diversity` 0.3": lambda recent: {"diversity": 0.3},
+        "`diversity` 0.5": lambda recent: {"diversity": 0.5},
+        "`explain`": lambda recent: {"explain": True},
+    }
+
+    def timed(options: Callable[[list[int]], dict[str, Any]], first: int) -> float:
+        return microseconds(
+            lambda n: engine.recommend(histories[first + n][0], **options(histories[first + n][1])), 100
+        )
+
+    times = np.median([[timed(options, 1000 * turn) for options in cases.values()] for turn in range(5)], axis=0)
+    rows = ([name, f"{own:.0f}", f"{own / times[0]:.1f}"] for name, own in zip(cases, times, strict=True))
+    print_table("A list of ten from 120,000 items", ["Request", "Microseconds", "Times a plain one"], rows)

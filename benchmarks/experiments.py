@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import print_table
-from palate.engine.roster import Roster
+from palate.engine.experiments.assignment import Assignment
 from palate.kernels.contract import CLICKED
 from palate.store.records import Experiment, Exposure, Feedback
 
@@ -21,20 +21,20 @@ def first_winner(
     Users differ widely in how much they click, and in how often they return. The last arm has the `lift`.
     """
     rng = np.random.default_rng(seed)
-    roster = Roster(Experiment(str(seed), ["random"] * arms, [1 / arms] * arms, "shared", bandit, "click_rate"))
+    assignment = Assignment(Experiment(str(seed), ["random"] * arms, [1 / arms] * arms, "shared", bandit, "click_rate"))
     rates = rng.beta(2, 2 / rate - 2, users)
     visitors = np.repeat(np.arange(users), rng.geometric(1 / lists, users))
     arrivals = rng.random(users)[visitors]
     visitors, look = visitors[np.argsort(arrivals + (1 - arrivals) * rng.random(len(visitors)) ** 2)], 100
     for n, (user, luck) in enumerate(zip(map(str, visitors), rng.random(len(visitors)) / rates[visitors], strict=True)):
-        arm = roster.own_arm(user)
-        roster.note_list(Exposure(user, arm, roster.course.shares))
+        arm = assignment.own_arm(user)
+        assignment.note_list(Exposure(user, arm, assignment.progress.shares))
         if luck < 1 + lift * (arm == arms - 1):
-            roster.note_feedback(Feedback(user, n, "", "", [""], [CLICKED], [None], None, None, 0, None, arm))
+            assignment.note_feedback(Feedback(user, n, "", "", [""], [CLICKED], [None], None, None, 0, None, arm))
         if n >= look:
             look += max(100, n // 100)
-            if winner := roster.result()["winner"]:
-                return winner, len(roster.users)
+            if winner := assignment.result()["winner"]:
+                return winner, len(assignment.users)
     return None, users
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import palate
 from benchmarks.common import dataset, print_table
-from palate.simulation.lists import CLICK_MODELS
+from palate.simulation.list_world import CLICK_MODELS
 
 LEADERS = ("bayes-mf", "top-clicked", "dual-mf")
 HALF_ROUND = 3020  # of ML-1M: the thesis refits its baselines that often

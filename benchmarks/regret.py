@@ -5,7 +5,7 @@ from typing import Any
 
 import palate
 from benchmarks.common import dataset, print_table
-from palate.reports.tables import text_table
+from palate.reports.text_tables import text_table
 
 RUNS = 10
 TUNING_SEED = 1  # the reported runs use seed 0

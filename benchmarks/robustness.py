@@ -66,7 +66,7 @@ def precision_after(name: str | None) -> float:
     engine.import_events(train, progress=False)
     if name:
         events = [operations.check_event(**(FLOODS | CAMPAIGNS)[name](n, items)) for n in range(EVENTS)]
-        engine._ledger.commit(operations.record(events))
+        engine._transactions.commit(operations.record(events))
     return float(np.mean([len(set(engine.recommend(user).items) & set(own)) / 10 for user, own in liked.items()]))
 
 

@@ -17,6 +17,8 @@ from river import reco
 import palate
 from benchmarks.common import data_path, dataset, film_tables, microseconds, print_table
 from palate.data.matrix import rating_matrix
+from palate.engine import operations
+from palate.ranking.request import check_request
 
 
 class RiverBiasedMF:
@@ -64,6 +66,12 @@ def live() -> None:
         slate = engine.recommend(users[user], 5)
         engine.feedback(slate.id, clicked=slate.items[1:2])
 
+    def in_batches(batch: int) -> None:
+        """As a server commits the requests that arrive together."""
+        asked = [operations.recommend(user, check_request(5)) for user in users[32 * batch :][:32]]
+        slates = engine._transactions.commit_all(asked)
+        engine._transactions.commit_all([operations.feedback(own.id, own.items[1:2], None, None) for own in slates])
+
     with threadpoolctl.threadpool_limits(1):
         rows = scipy.sparse.csr_matrix((np.ones(len(matrix.values), np.float32), matrix.columns, matrix.starts))
         peer = implicit.als.AlternatingLeastSquares(factors=32, num_threads=1, random_state=0)
@@ -74,10 +82,13 @@ def live() -> None:
             peer.recommend(user, histories[user], N=5)
             peer.partial_fit_users([user], histories[user])
 
-        times = {
-            "implicit `recommend`, `partial_fit_users`": microseconds(theirs),
-            "`Engine` `recommend`, `feedback`": microseconds(ours),
-        }
+        turns = [[microseconds(theirs), microseconds(ours), microseconds(in_batches, 100) / 32] for _ in range(3)]
+    names = (
+        "implicit `recommend`, `partial_fit_users`",
+        "`Engine` `recommend`, `feedback`",
+        "The same, 32 in one commit",
+    )
+    times = dict(zip(names, np.median(turns, axis=0), strict=True))
     figures = [(name, f"{own:.0f}", f"{next(iter(times.values())) / own:.1f}") for name, own in times.items()]
     print_table("A live step on ML-1M, 32 factors", ["Calls", "Microseconds", "Times faster"], figures)
 

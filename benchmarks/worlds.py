@@ -41,7 +41,7 @@ def drift() -> None:
         ("ML-100K", "replay", {"noise": 0.5}),
         ("ML-100K", "no-replay", {}),
     ]
-    headings = ["World", "Fading", "Not fading", "Best baseline", "Fading in a still world"]
+    headings = ["World", "ChangeDetector", "Not fading", "Best baseline", "ChangeDetector in a still world"]
     print_table("Half the users change tastes midway: earned afterwards", headings, (row(*case) for case in cases))
 
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import math
+from types import SimpleNamespace
 
 import numpy as np
 
-from palate.kernels.contract import CLICKED, UNSEEN, Observation, Request, Scale
+from palate.kernels.contract import CLICKED, UNSEEN, Scale, new_interaction, new_query
 from palate.kernels.draws import stream
 from palate.policies.base import Task
-from palate.policies.learner import Learner
 from palate.store.places import open_log
 
 STARS = Scale(1.0, 5.0)
@@ -18,22 +18,19 @@ class Driver:
     """Calls a policy's kernels by hand, on row numbers."""
 
     def __init__(self, policy, users=12, items=12, pairs=200, truth=None, scale=STARS, objective="rating"):
-        self.learner = Learner(policy, Task(users, items, pairs, 0, objective, truth))
+        self.learner = policy.learner(Task(users, items, pairs, 0, objective, truth))
         self.policy, self.state, self.scale = self.learner.policy, self.learner.state, scale
 
     def learn(self, user, item, rating, replaced=math.nan, bulk=False, outcome=CLICKED, earlier=UNSEEN):
-        seen = Observation(
-            int(user), int(item), float(rating), float(replaced), self.scale, bulk, outcome, earlier, True, 1.0
-        )
-        self.policy.learn(self.learner.pinned, seen)
+        told = new_interaction(self.scale, user, item, outcome, rating, replaced, earlier, bulk=bulk)
+        self.policy.learn(self.learner.pinned, told)
         self.learner.refit_if_due()
 
     def score(self, user, items, seed=0, k=1):
-        request = Request(
-            user, np.array(items, np.uint32), np.zeros(len(items)), stream(seed), self.scale, k, np.zeros(len(items))
-        )
-        self.epsilon = self.policy.score(self.learner.pinned, request)
-        return request.scores
+        work = SimpleNamespace(scores=np.zeros(len(items)), bonuses=np.zeros(len(items)))
+        query = new_query(self.scale, user, k, stream(seed), np.array(items, np.uint32), work)
+        self.epsilon = self.policy.score(self.learner.pinned, query)
+        return query.scores
 
 
 def random_ratings(n, users=12, items=12, seed=0):
@@ -52,7 +49,7 @@ def dense(ratings, users=12, items=12):
 
 def learned(engine):
     """An engine's ids and arrays, without the spare capacity at their ends or the times of day."""
-    state = engine._ledger.replica.current()
+    state = engine._transactions.replica.current().state
     arrays = {path: np.trim_zeros(array.ravel(), "b").tobytes() for path, array in state.arrays().items()}
     del arrays["history.rated_at"]
     return {"users": state.users.ids.copy(), "items": state.items.ids.copy(), "scale": state.scale, **arrays}
@@ -60,7 +57,7 @@ def learned(engine):
 
 def logged(engine, slate):
     """A slate's record, and its latest feedback."""
-    entry, feedback = engine._ledger.log.slate(int(slate.id.partition("-")[0]))
+    entry, feedback = engine._transactions.log.slate(int(slate.id.partition("-")[0]))
     return entry.record, feedback
 
 

@@ -75,8 +75,10 @@ class Client:
             except urllib3.exceptions.HTTPError as error:
                 unsent = isinstance(error, urllib3.exceptions.ConnectTimeoutError)  # a refused connection is one
                 if last or not (repeatable or unsent):
-                    doubt = "" if repeatable or unsent else " The call may have taken effect, so it was not sent again."
-                    raise StoreError(f"No Palate service answers at {self._url}: {error}.{doubt}") from error
+                    warning = (
+                        "" if repeatable or unsent else " The call may have taken effect, so it was not sent again."
+                    )
+                    raise StoreError(f"No Palate service answers at {self._url}: {error}.{warning}") from error
             else:
                 wait = response.headers.get("Retry-After", "")  # Palate sends it only if nothing was changed
                 refused = response.status == 429 or (response.status == 503 and bool(wait))

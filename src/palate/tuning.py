@@ -13,8 +13,8 @@ from palate.data.read import read
 from palate.data.split import split as split_events
 from palate.data.tables import read_tables
 from palate.errors import PalateWarning, SettingError, unknown
-from palate.evaluation.catalogue import LOWER_IS_BETTER, default_metrics, parse_metric
 from palate.evaluation.evaluate import as_model, evaluate
+from palate.evaluation.metric_names import LOWER_IS_BETTER, default_metrics, parse_metric
 from palate.extras import require
 from palate.kernels.draws import stream
 from palate.metrics.tabular import Tabular

@@ -73,8 +73,8 @@ def test_a_store_is_the_single_machines(spark, path, tmp_path):
     with palate.Engine(tmp_path / "shop") as spread, palate.Engine() as local:
         local.import_events(path)
         assert spread.events().equals(local.events())
-        theirs, ours = (own._ledger.replica.current().learner.state for own in (spread, local))
-        np.testing.assert_allclose(theirs.items.beliefs.mean, ours.items.beliefs.mean, atol=2e-3)
+        theirs, ours = (own._transactions.replica.current().state.learner.state for own in (spread, local))
+        np.testing.assert_allclose(theirs.items.posterior.mean, ours.items.posterior.mean, atol=2e-3)
         assert spread.recommend(5).items == local.recommend(5).items
         for engine in spread, local:
             engine.erase(5)
@@ -85,11 +85,11 @@ def test_a_store_is_the_single_machines(spark, path, tmp_path):
 
 def test_a_store_uses_the_workers_factors_only_under_their_settings(tmp_path):
     def vectors(engine):
-        return engine._ledger.replica.current().learner.state.items.beliefs.mean.copy()
+        return engine._transactions.replica.current().state.learner.state.items.posterior.mean.copy()
 
     with palate.Engine(tmp_path) as engine, palate.Engine() as local, Spool([palate.read(EVENTS)]) as spool:
         factors = pl.DataFrame({"item": spool.ids["item"], "vector": np.ones((len(spool.ids["item"]), 32), np.float32)})
-        log_events(engine._ledger, spool, False, Fit(0, 0, factors, engine.configure()))
+        log_events(engine._transactions, spool, False, Fit(0, 0, factors, engine.configure()))
         local.import_events(EVENTS)
         assert np.abs(vectors(engine) - vectors(local)).max() > 0.1
         for own in engine, local:

@@ -9,7 +9,7 @@ import pytest
 
 import palate
 from palate.kernels.contract import CLICKED, SKIPPED, UNSEEN
-from palate.store import memory
+from palate.store import in_memory
 from tests.support import learned, logged
 
 
@@ -205,7 +205,7 @@ def test_an_unknown_propensity_is_logged_as_unknown(make):
 
 
 def test_memory_levels_off_without_feedback(monkeypatch):
-    monkeypatch.setattr(memory, "SLATES_KEPT", 500)
+    monkeypatch.setattr(in_memory, "SLATES_KEPT", 500)
     engine = palate.Engine()
     engine.record("founder", "a", 5)
     first, sizes = engine.recommend("first"), []

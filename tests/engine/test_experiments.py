@@ -10,7 +10,7 @@ import pytest
 import palate
 from benchmarks.experiments import first_winner
 from palate.engine.engine import ServerEngine
-from palate.engine.roster import Roster
+from palate.engine.experiments.assignment import Assignment
 from palate.store.records import Experiment, Exposure
 from tests.servers import eventually
 from tests.support import discard_snapshot, learned, logged
@@ -95,25 +95,28 @@ def test_a_bandit_moves_new_users_and_then_everyone_to_the_better_arm():
 
 
 def test_moving_shares_do_not_confuse_an_arm_with_a_period():
-    roster, rng = Roster(Experiment("x", ARMS, [0.5, 0.5], "shared", False, "conversion")), np.random.default_rng(0)
+    assignment, rng = (
+        Assignment(Experiment("x", ARMS, [0.5, 0.5], "shared", False, "conversion")),
+        np.random.default_rng(0),
+    )
     for user in range(20_000):
         shares, rate = ([0.9, 0.1], 0.1) if user < 10_000 else ([0.1, 0.9], 0.5)
-        roster.note_list(Exposure(str(user), int(rng.random() < shares[1]), shares))
+        assignment.note_list(Exposure(str(user), int(rng.random() < shares[1]), shares))
         if rng.random() < rate:
-            roster.note_purchase(str(user))
-    result = roster.result()
+            assignment.note_purchase(str(user))
+    result = assignment.result()
     assert [arm["value"] for arm in result["arms"]] == pytest.approx([0.3, 0.3], abs=0.03)
     assert (result["winner"], result["split_ok"]) == (None, True)
 
 
 def test_an_arm_that_loses_users_fails_the_split_and_cannot_win():
-    roster = Roster(Experiment("x", ARMS, [0.5, 0.5], "shared", False, "conversion"))
+    assignment = Assignment(Experiment("x", ARMS, [0.5, 0.5], "shared", False, "conversion"))
     for user in map(str, range(10_000)):
-        if (arm := roster.own_arm(user)) == 0 or int(user) % 5:
-            roster.note_list(Exposure(user, arm, [0.5, 0.5]))
+        if (arm := assignment.own_arm(user)) == 0 or int(user) % 5:
+            assignment.note_list(Exposure(user, arm, [0.5, 0.5]))
             if arm:
-                roster.note_purchase(user)
-    result = roster.result()
+                assignment.note_purchase(user)
+    result = assignment.result()
     assert result["arms"][1]["difference_low"] > 0.5
     assert (result["split_ok"], result["winner"]) == (False, None)
 
@@ -135,7 +138,7 @@ def test_a_restart_and_expiry_change_nothing(learning, snapshot, tmp_path):
         return seen, engine.experiment() | {"started": None}, learned(engine), arms
 
     def states(engine):
-        return engine._ledger.replica.current().with_arms()
+        return engine._transactions.replica.current().states()
 
     def restart(engine):
         engine.close()
@@ -293,7 +296,7 @@ def test_a_server_serves_the_winner_from_the_moment_of_its_promotion(learning, t
         server.promote("B")
         assert logged(server, server.recommend("user-1"))[0].policy == "top-clicked"
         released.set()
-        eventually(lambda: server.stats() and not server.ledger.replica.relearning)
+        eventually(lambda: server.stats() and not server.transactions.replica.relearning)
         discard_snapshot(tmp_path)
         with palate.Engine(tmp_path) as replayed:
             assert learned(server) == learned(replayed)

@@ -6,8 +6,10 @@ import pytest
 
 import palate
 from palate.data.synthetic import GENRES, cinema
-from palate.engine.likeness import likeness
 from palate.kernels.arrays import cosines
+from palate.ranking import job
+from palate.ranking.similarity import similarity
+from palate.ranking.terms import Term
 from tests.support import learned, logged
 
 WORLD = cinema(users=500, pickiness=1.5)
@@ -100,7 +102,7 @@ def visit(engine, rng, matters=True):
     device = int(rng.integers(2))
     slate = engine.recommend(k=2, context={"device": ["phone", "desk"][device], "hour": int(rng.integers(24))})
     wanted = [item for item in slate.items if int(item) % 2 == (device if matters else 0)]
-    if engine._ledger.replica.current().settings.objective == "rating":
+    if engine._transactions.replica.current().state.settings.objective == "rating":
         engine.feedback(slate.id, ratings={item: 5 if item in wanted else 1 for item in slate.items})
     else:
         engine.feedback(slate.id, clicked=[item for item in wanted if rng.random() < 0.6][:1])
@@ -167,14 +169,14 @@ def test_the_viewed_item_draws_the_list_to_it_and_is_left_out(engine):
 def test_the_terms_add_up_to_the_score_and_change_nothing(objective):
     engine = stocked(True, objective=objective, policy="bayes-mf:exploration=0")
     engine.put_users([{"user": "new", "favourite": "crime"}])
-    state, before = engine._ledger.replica.current(), learned(engine)
+    state, before = engine._transactions.replica.current().state, learned(engine)
     for user in "viewer-1", "new", "nobody":
         slate = engine.recommend(user, 5, explain=True)
         rows = state.users.row(user), state.items.rows(slate.items)
-        every = state.learner.policy.terms(state.learner.pinned, state.scale, *rows)
-        np.testing.assert_allclose([terms.expected for terms in every], slate.scores, atol=1e-3)
+        parts = state.learner.attribute(state.scale, *rows)
+        np.testing.assert_allclose(parts.expected, slate.scores, atol=1e-3)
         if objective == "click":  # in the other, dislikes have terms too, and are not named
-            sums = [terms.popular + terms.past[1].sum() + sum(terms.user_traits.values()) for terms in every]
+            sums = parts.popular + parts.past.sum(axis=1) + [sum(own.values()) for own in parts.user_traits]
             np.testing.assert_allclose(sums, slate.scores, atol=0.02)
     assert learned(engine) == before
 
@@ -238,12 +240,12 @@ def test_a_cap_keeps_the_best_of_each_value(engine):
         engine.recommend(user, 101, diversity=0.5)
 
 
-def test_a_random_list_obeys_caps_on_lists_of_values_and_logs_no_propensity():
+def test_a_random_list_obeys_caps_on_lists_of_values_and_logs_only_its_first_propensity():
     engine = palate.Engine(explore=1)
     engine.put_items([{"item": "a", "tag": "x|y"}, {"item": "b", "tag": "y"}, {"item": "c"}, {"item": "d"}])
     slates = [engine.recommend(cap={"tag": 1}) for _ in range(20)]
     assert {"".join(sorted(slate.items)) for slate in slates} == {"acd", "bcd"}
-    assert logged(engine, slates[0])[0].propensities == [None] * 3
+    assert logged(engine, slates[0])[0].propensities == [0.25, None, None]
 
 
 @objectives
@@ -268,9 +270,42 @@ def test_onboarding_works_in_a_store_with_little_or_nothing(policy):
 
 
 @pytest.mark.parametrize("policy", ["bayes-mf", "seals:period=100", "dual-mf"])
-def test_likeness_is_the_cosine_of_the_tastes(policy):
+def test_similarity_is_the_cosine_of_the_embeddings(policy):
     engine = palate.Engine(policy=policy)
     engine.import_events(WORLD.ratings.head(3000))
-    state = engine._ledger.replica.current()
-    vectors, skipped = state.learner.policy.tastes(state.learner.state)
-    np.testing.assert_allclose(likeness(state, 3), cosines(vectors[: len(state.items) + 1, skipped:], 3), atol=1e-5)
+    state = engine._transactions.replica.current().state
+    (vectors, skipped), n = state.learner.item_embeddings(), len(state.items) + 1
+    np.testing.assert_allclose(similarity(state, 3, np.arange(n)), cosines(vectors[:n, skipped:], 3), atol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{"diversity": 0.5}, {"diversity": 0.5, "cap": {"genre": 1}}])
+def test_a_varied_lists_propensities_match_the_frequencies(options):
+    engine, films = stocked(explore=0.4), list(WORLD.genres)[:5]
+    slates = [logged(engine, engine.recommend("ada", 2, candidates=films, **options))[0] for _ in range(3000)]
+    for position in (0,) if "cap" in options else (0, 1):
+        chances = {slate.items[position]: slate.propensities[position] for slate in slates}
+        assert sorted(chances.values()) == pytest.approx([0.08] * 4 + [0.68])
+        shown = [slate.items[position] for slate in slates]
+        assert chances == pytest.approx({item: shown.count(item) / 3000 for item in chances}, abs=0.025)
+
+
+@pytest.mark.parametrize("diversity", [0.2, 0.9])
+def test_diversity_is_maximal_marginal_relevance(diversity, engine):
+    state, plain = engine._transactions.replica.current().state, engine.recommend("viewer-1", 1000)
+    scores, chosen = np.array(plain.scores), []
+    vectors = state.learner.item_embeddings()[0][state.items.rows(plain.items), 1:]
+    merit, nearest = (1 - diversity) * scores / (scores[0] - scores[59]), np.zeros(len(scores))
+    for _ in range(6):
+        chosen.append((merit - diversity * nearest).argmax())
+        merit[chosen[-1]], nearest = -np.inf, np.maximum(nearest, cosines(vectors, chosen[-1]))
+    assert engine.recommend("viewer-1", 6, diversity=diversity).items == [plain.items[at] for at in chosen]
+
+
+def test_a_new_term_is_one_function_and_one_line(engine, monkeypatch):
+    def term(state, request):
+        return Term("context", lambda rows: 9.0 * (rows == state.items.row(last)))
+
+    last = engine.recommend("ada", 1000).items[-1]
+    monkeypatch.setattr(job, "TERMS", (*job.TERMS, term))
+    slate = engine.recommend("ada", 1, explain=True)
+    assert (slate.items, slate.reasons[0][0]["weight"], engine.recommend("ada", 1).items) == ([last], 9, [last])

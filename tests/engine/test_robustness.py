@@ -7,8 +7,11 @@ import pytest
 import palate
 from benchmarks.robustness import CAMPAIGNS, FLOODS, precision_after
 from palate.data.scale import RatingScale
-from palate.engine import onboarding, operations, replay, state
-from palate.policies import describing
+from palate.engine.replica import replay
+from palate.engine.state import learning
+from palate.policies import feature_vocabulary
+from palate.ranking import onboarding
+from palate.ranking.pipeline import Pipeline
 from palate.store.records import Event, StoreSettings
 from tests.support import discard_snapshot, learned
 
@@ -17,7 +20,7 @@ HUGE = "pts:particles=1000,factors=256"
 
 def log(store, record):
     """Write a record past the engine's checks, as an earlier release could."""
-    with palate.Engine(store) as engine, engine._ledger.amending() as append:
+    with palate.Engine(store) as engine, engine._transactions.appending() as append:
         append(record)
 
 
@@ -62,11 +65,11 @@ def test_a_change_that_fails_while_it_is_learned_leaves_the_working_state(shop, 
         raise MemoryError
 
     with palate.Engine(shop) as engine:
-        working = engine._ledger.replica.current()
+        working = engine._transactions.replica.current()
         monkeypatch.setattr(replay, "try_out", fail)
         with pytest.raises(MemoryError):
             engine.configure(policy="ucb1")
-        assert (engine._ledger.replica.current(), engine.configure()["policy"]) == (working, "bayes-mf")
+        assert (engine._transactions.replica.current(), engine.configure()["policy"]) == (working, "bayes-mf")
 
 
 @pytest.mark.parametrize("time", ["9999-12-31T23:59:59-12:00", "0001-01-01T00:00:00+01:00"])
@@ -159,30 +162,32 @@ def test_made_up_contexts_are_bounded_and_leave_room_for_real_ones(films):
         engine.feedback(engine.recommend(k=1000, context=context).id)
     for n in range(500):
         engine.feedback(engine.recommend(k=1, context={"device": "phone", "0-0": f"session {n}"}).id)
-    learned_state = engine._ledger.replica.current()
-    assert ("device", "phone") in learned_state.circumstances.traits
-    assert len(learned_state.circumstances.traits) <= 8 * describing.FREE_NAMES + describing.FREE_VALUES
+    learned_state = engine._transactions.replica.current().state
+    assert ("device", "phone") in learned_state.contexts.traits
+    assert len(learned_state.contexts.traits) <= 8 * feature_vocabulary.FREE_NAMES + feature_vocabulary.FREE_VALUES
     assert sum(array.nbytes for path, array in learned_state.arrays().items() if "contexts" in path) < 5e6
 
 
 def test_visitors_take_turns_in_a_fixed_number_of_rows(monkeypatch):
-    monkeypatch.setattr(state, "VISITOR_ROWS", 7)
+    monkeypatch.setattr(learning, "VISITOR_ROWS", 7)
     engine = palate.Engine()
     engine.put_items([{"item": item} for item in "abc"])
     for _ in range(200):
         engine.feedback(engine.recommend(k=3).id, ["b"])
-    assert engine._ledger.replica.current().sizes()[0] == 7
+    assert engine._transactions.replica.current().state.sizes()[0] == 7
     assert (engine.recommend(k=3).items[0], engine.stats()["events"], len(engine.events())) == ("b", 200, 200)
 
 
 def test_slow_work_leaves_the_lock_free(shop, monkeypatch):
     with palate.Engine(shop) as engine:
-        held, design, listing = [], onboarding.design, operations.listing
+        held, design, listing = [], onboarding.design, Pipeline.lists
         monkeypatch.setattr(
-            onboarding, "design", lambda *given: held.append(engine._ledger._lock.locked()) or design(*given)
+            onboarding, "design", lambda *given: held.append(engine._transactions._lock.locked()) or design(*given)
         )
         monkeypatch.setattr(
-            operations, "listing", lambda *given: held.append(engine._ledger.log._db.in_transaction) or listing(*given)
+            Pipeline,
+            "lists",
+            lambda *given: held.append(engine._transactions.log._db.in_transaction) or listing(*given),
         )
         engine.onboard()
         engine.recommend("ada")  # its kernels are loaded by a first list, while other processes can still write

@@ -9,10 +9,12 @@ import pytest
 import palate
 from benchmarks.generated import tailed
 from palate.data import parts
-from palate.engine import lists, operations, spool
-from palate.engine.requests import check_request
-from palate.engine.shortlists import shortlists
+from palate.engine import operations, spool
+from palate.engine.slates import preview
 from palate.kernels.scan import LARGE
+from palate.ranking import retrieval
+from palate.ranking.pipeline import Pipeline
+from palate.ranking.request import check_request
 from tests.support import learned, logged
 
 EVENTS = tailed(users=3000, items=30_000, events=120_000)
@@ -27,26 +29,42 @@ def engine():
     return engine
 
 
-def test_a_scanned_list_is_the_list_of_the_whole_catalogue(engine):
-    options = [{}, {"where": {"shelf": 1}}, {"exclude": range(15_000)}]
-    for n, user in enumerate([*range(60), "new", None]):
-        user, request = user if user is None else str(user), check_request(1 + n % 4, **options[n % 3])
-        with engine._ledger.view() as state:
-            state.learner.state.trials.totals[0] = 10  # no trial is due
-            (shortlist,) = shortlists(state, [(user, request)])
-            assert len(shortlist.rows) < 1000
-            quick, whole = (lists.listing(state, n, user, request, own) for own in (shortlist, None))
+def test_a_scanned_list_is_the_list_of_the_whole_catalogue(engine, monkeypatch):
+    """With every term on, and with trials of the items that came after the import."""
+    viewed, rng, pools, widen = EVENTS["item"][:10].to_list(), np.random.default_rng(0), [], Pipeline._rank
+    for n in range(300):
+        slate = engine.recommend(n, candidates=viewed[n % 9 :][:2], context={"device": n % 2})
+        engine.feedback(slate.id, [item for item in slate.items if int(item) % 2 == n % 2][:1])
+        engine.record(n, f"late-{n % 50}")
+    options = [{}, {"where": {"shelf": 1}}, {"exclude": range(15_000)}, {"context": {"item": viewed}, "explain": True}]
+    options += [
+        {"context": {"device": 1, "item": viewed[0]}, "diversity": 0.2},
+        {"diversity": 0.5},
+        {"cap": {"shelf": 1}},
+    ]
+    monkeypatch.setattr(Pipeline, "_rank", lambda *given: pools.extend(pool for _, pool in given[2]) or widen(*given))
+    narrowed = trials = 0
+    for n, user in enumerate([*map(str, range(138)), "new", None]):
+        request = check_request(1 + n % 6, **options[n % 7])
+        with engine._transactions.view() as replayed, monkeypatch.context() as patch:
+            quick = preview(replayed, user, request)
+            narrowed += pools[-1] is not None and len(pools[-1]) < 3000
+            patch.setattr(retrieval, "LARGE", 10**9)
+            whole = preview(replayed, user, request)
         assert quick._replace(propensities=whole.propensities) == whole
         assert quick.propensities == pytest.approx(whole.propensities)
+        trials += any(item.startswith("late") or int(item) not in EVENTS["item"] for item in quick.items)
         slate = engine.recommend(user, 5)
-        engine.feedback(slate.id, slate.items[n % 7 :][:1])
+        engine.feedback(slate.id, slate.items[rng.integers(7) :][:1])
+    assert (narrowed > 80, trials > 5) == (True, True), (narrowed, trials)
 
 
 def test_requests_share_a_pass_and_a_bad_one_harms_no_other(engine, monkeypatch):
-    passes = []
-    monkeypatch.setattr(operations, "shortlists", lambda state, asked: passes.append(asked) or shortlists(state, asked))
+    passes, retrieve = [], retrieval.retrieve
+    engine.configure(explore=0)
+    monkeypatch.setattr(retrieval, "retrieve", lambda state, asked: passes.append(asked) or retrieve(state, asked))
     requests = [check_request(3), check_request(3, where={"colour": "red"}), check_request(3, diversity=0.5)]
-    first, bad, varied = engine._ledger.commit_all([operations.recommend(7, request) for request in requests])
+    first, bad, varied = engine._transactions.commit_all([operations.recommend(7, request) for request in requests])
     assert (len(first.items), type(bad), len(varied.items), len(passes)) == (3, palate.DataError, 3, 1)
     assert logged(engine, first)[0].eligible == logged(engine, varied)[0].eligible > LARGE
 
@@ -73,7 +91,7 @@ def test_a_new_item_is_reached_and_rises(engine):
 )
 def test_a_models_scan_gives_the_lists_of_all_its_scores(model):
     model.fit(EVENTS, items=[{"item": n, "shelf": n % 3} for n in range(30_000)])
-    assert model._fitted.outline
+    assert model._fitted.score_bounds
     for options in {}, {"where": {"shelf": 1}, "exclude": range(9000)}, {"repeats": True}:
         quick, whole = (
             model.recommend([*range(70), "new"], **options, candidates=own) for own in (None, model._fitted.items)

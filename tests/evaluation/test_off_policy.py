@@ -66,14 +66,14 @@ def test_a_learning_policy_agrees_with_plain_loops():
 def test_the_reward_model_is_cross_fitted_and_the_direct_method_is_its_mean():
     rows = read_impressions(LOG)
     log = FileLog(rows, 5, 0)
-    book, model = log.book, log.model
+    shown, model = log.shown, log.model
     held = model.folds[rows["slate"].cast(int).to_numpy()] == 0
-    flipped = FileLog(rows.with_columns(click=np.where(held, book.rewards[::-1], book.rewards)), 5, 0).model
+    flipped = FileLog(rows.with_columns(click=np.where(held, shown.rewards[::-1], shown.rewards)), 5, 0).model
     np.testing.assert_allclose(flipped.predicted[held], model.predicted[held], atol=2e-3)  # the penalty moves a little
     assert np.abs(flipped.predicted - model.predicted)[~held].max() > 0.02
     cells = rows.with_columns(q=model.predicted, fold=np.repeat(model.folds, 2)).filter(fold=1, user="2")
     by_item = cells.group_by("item", "position").agg(pl.mean("q"))
-    own = (model.folds == 1) & (book.features[:, 0] == 2)
+    own = (model.folds == 1) & (shown.features[:, 0] == 2)
     first = by_item.filter(position=0)["q"].mean()
     assert len(by_item.filter(position=0)) == 10
     gap = model.weights[1, 2] - model.weights[1, 1]
@@ -112,7 +112,7 @@ def test_the_logging_policy_is_rebuilt_exactly_at_every_list(policy, films, tmp_
             if len(waiting) > 3:
                 slate = waiting.popleft()
                 steps.insert(0, operations.feedback(slate.id, slate.items[n % 3 :][:1], None, None))
-            waiting += engine._ledger.commit_all(steps)[-2:]
+            waiting += engine._transactions.commit_all(steps)[-2:]
             engine.put_items([{"item": waiting[-1].items[0], "available": n % 5 > 0}])
         found = estimate(engine, policy)
     assert (found["mean_weight"], found["max_weight"]) == pytest.approx((1, 1))
@@ -152,16 +152,18 @@ def test_a_log_that_never_explored_gets_unclipped_estimates_and_a_warning():
 
 
 @quiet
-def test_expired_and_varied_lists_are_left_out_and_unanswered_ones_earn_nothing(tmp_path):
+def test_expired_and_capped_lists_are_left_out_and_unanswered_ones_earn_nothing(tmp_path):
     with palate.Engine(tmp_path, policy="random", repeats="always", rest=0) as engine:
         served(40, engine).expire(0)
         with pytest.raises(palate.DataError, match="no lists"):
             estimate(tmp_path)
         slates = [engine.recommend("ada", 2) for _ in range(4)]
         engine.feedback(slates[0].id, slates[0].items[1:])
-        engine.recommend("ada", 2, diversity=0.5)
+        engine.recommend("ada", 2, diversity=0.5)  # a random list, whose propensities are known
+        engine.put_items([{"item": item, "brand": item} for item in slates[0].items])
+        engine.recommend("ada", 2, cap={"brand": 1})  # those past its first place are not
     with pytest.warns(palate.PalateWarning, match="Left out 1 lists"):
-        assert [estimate(tmp_path, positions=n)["ips"] for n in (1, 2)] == [0, 0.25]
+        assert [estimate(tmp_path, positions=n)["ips"] for n in (1, 2)] == [0, 0.2]
 
 
 @pytest.mark.parametrize("value", ["0", "1.2", "", "-0.1", "nan", "often"])

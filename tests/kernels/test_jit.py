@@ -29,7 +29,7 @@ def test_a_second_run_compiles_nothing_and_an_edited_kernel_never_runs_stale(pyt
     assert run() == (False, False)
     edit("policies/popular.py", "= state.mean[item]", "= -state.mean[item]")
     assert run() == (True, True)
-    edit("kernels/ranking.py", "top(scores, word(rng), chosen)", "chosen[0] = 0")
+    edit("kernels/selection.py", "top(scores, word(rng), chosen)", "chosen[0] = 0")
     assert run() == (True, False)
 
 
@@ -44,4 +44,4 @@ def test_it_runs_with_nowhere_to_keep_a_cache(python, tmp_path):
 def test_it_runs_if_numba_drops_the_private_attribute_that_it_uses(python):
     renamed = "import numba.core.caching as c; import numba.core.dispatcher as d\n"
     renamed += "d.Dispatcher.enable_caching = lambda self: setattr(self, '_cache', c.NullCache())\n"
-    assert python("-c", renamed + "import palate.kernels.ranking").returncode == 0
+    assert python("-c", renamed + "import palate.kernels.selection").returncode == 0

@@ -13,7 +13,7 @@ import palate
 from palate import models
 from palate.kernels.lanes import vectors
 from palate.kernels.sparse import sparse
-from palate.models import bpr, cofirank, nmf, sgd, svdpp, xclimf
+from palate.models.algorithms import bpr, cofirank, nmf, sgd, svdpp, xclimf
 
 RNG = np.random.default_rng(0)
 USERS, ITEMS = 30, 20

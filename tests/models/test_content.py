@@ -116,7 +116,7 @@ def test_extra_missing_and_reordered_rows_shift_nothing(spec):
 
 
 def test_demographic_is_a_ridge_regression_for_each_item(monkeypatch):
-    monkeypatch.setattr(palate.models.demographic, "MEAN_RIDGE", 0.0)
+    monkeypatch.setattr(palate.models.algorithms.demographic, "MEAN_RIDGE", 0.0)
     clicks, film = WORLD.ratings.drop("rating"), WORLD.ratings["item"].mode().min()
     users, X = list(WORLD.favourites), pl.Series(list(WORLD.favourites.values())).to_dummies().to_numpy()
     y = np.isin(users, clicks.filter(item=film)["user"])

@@ -87,7 +87,8 @@ def flattened(nested):
 def test_results_are_the_pinned_ones(name):
     """On another kind of CPU, rounding can turn a simulation's near ties, and so its later steps."""
     expected = flattened(json.loads(PINNED.read_text())[name])
-    assert flattened(CASES[name]()) == pytest.approx(expected, rel=0.03 if name in SIMULATIONS else 2e-3, abs=2e-4)
+    close = functools.partial(pytest.approx, rel=0.03 if name in SIMULATIONS else 2e-3, abs=2e-4)
+    assert flattened(CASES[name]()) == [close(own) if isinstance(own, float) else own for own in expected]
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 
 import palate
-from palate.policies import BayesMF, bayes_rating
+from palate.policies import BayesMF
+from palate.policies.bayes_mf import rating_model
 from tests.support import STARS, Driver, dense, random_ratings
 
 
@@ -16,8 +17,8 @@ def posterior(side, row, other, stars, seen, error):
     """One row's variational update, with the coordinate that is always 1 taken out by hand."""
     free = [side.bias, *range(2, 16)]
     Y, targets = other.mean[seen][:, free].astype(float), stars[seen] - 3 - other.mean[seen, 1 - side.bias]
-    factor = error / max(side.moments[bayes_rating.TASTE], 1 / 5) * (1 + 0.15 * np.arange(14))
-    precision = np.r_[error / side.moments[bayes_rating.SPREAD], factor]
+    factor = error / max(side.moments[rating_model.FACTOR2], 1 / 5) * (1 + 0.15 * np.arange(14))
+    precision = np.r_[error / side.moments[rating_model.SPREAD], factor]
     mean = np.r_[prior_bias(side, side.born[row]), side.seeds[side.born[row] % 256, 2:]]
     A = Y.T @ Y + np.diag(other.variance[seen][:, free].sum(0) + precision)
     return free, np.linalg.solve(A, Y.T @ targets + precision * mean), error / A.diagonal()
@@ -30,8 +31,8 @@ def test_a_rating_solves_the_posterior_of_its_user_and_then_its_item():
     driver.policy.fit(driver.learner.pinned, STARS)
     state = driver.state
     for n, (user, item, rating) in enumerate(ratings[100:], 101):
-        items_before = state.items.beliefs._replace(
-            mean=state.items.beliefs.mean.copy(), variance=state.items.beliefs.variance.copy()
+        items_before = state.items.posterior._replace(
+            mean=state.items.posterior.mean.copy(), variance=state.items.posterior.variance.copy()
         )
         means, counts = dense(ratings[:n])
         if means[user, item] == dense(ratings[: n - 1])[0][user, item]:
@@ -40,11 +41,11 @@ def test_a_rating_solves_the_posterior_of_its_user_and_then_its_item():
         driver.learn(user, item, rating)
         for side, row, other, stars, seen in (
             (state.users, user, items_before, means[user], counts[user] > 0),
-            (state.items, item, state.users.beliefs, means[:, item], counts[:, item] > 0),
+            (state.items, item, state.users.posterior, means[:, item], counts[:, item] > 0),
         ):
             free, mean, variance = posterior(side, row, other, stars, seen, state.variances[0])
-            np.testing.assert_allclose(side.beliefs.mean[row, free], mean, atol=1e-4)
-            np.testing.assert_allclose(side.beliefs.variance[row, free], variance, rtol=1e-4)
+            np.testing.assert_allclose(side.posterior.mean[row, free], mean, atol=1e-4)
+            np.testing.assert_allclose(side.posterior.variance[row, free], variance, rtol=1e-4)
 
 
 def test_an_unrated_item_scores_its_mean_plus_optimism():
@@ -52,7 +53,7 @@ def test_an_unrated_item_scores_its_mean_plus_optimism():
     for user, item in np.ndindex(11, 12):
         driver.learn(user, item, 1 + (user * item) % 5)
     driver.learn(11, 0, 4)
-    P, Q = driver.state.users.beliefs, driver.state.items.beliefs
+    P, Q = driver.state.users.posterior, driver.state.items.posterior
     expected = 3 + Q.mean @ P.mean[11] + 2 * np.sqrt(Q.variance[:, 1])
     np.testing.assert_allclose(driver.score(11, range(1, 12)), expected[1:], atol=1e-5)
 
@@ -78,9 +79,9 @@ def test_priors_and_variances_are_learned_from_the_data(imported):
         driver.learn(user, item, stars[user, item], bulk=imported)
     if imported:
         driver.policy.fit(driver.learner.pinned, STARS)
-    spreads = driver.state.users.moments[bayes_rating.SPREAD], driver.state.items.moments[bayes_rating.SPREAD]
+    spreads = driver.state.users.moments[rating_model.SPREAD], driver.state.items.moments[rating_model.SPREAD]
     np.testing.assert_allclose(
-        np.sqrt([*spreads, driver.state.variances[bayes_rating.ERROR]]), [0.6, 0.2, 0.5], rtol=0.2
+        np.sqrt([*spreads, driver.state.variances[rating_model.ERROR]]), [0.6, 0.2, 0.5], rtol=0.2
     )
 
 

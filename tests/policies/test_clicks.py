@@ -5,13 +5,12 @@ from scipy import stats
 
 import palate
 from palate.data.matrix import rating_matrix
-from palate.kernels import clicks
 from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
-from palate.policies import BayesMF, CascadeTS, CoRating, DualMF, SVDPlusMinus, TopClicked, bayes_click
-from palate.policies.base import Task
-from palate.policies.learner import Learner
-from palate.simulation.lists import CLICK_MODELS, ListWorld
-from palate.simulation.scenery import Scenery
+from palate.policies import BayesMF, CascadeTS, CoRating, DualMF, SVDPlusMinus, TopClicked
+from palate.policies.base import Learner, Task
+from palate.policies.bayes_mf import click, click_likelihood
+from palate.simulation.ground_truth import GroundTruth
+from palate.simulation.list_world import CLICK_MODELS, ListWorld
 from palate.simulation.world import Rules
 from tests.support import STARS, Driver, learned, logged
 
@@ -64,19 +63,19 @@ def test_the_thesis_policies_minimise_their_objectives(policy, terms):
 
 
 def test_skips_move_a_hidden_rating_by_bayes_rule():
-    counts, levels = clicks.new_click_counts(), np.arange(1, 6)
+    counts, levels = click_likelihood.new_click_counts(), np.arange(1, 6)
     prior, chance = stats.norm.pdf(levels, 3.8, 0.9), counts.clicked / counts.shown
     before, after = (
         stats.rv_discrete(values=(levels, p / p.sum())) for p in (prior, prior * chance * (1 - chance) ** 3)
     )
     expected = after.mean() - before.mean(), after.var() / before.var()
-    assert clicks.hidden_rating(counts, 3.8, 0.81, 1.0, 3.0) == pytest.approx(expected)
+    assert click_likelihood.hidden_rating(counts, 3.8, 0.81, 1.0, 3.0) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("click_model", CLICK_MODELS)
 def test_the_click_model_is_inferred_for_the_ratings_that_get_shown(click_model, films):
     truth = rating_matrix(films)
-    world = ListWorld(Scenery(truth, Rules("lists", 30_000, click_model=click_model)), 0)
+    world = ListWorld(GroundTruth(truth, Rules("lists", 30_000, click_model=click_model)), 0)
     learner = Learner(BayesMF(), Task(150, len(truth.items), world.pairs, 0))
     for _ in range(200):
         world.advance(learner, 150)
@@ -90,8 +89,8 @@ def test_a_click_objective_row_solves_its_normal_equations():
         driver.learn(user, item, np.nan, bulk=True, outcome=OUTSIDE)
     driver.learner.fit(STARS)
     state = driver.learner.pinned
-    P, Q = (side.beliefs.mean[:, :4].astype(float) for side in (state.users, state.items))
-    bayes_click.refit_row(state, state.users, state.items, 2)
+    P, Q = (side.posterior.mean[:, :4].astype(float) for side in (state.users, state.items))
+    click.refit_row(state, STARS, state.users, state.items, 2)
 
     g, fullness, h = (Q @ P[2]).clip(0, 0.5), np.sqrt(used.mean() / 0.02), used[2].sum()
     precision, zero = 1.5 / (g * (1 - g) + 0.07), 3.5 * fullness * h / (h + 0.15 * 12)
@@ -101,7 +100,7 @@ def test_a_click_objective_row_solves_its_normal_equations():
     pulls = precision * CLICKS[2] * (0.5 + (2.0 ** RATINGS[2] - 1) / 64) + as_history * liking
     prior = np.r_[6, [20 + 0.2 * (EITHER & ~used)[2].sum() + 0.009 * fullness * (10 * h + 12 * zero)] * 3]
     expected = np.linalg.solve(Q.T @ (weights[:, None] * Q) + np.diag(prior), Q.T @ pulls + [6, 0, 0, 0])
-    np.testing.assert_allclose(state.users.beliefs.mean[2, :4], expected, atol=1e-4)
+    np.testing.assert_allclose(state.users.posterior.mean[2, :4], expected, atol=1e-4)
 
 
 def test_the_gramian_is_exact_after_every_event():
@@ -109,7 +108,7 @@ def test_the_gramian_is_exact_after_every_event():
     for outcome in rng.choice([OUTSIDE, CLICKED, SKIPPED], 200):
         driver.learn(*rng.integers(12, size=2), np.nan, outcome=outcome)
         for side in driver.state.users, driver.state.items:
-            X = side.beliefs.mean[:, :4].astype(float)
+            X = side.posterior.mean[:, :4].astype(float)
             np.testing.assert_allclose(side.gram[:, :4], X.T @ (side.counted[:, None] * X), atol=1e-9)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from palate.kernels.contract import Observation
+from palate.kernels.contract import new_interaction
 from palate.policies import PTS, pts
 from tests.support import STARS, Driver, dense, random_ratings
 
@@ -26,7 +26,7 @@ def test_a_particle_is_weighed_by_its_predictive_density():
         V = driver.state.V[particle::6, :3].astype(float)
         mean, covariance = user_posterior(V, means[2], counts[2])
         expected[particle] *= stats.norm.pdf(4, mean @ V[5], np.sqrt(0.5 + V[5] @ covariance @ V[5]))
-    pts.reweigh(driver.learner.pinned, Observation(2, 5, 4.0, np.nan, STARS, False, 2, 0, True, 1.0))
+    pts.reweigh(driver.learner.pinned, new_interaction(STARS, 2, 5, 2, 4.0))
     np.testing.assert_allclose(driver.state.weight, expected / expected.sum(), rtol=1e-3)
 
 

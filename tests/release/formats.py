@@ -44,7 +44,7 @@ def _use(engine):
     """Write a record of every kind. Returns the ids of an expired slate, and of an open one with its first item."""
     with Spool.of(EVENTS) as spool:
         factors = pl.DataFrame({"item": spool.ids["item"], "vector": vectors(len(FILMS), 32) + 0.1})
-        log_events(engine._ledger, spool, False, Fit(0, 7, factors, engine.configure()))
+        log_events(engine._transactions, spool, False, Fit(0, 7, factors, engine.configure()))
     engine.put_items([*TABLES["items"], {"item": "007", "stock": 3, "tags": ["é", "b"], "price": 4.5}])
     engine.put_users(TABLES["users"])
     engine.record("ada", "007", kind="purchase", count=2, id="order-1", time="2024-01-31T12:00:00Z")
@@ -61,7 +61,7 @@ def _use(engine):
             engine.feedback(slate.id)
             engine.stop_experiment()
     engine.recommend_all(1)
-    with engine._ledger.amending() as append:
+    with engine._transactions.appending() as append:
         append(Allocation([0.4, 0.6], [0, 1], []))
     return {"expired": old.id, "open": [slate.id, slate.items[0]]}
 
@@ -70,7 +70,7 @@ def write_store(folder):
     with tempfile.TemporaryDirectory() as store:
         with palate.Engine(store, seed=7, scale=(1, 5), explore=0.1, weights={"purchase": 3}) as engine:
             expected = _use(engine) | {"contents": contents(engine)}
-            with engine._ledger.amending() as append:  # as a crash would leave it
+            with engine._transactions.appending() as append:  # as a crash would leave it
                 append(Erasing(["shown"]))
             engine.backup(folder / "store.palate")
         server, log = databases.Postgres(), open_log(store)

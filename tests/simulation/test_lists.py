@@ -5,7 +5,7 @@ import pytest
 
 import palate
 from palate import metrics
-from palate.simulation.lists import CLICK_MODELS
+from palate.simulation.list_world import CLICK_MODELS
 
 
 class Listener:

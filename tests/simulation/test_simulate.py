@@ -9,11 +9,10 @@ import palate
 from palate.data.matrix import rating_matrix
 from palate.kernels.contract import Handle
 from palate.policies.base import Task
-from palate.policies.learner import Learner
 from palate.policies.registry import as_policy
-from palate.simulation.scenery import Scenery
-from palate.simulation.single import SingleItemWorld
-from palate.simulation.timetable import arrivals_until_empty
+from palate.simulation.arrivals import arrivals_until_empty
+from palate.simulation.ground_truth import GroundTruth
+from palate.simulation.single_item_world import SingleItemWorld
 from palate.simulation.world import Rules
 
 
@@ -105,30 +104,30 @@ def test_ties_favour_neither_the_first_nor_the_last_id(good):
 @pytest.mark.parametrize("spec", ["bayes-mf", "seals:alpha=100,period=50", "ucb1", "pts:factors=4,particles=5"])
 def test_the_engine_learns_what_the_simulator_learns(spec, films):
     policy, truth = as_policy(spec).aimed_at("rating"), rating_matrix(films)
-    learner, events = Learner(policy, Task(len(truth.users), len(truth.items), 2000, seed=3)), []
-    scenery = Scenery(truth, Rules("no-replay", 2000))
-    SingleItemWorld(scenery, 3).advance(learner, 2000)
+    learner, events = policy.learner(Task(len(truth.users), len(truth.items), 2000, seed=3)), []
+    ground_truth = GroundTruth(truth, Rules("no-replay", 2000))
+    SingleItemWorld(ground_truth, 3).advance(learner, 2000)
 
     # The same run again through the plain loop, to hear its events.
     def overhear(state, seen):
         events.append((truth.users[int(seen.user)], truth.items[int(seen.item)], seen.rating))
         policy.learn(state, seen._replace(user=int(seen.user), item=int(seen.item)))
 
-    twin = Learner(policy, Task(len(truth.users), len(truth.items), 2000, seed=3))
+    twin = policy.learner(Task(len(truth.users), len(truth.items), 2000, seed=3))
     twin.handle = Handle(twin.pinned, policy.score, overhear, False)
-    SingleItemWorld(scenery, 3).advance(twin, 2000)
+    SingleItemWorld(ground_truth, 3).advance(twin, 2000)
     engine = palate.Engine(policy=policy, seed=3, scale=(1, 5))
     for user, item, rating in events:
         engine.feedback(engine.recommend(user, 1, candidates=[item]).id, ratings={item: rating})
 
-    live = engine._ledger.replica.current()
+    live = engine._transactions.replica.current().state
     users = [truth.users.index_of(user) for user in live.users.ids]
     items = [truth.items.index_of(item) for item in live.items.ids]
     for side, rows, part in {
         "bayes-mf": [
-            (0, users, lambda s: s.users.beliefs.mean),
-            (1, items, lambda s: s.items.beliefs.variance),
-            (1, items, lambda s: s.items.beliefs.mean),
+            (0, users, lambda s: s.users.posterior.mean),
+            (1, items, lambda s: s.items.posterior.variance),
+            (1, items, lambda s: s.items.posterior.mean),
         ],
         "seals": [(0, users, lambda s: s.U), (1, items, lambda s: s.V)],
         "ucb1": [(1, items, lambda s: s.arms.total), (1, items, lambda s: s.arms.pulls)],

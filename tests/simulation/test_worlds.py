@@ -8,8 +8,8 @@ import palate
 from palate.data.matrix import rating_matrix
 from palate.data.synthetic import cinema
 from palate.metrics.definitions import gini
+from palate.simulation.ground_truth import GroundTruth
 from palate.simulation.matrices import as_filling
-from palate.simulation.scenery import Scenery
 from palate.simulation.world import Rules
 
 PROTOCOLS = {"replay": {"steps": 3000}, "no-replay": {"steps": 3000}, "lists": {"rounds": 20}, "open": {"rounds": 20}}
@@ -137,7 +137,7 @@ def test_recommending_changes_tastes(world, felt):
 
 def test_the_kinds_of_item_follow_tastes():
     truth = rating_matrix(palate.read(cinema(users=800).ratings))
-    kinds = Scenery(truth, Rules("open", 1, world=palate.World(boredom=1))).kinds
+    kinds = GroundTruth(truth, Rules("open", 1, world=palate.World(boredom=1))).kinds
     genres = np.array(list(map(cinema(users=1).genres.get, truth.items)))
     assert np.mean([np.bincount(kinds[genres == genre]).max() / 96 for genre in set(genres)]) > 0.5
 

@@ -81,7 +81,7 @@ def test_check_names_the_damaged_records_and_saves_the_rest(place, films, palate
 
 @pytest.mark.parametrize("outcomes", [[9], [1, 1]])
 def test_a_value_out_of_range_is_damage_even_with_its_checksum(outcomes, tmp_path):
-    with palate.Engine(tmp_path) as engine, engine._ledger.amending() as append:
+    with palate.Engine(tmp_path) as engine, engine._transactions.appending() as append:
         append(Feedback("ada", 1, "", "", ["mug"], outcomes, [None], None, None, 0))
     assert palate.check(tmp_path)["damaged"] == [{"offset": 2, "kind": "feedback"}]
 

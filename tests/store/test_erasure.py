@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 
 import palate
-from palate.engine import operations, replay
+from palate.engine import operations
 from palate.engine.engine import ServerEngine
-from palate.engine.requests import check_request
+from palate.engine.replica import replay
+from palate.ranking.request import check_request
 from palate.store import erasure, sqlite
 from tests.servers import eventually
 from tests.support import learned
@@ -54,7 +55,9 @@ def test_no_copy_stays_where_sqlite_moved_a_row(large, tmp_path, monkeypatch, pa
         steps += [
             operations.record([operations.check_event(rng.choice(USERS), "x" * rng.randint(1, 250))]) for _ in steps
         ]
-        engine._ledger.commit_all(rng.sample(steps, len(steps)))
+        rng.shuffle(steps)
+        for at in range(0, len(steps), 4):  # a commit puts its lists together
+            engine._transactions.commit_all(steps[at : at + 4])
         engine.expire(0)
         engine.erase(USERS[::2])
         if large:
@@ -75,7 +78,7 @@ def test_the_removal_ends_once_a_reader_lets_go(tmp_path):
 
 CRASH = """
 import os, sys, palate
-from palate.engine.scrubbing import Scrubber
+from palate.engine.replica.scrubbing import Scrubber
 from palate.store.sql import SQLLog
 engine, replace, left = palate.Engine(sys.argv[1]), SQLLog.replace, iter(range(int(sys.argv[2])))
 SQLLog.replace = lambda *given: os._exit(9) if next(left, None) is None else replace(*given)
@@ -134,13 +137,13 @@ def test_a_server_drops_users_at_once_and_their_erasures_share_one_relearning(tm
         fill(engine, USERS[:30])
     jobs, learn = [], replay.learn
     monkeypatch.setattr(replay, "learn", lambda *given, **more: jobs.append(1) or learn(*given, **more))
-    monkeypatch.setattr("palate.engine.recovery.LULL_SECONDS", 3)
+    monkeypatch.setattr("palate.engine.replica.replica.LULL_SECONDS", 3)
     with ServerEngine(tmp_path, lambda _: None) as server:
         jobs.clear()
         for user in USERS[:20]:
             assert server.erase(user)
             assert not server.user(user)["known"]
-        eventually(lambda: server.stats() and not server.ledger.replica.relearning)
+        eventually(lambda: server.stats() and not server.transactions.replica.relearning)
         assert (len(jobs), left_in(tmp_path, USERS[:20])) == (1, [])
         with palate.Engine(tmp_path) as fresh:
             assert learned(server) == learned(fresh)

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import palate
-from palate.engine.state import State
+from palate.engine.state import learning
 from palate.store import snapshot
 from palate.store.places import copy_store
 from tests.databases import PASSWORD, Postgres
@@ -80,7 +80,7 @@ def test_three_replicas_outlive_a_kill_and_a_crash_of_the_database(shop, url, po
 def test_a_new_replica_starts_from_the_shared_snapshot(url, films, monkeypatch):
     with palate.Engine(url) as first:
         first.import_events(films)
-        monkeypatch.setattr(State, "apply", None)
+        monkeypatch.setattr(learning, "apply", None)
         with palate.Engine(url) as second:
             assert learned(second) == learned(first)
 
@@ -90,7 +90,7 @@ def test_a_replica_forgets_what_a_restored_database_lacks(url):
         engine.record("ada", "tea")
         engine.record("bob", "tea")
         sql(url, "DELETE FROM log WHERE seq = 3")
-        sql(url, f"SELECT pg_terminate_backend({engine._ledger.log._connection.db.info.backend_pid}, 5000)")
+        sql(url, f"SELECT pg_terminate_backend({engine._transactions.log._connection.db.info.backend_pid}, 5000)")
         with palate.Engine(url) as other:
             other.record("cy", "tea")
             assert learned(engine) == learned(other)

@@ -7,8 +7,9 @@ import pytest
 
 import palate
 from benchmarks.generated import tailed
-from palate.engine import importing, replay
-from palate.engine.state import State
+from palate.engine import importing
+from palate.engine.replica import replay
+from palate.engine.state import learning
 from palate.store.places import copy_store
 from tests.support import discard_snapshot, learned, log_of, sql
 
@@ -40,8 +41,8 @@ def test_a_start_from_a_snapshot_applies_only_the_tail(store, monkeypatch):
     with palate.Engine(store) as engine:
         engine.record("ada", "new", 5)
         expected = learned(engine)
-    applied, apply = [], State.apply
-    monkeypatch.setattr(State, "apply", lambda state, entry: applied.append(entry) or apply(state, entry))
+    applied, apply = [], learning.apply
+    monkeypatch.setattr(learning, "apply", lambda state, entry: applied.append(entry) or apply(state, entry))
     assert opened(store) == expected
     assert [entry.record.user for entry in applied] == ["ada"]
 
@@ -126,7 +127,7 @@ def test_changing_the_policy_relearns_the_whole_log(store, films):
     assert opened(store, policy="seals") == opened(store) == learned(fresh)
 
 
-@pytest.mark.parametrize("step", [(importing, "Fit"), (State, "_fit")], ids=["storing", "fitting"])
+@pytest.mark.parametrize("step", [(importing, "Fit"), (learning, "_fit")], ids=["storing", "fitting"])
 @pytest.mark.parametrize("in_memory", [False, True])
 def test_an_interrupted_import_leaves_the_store_as_it_was(step, in_memory, store, films, monkeypatch):
     def interrupt(*_):
@@ -148,11 +149,11 @@ def test_an_import_to_a_full_disk_leaves_nothing(shop, films, monkeypatch):
     monkeypatch.setattr(importing, "BLOCK_ROWS", 1000)
     with palate.Engine(shop) as engine:
         before, pages = learned(engine), sql(shop, "PRAGMA page_count")[0][0]
-        engine._ledger.log._db.execute(f"PRAGMA max_page_count = {pages + 5}")
+        engine._transactions.log._db.execute(f"PRAGMA max_page_count = {pages + 5}")
         with pytest.raises(palate.StoreError, match="full"):
             engine.import_events(films)
         assert (learned(engine), len(engine.events())) == (before, len(films))
-        engine._ledger.log._db.execute("PRAGMA max_page_count = 100000")
+        engine._transactions.log._db.execute("PRAGMA max_page_count = 100000")
         assert engine.import_events(films) == len(films)
 
 
@@ -162,7 +163,7 @@ def test_an_interrupt_while_learning_leaves_no_half_state(store, monkeypatch):
 
     with palate.Engine(store) as engine:
         with monkeypatch.context() as patch:
-            patch.setattr(State, "_note", interrupt)
+            patch.setattr(learning, "_note", interrupt)
             with pytest.raises(KeyboardInterrupt):
                 engine.record("ada", "new", 5)
         assert learned(engine) == opened(store)
@@ -202,12 +203,14 @@ def test_a_large_state_is_mapped_grows_and_is_saved_by_a_twin(place, monkeypatch
         for own in engine, never_saved:
             own.import_events(events[:60_000])
         with palate.Engine(store) as mapped:
-            assert isinstance(mapped._ledger.replica.current().learner.state.users.beliefs.mean.base, np.memmap)
+            assert isinstance(
+                mapped._transactions.replica.current().state.learner.state.users.posterior.mean.base, np.memmap
+            )
             for own in mapped, never_saved:
                 own.import_events(events[60_000:])
                 for user, item in events[:1100].select("user", "item").rows():
                     own.record(user, f"new-{item}")
             before = snapshot_of(store)
-            mapped._ledger.save(copy=True)
+            mapped._transactions.save(copy=True)
             assert snapshot_of(store) != before
             assert learned(mapped) == learned(engine) == opened(store) == learned(never_saved)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from palate.cli.output import AsJson, check_output, print_outcome
-from palate.cli.stores import Store
+from palate.cli.store_argument import Store
 
 
 def run(

@@ -8,7 +8,7 @@ import typer
 
 import palate
 from palate.cli.output import AsJson, print_json, print_outcome
-from palate.cli.stores import Store
+from palate.cli.store_argument import Store
 from palate.errors import without_password
 from palate.progress import progress_bar
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from palate.cli.output import AsJson, print_outcome
-from palate.cli.stores import Store
+from palate.cli.store_argument import Store
 from palate.progress import progress_bar
 
 

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 import palate
+from palate.cli.attribute_options import Tables, mention_kinds, read_given, takes_tables
 from palate.cli.output import AsJson, check_output, print_json, print_table
 from palate.cli.reading import Reading, reads_events
-from palate.cli.tables import Tables, mention_kinds, read_given, takes_tables
 
 
 @reads_events
@@ -42,10 +42,10 @@ def run(
     tables: Tables,
 ) -> None:
     """Fit models on part of a file, and measure them on the rest."""
-    from palate.evaluation.catalogue import default_metrics
     from palate.evaluation.evaluate import as_model
+    from palate.evaluation.metric_names import default_metrics
     from palate.models.base import context_of
-    from palate.reports.tables import describe_evaluation, difference_table, evaluation_table
+    from palate.reports.text_tables import describe_evaluation, difference_table, evaluation_table
 
     if test and split:
         raise palate.SettingError("Give --test or --split, not both.")

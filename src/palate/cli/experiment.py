@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from palate.cli.output import AsJson, print_json, print_table
-from palate.cli.stores import Store, open_existing
+from palate.cli.store_argument import Store, open_existing
 from palate.progress import progress_bar
 
 app = typer.Typer(no_args_is_help=True, help="Compare policies on live users. A running server follows by itself.")
@@ -60,7 +60,7 @@ def promote(
 
 
 def _print(result: dict[str, Any], as_json: bool) -> None:
-    from palate.reports.tables import describe_experiment, experiment_table
+    from palate.reports.text_tables import describe_experiment, experiment_table
 
     if as_json:
         print_json(result)

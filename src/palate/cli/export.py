@@ -8,7 +8,7 @@ import typer
 
 from palate.cli import backup
 from palate.cli.output import AsJson, check_output, print_outcome
-from palate.cli.stores import Store, open_existing
+from palate.cli.store_argument import Store, open_existing
 
 _OUT = "The events, as .csv, .csv.gz, .jsonl or .parquet; or everything, as .palate."
 

@@ -8,11 +8,11 @@ from typing import Annotated
 import typer
 
 import palate
+from palate.cli.attribute_options import Tables, chosen_kinds, print_features, read_given, takes_tables
 from palate.cli.output import AsJson, print_json
 from palate.cli.reading import Reading, reads_events
 from palate.cli.spark import SparkMaster
-from palate.cli.stores import Store
-from palate.cli.tables import Tables, chosen_kinds, print_features, read_given, takes_tables
+from palate.cli.store_argument import Store
 from palate.errors import without_password
 from palate.settings import parse_pairs
 

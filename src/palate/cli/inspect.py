@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 import palate
+from palate.cli.attribute_options import Tables, print_features, read_given, takes_tables
 from palate.cli.output import AsJson, print_json, print_table
 from palate.cli.reading import Reading, reads_events
-from palate.cli.tables import Tables, print_features, read_given, takes_tables
 
 
 @reads_events

@@ -32,7 +32,7 @@ def run(
     reading: Reading,
 ) -> None:
     """Estimate from a log what other policies would have earned."""
-    from palate.reports.tables import describe_estimates, estimates_table
+    from palate.reports.text_tables import describe_estimates, estimates_table
 
     result = palate.off_policy(
         log, policy, freeze=freeze, positions=positions, since=since, reward=reward, seed=seed, **reading

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from palate.cli.output import AsJson, check_output, print_json, print_outcome, print_table
-from palate.cli.stores import Store, open_existing
+from palate.cli.store_argument import Store, open_existing
 from palate.errors import SettingError
 from palate.progress import progress_bar
 from palate.settings import parse_pairs
@@ -36,7 +36,7 @@ def run(
 ) -> None:
     """Print a user's list, or write everyone's to a file."""
     from palate.data.write import check_destination, write_table
-    from palate.engine.reasons import label
+    from palate.engine.engine import labels
 
     if (user is not None) == everyone or (out is not None) != everyone:
         raise SettingError("Give either --user ID, or --all with --out FILE.")
@@ -57,12 +57,11 @@ def run(
         slate = engine.recommend(
             user, k, context=_parsed("--context", context, '{"hour": 9}'), explain=explain, **options
         )
-        with engine._ledger.view() as state:
-            labels = [label(state, item) or "" for item in slate.items]
+        names = [name or "" for name in labels(engine, slate.items)]
     if as_json:
         print_json(slate.as_json())
         return
-    columns = {"Item": slate.items} | ({"Name": labels} if any(labels) else {})
+    columns = {"Item": slate.items} | ({"Name": names} if any(names) else {})
     if slate.reasons:
         columns["Why"] = ["\n".join(reason["text"] for reason in reasons[:3]) for reasons in slate.reasons]
     rows = zip(*columns.values(), (f"{score:.3f}" for score in slate.scores), strict=True)

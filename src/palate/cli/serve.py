@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from palate.cli.stores import Store
+from palate.cli.store_argument import Store
 from palate.data.limits import MAX_DAYS
 from palate.settings import number
 

@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import typer
 
 import palate
+from palate.cli.attribute_options import Tables, mention_kinds, read_given, takes_tables
 from palate.cli.output import AsJson, check_output, print_json, print_table
 from palate.cli.reading import Reading, reads_events
 from palate.cli.spark import SparkMaster
-from palate.cli.tables import Tables, mention_kinds, read_given, takes_tables
 from palate.cli.worlds import takes_protocol, takes_world
 
 RIVALS = {
@@ -69,7 +69,7 @@ def run(
 
 
 def print_result(result: "palate.Simulation") -> None:
-    from palate.reports.tables import EXPOSURE, describe, text_table
+    from palate.reports.text_tables import EXPOSURE, describe, text_table
 
     print(describe(result.setup), end="\n\n")
     print_table(*text_table(result.table))

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 import typer
 
 import palate
+from palate.cli.attribute_options import Tables, mention_kinds, read_given, takes_tables
 from palate.cli.output import AsJson, print_json, print_table
 from palate.cli.reading import Reading, reads_events, with_flags
-from palate.cli.tables import Tables, mention_kinds, read_given, takes_tables
 from palate.cli.worlds import takes_protocol, takes_world
 
 _SHOWN = 5
@@ -51,7 +51,7 @@ def run(
     """
     from palate.evaluation.evaluate import as_model
     from palate.models.base import context_of
-    from palate.reports.tables import tuning_table
+    from palate.reports.text_tables import tuning_table
 
     if model:
         reading["context"] = [*reading.get("context", ()), *context_of([as_model(model)[1]])]

@@ -25,7 +25,7 @@ from palate.kernels.sparse import Sparse, lengths, pair_dots, row_numbers, selec
 from palate.kernels.threads import workers
 from palate.models.base import Model
 from palate.models.fitted import Fitted
-from palate.models.fitting import HELD_OUT, MIN_CELLS, climb, judged_users, learn_from, loss, train
+from palate.models.fitting import HELD_OUT, MIN_CELLS, coordinate_search, judged_users, learn_from, loss, train
 from palate.models.training import Solve, Training, Units, pair_values, strengths, units_of
 
 
@@ -117,9 +117,9 @@ def _rows_of(shards: Shards, wanted: Ints) -> Sparse:
 
 def _tuned(model: Model, data: SpreadTraining, stack: ExitStack) -> Model:
     """As `fitting.tune`. A ranking is judged on a few thousand users, whose rows the driver fetches."""
-    ladders, by_user, seed = model.ladders(data), data.shards.sides[0], data.seed
-    if data.pairs < MIN_CELLS or all(getattr(model, key) is not None for key in ladders):
-        return climb(model, ladders, None)
+    search_grid, by_user, seed = model.search_grid(data), data.shards.sides[0], data.seed
+    if data.pairs < MIN_CELLS or all(getattr(model, key) is not None for key in search_grid):
+        return coordinate_search(model, search_grid, None)
     starts = by_user.context.broadcast(np.append(0, data.counts(0).cumsum()))
 
     def part(held: bool) -> Shards:
@@ -128,12 +128,12 @@ def _tuned(model: Model, data: SpreadTraining, stack: ExitStack) -> Model:
 
     rest, held = SpreadTraining(data.by_user, data.items, data.units, seed, data.spread, shards=part(False)), part(True)
     if data.units:
-        return climb(
-            model, ladders, lambda trial: sum(e for _, e in held.each(0, _squared_error, train(trial, rest)[0]))
+        return coordinate_search(
+            model, search_grid, lambda trial: sum(e for _, e in held.each(0, _squared_error, train(trial, rest)[0]))
         )
     judged = judged_users(held.counts(0))
     few, cells = Training(_rows_of(rest.shards, judged), data.items, None, seed, data.spread), _rows_of(held, judged)
-    return climb(model, ladders, lambda trial: loss(trial, train(trial, rest)[0], few, cells))
+    return coordinate_search(model, search_grid, lambda trial: loss(trial, train(trial, rest)[0], few, cells))
 
 
 def fit(model: Model, events: Events, seed: int, seen: bool, progress: bool) -> Fitted:

@@ -8,10 +8,10 @@ from typing import Any, Self, TypeVar
 
 import polars as pl
 
-from palate.cluster import models, stores
+from palate.cluster import models, store_import
 from palate.cluster.events import Events
 from palate.data.limits import MAX_K
-from palate.engine.ledger import Ledger
+from palate.engine.transactions import Transactions
 from palate.errors import DataError, SettingError, brief
 from palate.extras import require
 from palate.files import PathLike
@@ -78,9 +78,9 @@ class Spark:
         The events pass through the driver's temporary folder into the log, a partition at a time.
         """
         with self._events(data, options) as events:
-            ledger = Ledger(store, {})
-            with closing(ledger.log):
-                return stores.import_events(ledger, events, progress)
+            transactions = Transactions(store, {})
+            with closing(transactions.log):
+                return store_import.import_events(transactions, events, progress)
 
     def recommend(self, model: Model, k: int = 10, **options: Any) -> Any:
         """Every user's list from a fitted model, as `model.recommend` gives them, in a Spark frame."""

@@ -75,6 +75,12 @@ class _Column:
         self.reach(row + 1)
         self.numbers[row] = _number(new)
 
+    def has(self, text: str, rows: Array, size: int) -> Array:
+        """Which of some rows have a value."""
+        if len(rows) < len(holders := self.rows.get(text, set())):
+            return np.fromiter(map(holders.__contains__, rows.tolist()), bool, len(rows))
+        return self.test("eq", text, size)[rows]
+
     def test(self, op: str, operand: Any, size: int) -> Array:
         self.reach(size)
         if op in ORDERS and not math.isnan(_number(operand)):

@@ -43,10 +43,10 @@ class RatingScale:
     It is worked out afresh whenever the ratings have grown by a hundredth, so an outlier that came first is found too.
     """
 
-    def __init__(self, given: list[float] | None = None) -> None:
-        self.ends, self._given = list(given or []), bool(given)  # the lowest and the highest rating, if there is one
-        self._weights, self._fences = defaultdict[float, float](float), [0.0, 0.0]
-        self._total = self._reviewed = 0.0
+    def __init__(self, given: list[float] | None = None, saved: list[Any] | None = None) -> None:
+        ends, weights, self._fences, self._total, self._reviewed = saved or [given or (), (), [0.0, 0.0], 0.0, 0.0]
+        self.ends, self._given = list[float](ends), bool(given)  # the lowest and the highest rating, if there is one
+        self._weights = defaultdict[float, float](float, map(tuple, weights))
 
     def add(self, rating: float, weight: float = 1.0) -> None:
         if self._given:
@@ -79,7 +79,3 @@ class RatingScale:
 
     def as_json(self) -> list[Any]:
         return [self.ends.copy(), list(self._weights.items()), self._fences.copy(), self._total, self._reviewed]
-
-    def restore(self, saved: list[Any]) -> None:
-        self.ends, weights, self._fences, self._total, self._reviewed = saved
-        self._weights = defaultdict(float, map(tuple, weights))

@@ -12,11 +12,11 @@ from palate.data.features import check_kinds
 from palate.data.ids import as_id
 from palate.data.limits import EARLIEST, LATEST, MAX_RATING
 from palate.data.times import parse_times
-from palate.engine.history import REPEATS
 from palate.errors import DataError, SettingError, brief, unknown
 from palate.policies.base import OBJECTIVES
 from palate.policies.registry import as_policy, is_registered
 from palate.settings import MAX_SEED, number, whole, within
+from palate.signals.history import REPEATS
 
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 

@@ -2,6 +2,7 @@
 
 import time as clock
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,23 +12,26 @@ from palate.data.attributes import Rows, attribute_table, read_attributes
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_DAYS, MAX_ERASED
 from palate.data.tables import Features, summary
-from palate.engine import experiments, lists, lookups, onboarding, operations
-from palate.engine.actions import all_actions
+from palate.engine import lookups, operations
 from palate.engine.checks import check_settings
+from palate.engine.experiments import control as experiments
+from palate.engine.export import all_actions
 from palate.engine.importing import import_events
-from palate.engine.ledger import Ledger
 from palate.engine.operations import check_event
-from palate.engine.relearning import WarmUp
-from palate.engine.requests import check_request
+from palate.engine.replica.relearning import WarmUp
 from palate.engine.spool import Spool
-from palate.engine.state import NAMELESS
+from palate.engine.transactions import Transactions
 from palate.errors import PalateError, StoreError, unknown
 from palate.files import PathLike
 from palate.memory import require_memory
 from palate.policies.base import Policy
+from palate.ranking import onboarding, similarity
+from palate.ranking.explain import label
+from palate.ranking.request import Request, check_request
 from palate.settings import number
 from palate.slate import Slate
 from palate.store.backup import back_up
+from palate.store.log import Log
 from palate.store.places import is_url
 from palate.store.records import StoreSettings
 
@@ -73,7 +77,7 @@ class Engine:
         self._open(store, given)
 
     def _open(self, store: PathLike | None, given: dict[str, Any], warm_up: WarmUp | None = None) -> None:
-        self._ledger = Ledger(store, given, warm_up)
+        self._transactions = Transactions(store, given, warm_up)
         self._store = store if store is None or is_url(store) else Path(store).expanduser().absolute()
 
     def recommend(
@@ -99,7 +103,7 @@ class Engine:
         that share a value, even if the list runs short. With `explain`, the slate has each item's `reasons`.
         """
         request = check_request(k, candidates, exclude, where, context, diversity, cap, explain)
-        return self._ledger.commit(operations.recommend(user, request))
+        return self._transactions.commit(operations.recommend(user, request))
 
     def onboard(
         self,
@@ -114,9 +118,13 @@ class Engine:
 
         With a `user` who has answered some, the next questions are about what is still unknown.
         """
-        asked = None if user is None else as_id("user", user), check_request(k, candidates, exclude, where)
-        with self._ledger.view() as state:
-            choose = onboarding.questions(state, *asked)
+        return self._onboard(
+            None if user is None else as_id("user", user), check_request(k, candidates, exclude, where)
+        )
+
+    def _onboard(self, user: str | None, request: Request) -> pl.DataFrame:
+        with self._transactions.view() as replayed:
+            choose = onboarding.questions(replayed.state, user, request)
         return pl.DataFrame(choose(), _SCORED, orient="col")
 
     def recommend_all(
@@ -132,13 +140,13 @@ class Engine:
         In an experiment, such a list counts only once it gets feedback.
         """
         request = check_request(k, where=where, diversity=diversity, cap=cap)
-        with self._ledger.view() as state:
-            users = [user for user in state.users.ids if not user.startswith(NAMELESS)]
+        with self._transactions.view() as replayed:
+            users = [user for _, user in replayed.state.named_users()]
         schema = {"user": pl.String, "rank": pl.Int32, "item": pl.String, "score": pl.Float64, "slate": pl.String}
         frames = [pl.DataFrame(schema=schema)]
         for at in range(0, len(users), _LISTS_A_COMMIT):
             group = users[at : at + _LISTS_A_COMMIT]
-            slates = self._ledger.commit_all([operations.recommend(user, request, seen=False) for user in group])
+            slates = self._transactions.commit_all([operations.recommend(user, request, seen=False) for user in group])
             if isinstance(slates[0], PalateError):
                 raise slates[0]
             rows = [
@@ -161,7 +169,7 @@ class Engine:
         A rated item counts as clicked. Items above the last click count as skipped. With no click, all do, or
         the first `seen`.
         """
-        self._ledger.commit(operations.feedback(slate, clicked, ratings, seen))
+        self._transactions.commit(operations.feedback(slate, clicked, ratings, seen))
 
     def record(
         self,
@@ -179,7 +187,7 @@ class Engine:
         `kind` defaults to "rating" with a rating, and else to "click". A "purchase" lowers the item's stock by its
         `count`. `time` is a datetime, ISO 8601 text or epoch seconds, and defaults to now.
         """
-        self._ledger.commit(operations.record([check_event(user, item, rating, kind, count, time, id)]))
+        self._transactions.commit(operations.record([check_event(user, item, rating, kind, count, time, id)]))
 
     def import_events(self, source: Any, *, progress: bool = True, **options: Any) -> int:
         """Learn from all the events of a path or a table, or from none if that fails. Returns how many were new.
@@ -187,7 +195,7 @@ class Engine:
         `options` are those of `palate.read`. A large file is read in parts.
         """
         with source if isinstance(source, Spool) else Spool.of(source, progress, **options) as spool:
-            return import_events(self._ledger, spool, progress)
+            return import_events(self._transactions, spool, progress)
 
     def put_items(self, source: Any, *, key: str | None = None, decimal: str | None = None) -> int:
         """Add or change items, from a path, a table or a list like `[{"item": "mug", "price": 4, "stock": 12}]`.
@@ -195,75 +203,81 @@ class Engine:
         Attributes that a row does not name stay, and None removes one. An item whose `available` is false, or whose
         `stock` is 0, is in no list. `key` names the column of ids, and `decimal` a file's decimal mark.
         """
-        return self._ledger.commit(operations.put("item", _rows(source, "item", key, decimal)))
+        return self._transactions.commit(operations.put("item", _rows(source, "item", key, decimal)))
 
     def put_users(self, source: Any, *, key: str | None = None, decimal: str | None = None) -> int:
         """Add or change what is known of users, like `[{"user": "ada", "country": "FR"}]`, as `put_items` does."""
-        return self._ledger.commit(operations.put("user", _rows(source, "user", key, decimal)))
+        return self._transactions.commit(operations.put("user", _rows(source, "user", key, decimal)))
 
     def similar(
         self, item: Id, k: int = 10, *, exclude: Iterable[Id] | None = None, where: Mapping[str, Any] | None = None
     ) -> pl.DataFrame:
         """The `k` items most like `item`: rows of `item` and `score`. An unknown item gets the popular ones, at 0."""
-        asked = as_id("item", item), check_request(k, exclude=exclude, where=where)
-        with self._ledger.view() as state:
-            return pl.DataFrame(lists.similar(state, *asked), _SCORED, orient="col")
+        return self._similar(as_id("item", item), check_request(k, exclude=exclude, where=where))
+
+    def _similar(self, item: str, request: Request) -> pl.DataFrame:
+        with self._transactions.view() as replayed:
+            return pl.DataFrame(similarity.similar(replayed.state, item, request), _SCORED, orient="col")
 
     def user(self, user: Id) -> dict[str, Any]:
         """A user's counts and attributes, the last 100 items that they met, and their list. It logs no slate."""
-        with self._ledger.view() as state:
-            found = lookups.user(state, id := as_id("user", user))
+        with self._transactions.view() as replayed:
+            found = lookups.user(replayed, id := as_id("user", user))
         if not found["known"]:  # lists alone teach nothing, so only the log has them
-            with self._ledger.log.reader() as log:
+            with self._transactions.log.reader() as log:
                 found["known"] = log.was_shown(id)
         return found
 
     def item(self, item: Id) -> dict[str, Any]:
         """An item's counts, attributes and neighbours."""
-        with self._ledger.view() as state:
-            return lookups.item(state, as_id("item", item))
+        with self._transactions.view() as replayed:
+            return lookups.item(replayed.state, as_id("item", item))
 
     def stats(self) -> dict[str, Any]:
         """The numbers of `events`, `users` with one, `items` and `available` ones; the `policy` and the `scale`.
 
         If any ratings lie outside that scale, `outliers` counts them.
         """
-        with self._ledger.view() as state:
-            return lookups.stats(state)
+        with self._transactions.view() as replayed:
+            return lookups.stats(replayed.state)
 
     def events(self) -> pl.DataFrame:
         """Every rating, click and purchase so far, in the form that `import_events` takes."""
-        with self._ledger.view() as state:
-            upto, events = state.offset, state.events
+        with self._transactions.view() as replayed:
+            upto, events = replayed.offset, replayed.state.events
         require_memory(_EVENT_BYTES * events, f"A table of {events:,} events", "Back the store up instead.")
-        with self._ledger.log.reader() as log:
+        with self._transactions.log.reader() as log:
             log.verify()
             return all_actions(log.read(0, upto))
 
     def items(self) -> pl.DataFrame:
         """Every item with its attributes, in the form that `put_items` takes."""
-        with self._ledger.view() as state:
-            rows = {id: dict(state.catalogue.rows.get(row, {})) for row, id in enumerate(state.items.ids)}
+        with self._transactions.view() as replayed:
+            rows = {
+                id: dict(replayed.state.catalogue.rows.get(row, {})) for row, id in enumerate(replayed.state.items.ids)
+            }
         return attribute_table(rows, "item")
 
     def users(self) -> pl.DataFrame:
         """Every user with their attributes, in the form that `put_users` takes."""
-        with self._ledger.view() as state:
-            named = ((row, id) for row, id in enumerate(state.users.ids) if not id.startswith(NAMELESS))
-            rows = {id: dict(state.profiles.rows.get(row, {})) for row, id in named}
+        with self._transactions.view() as replayed:
+            rows = {id: dict(replayed.state.profiles.rows.get(row, {})) for row, id in replayed.state.named_users()}
         return attribute_table(rows, "user")
 
     def features(self) -> pl.DataFrame:
         """Each `attribute` of the users and the items: its `side` and `kind`, its `rows` and distinct `traits`."""
-        with self._ledger.view() as state:
-            tables = [([*map(dict, own.rows.values())], own.kinds.copy()) for own in (state.profiles, state.catalogue)]
+        with self._transactions.view() as replayed:
+            tables = [
+                ([*map(dict, own.rows.values())], own.kinds.copy())
+                for own in (replayed.state.profiles, replayed.state.catalogue)
+            ]
         return summary(tables)
 
     def configure(self, **settings: Any) -> dict[str, Any]:
         """Change any of the settings that `Engine` takes, and return them all. No history is lost."""
         for name in settings.keys() - StoreSettings._fields:
             raise unknown("setting", name, StoreSettings._fields)
-        return self._ledger.configure(check_settings(**settings))._asdict()
+        return self._transactions.configure(check_settings(**settings))._asdict()
 
     def start_experiment(
         self,
@@ -280,23 +294,25 @@ class Engine:
         Every arm first learns the whole history. From then on its `learning` is "shared", from all users, or
         "separate", from its own. A `bandit` moves traffic to the better arm. `metric` is "click_rate" or "conversion".
         """
-        return experiments.start(self._ledger, experiments.check_plan(policies, shares, name, learning, bandit, metric))
+        return experiments.start(
+            self._transactions, experiments.check_plan(policies, shares, name, learning, bandit, metric)
+        )
 
     def experiment(self, name: str | None = None) -> dict[str, Any]:
         """The latest experiment, or the one named: its `arms`, `winner` and `verdict`. Look as often as you like."""
-        return experiments.read(self._ledger, name)
+        return experiments.read(self._transactions, name)
 
     def experiments(self) -> list[dict[str, Any]]:
         """Every experiment, the latest first."""
-        return experiments.read_all(self._ledger)
+        return experiments.read_all(self._transactions)
 
     def stop_experiment(self) -> dict[str, Any]:
         """Keep the result as it stands, and serve everyone with the store's policy again."""
-        return experiments.stop(self._ledger)
+        return experiments.stop(self._transactions)
 
     def promote(self, arm: str | None = None) -> dict[str, Any]:
         """Stop the latest experiment, and make an arm's policy the store's: the winner's, unless `arm` names one."""
-        return experiments.stop(self._ledger, promote=True, arm=arm)
+        return experiments.stop(self._transactions, promote=True, arm=arm)
 
     def erase(self, user: Id | Iterable[Id]) -> bool | int:
         """Delete all that the store holds of a user, and unlearn it. Returns whether it held anything.
@@ -304,12 +320,12 @@ class Engine:
         Given a list of users, it erases them together, and returns how many of them it held.
         """
         if isinstance(user, str | bytes) or not isinstance(user, Iterable):
-            return bool(self._ledger.erase([as_id("user", user)]))
-        return self._ledger.erase(as_ids("users", user, MAX_ERASED, "user"))
+            return bool(self._transactions.erase([as_id("user", user)]))
+        return self._transactions.erase(as_ids("users", user, MAX_ERASED, "user"))
 
     def expire(self, days: float) -> int:
         """Delete slates older than that, and return how many. They take no more feedback; what they taught stays."""
-        return self._ledger.expire(round((clock.time() - 86_400 * number("days", days, 0, MAX_DAYS)) * 1e6))
+        return self._transactions.expire(round((clock.time() - 86_400 * number("days", days, 0, MAX_DAYS)) * 1e6))
 
     def backup(self, path: PathLike) -> None:
         """Write the whole store to one file, which `palate import` makes a new store of. Others may go on writing."""
@@ -319,7 +335,7 @@ class Engine:
 
     def close(self) -> None:
         """Write a snapshot for a quick next start, and let go of the store. Nothing is lost without this call."""
-        self._ledger.close()
+        self._transactions.close()
 
     def __enter__(self) -> Self:
         return self
@@ -329,8 +345,20 @@ class Engine:
 
 
 class ServerEngine(Engine):
-    """It relearns in the background, and the old state serves meanwhile."""
+    """It relearns in the background, and the old state serves meanwhile. It also takes requests already checked."""
+
+    checked_onboard, checked_similar = Engine._onboard, Engine._similar
 
     def __init__(self, store: PathLike, warm_up: WarmUp) -> None:
         self._open(store, {}, warm_up)
-        self.ledger = self._ledger
+        self.transactions = self._transactions
+
+
+def reader_of(engine: Engine) -> AbstractContextManager[Log]:
+    return engine._transactions.log.reader()
+
+
+def labels(engine: Engine, items: list[str]) -> list[str | None]:
+    """What a person would call each item, if its attributes say."""
+    with engine._transactions.view() as replayed:
+        return [label(replayed.state, item) for item in items]

@@ -7,8 +7,8 @@ import polars as pl
 
 from palate.data.table import warn
 from palate.engine.checks import check_scale
-from palate.engine.ledger import Ledger
 from palate.engine.spool import Spool
+from palate.engine.transactions import Transactions
 from palate.progress import progress_bar
 from palate.store.log import Log
 from palate.store.records import EVENT_COLUMNS, Block, Fit
@@ -32,18 +32,18 @@ def _unknown(spool: Spool, log: Log) -> Iterator[pl.DataFrame]:
         yield from pl.concat(fresh).iter_slices(size) if fresh else ()
 
 
-def log_events(ledger: Ledger, spool: Spool, progress: bool, fit: Fit | None = None) -> int:
+def log_events(transactions: Transactions, spool: Spool, progress: bool, fit: Fit | None = None) -> int:
     """Returns how many were new. A `fit` from elsewhere takes the place of the store's own, and is not learned here."""
-    with ledger.view() as state:
-        stored, now, imported = state.events, max(time.time_ns() // 1000, state.time), 0
-    with ledger.amending(learning=not fit) as append:
-        settings, first = ledger.log.settings(), ledger.log.last() + 1
+    with transactions.view() as replayed:
+        stored, now, imported = replayed.state.events, max(time.time_ns() // 1000, replayed.time), 0
+    with transactions.appending(learning=not fit) as append:
+        settings, first = transactions.log.settings(), transactions.log.last() + 1
         assert settings is not None
         check_scale(settings.scale, *spool.ratings)
-        new = sum(map(len, _unknown(spool, ledger.log))) if spool.has_ids and stored else spool.events
+        new = sum(map(len, _unknown(spool, transactions.log))) if spool.has_ids and stored else spool.events
         bulk, expected = new > _BULK_SHARE * stored, min(new, spool.pairs) * (new > _FEWEST_ROWS)
         with progress_bar("Storing", new, progress) as advance:
-            for rows in _unknown(spool, ledger.log):
+            for rows in _unknown(spool, transactions.log):
                 timed = rows.with_columns(pl.col("time").fill_null(pl.lit(now).cast(EVENT_COLUMNS["time"])))
                 append(Block(bulk, timed, 0 if imported else expected))
                 imported += len(rows)
@@ -51,21 +51,21 @@ def log_events(ledger: Ledger, spool: Spool, progress: bool, fit: Fit | None = N
         if bulk:
             append(fit._replace(first=first) if fit else Fit(first, settings.seed))
         if not fit:
-            with progress_bar("Learning", ledger.log.last() + 1 - first, progress) as advance:
-                ledger.replica.current(advance)
+            with progress_bar("Learning", transactions.log.last() + 1 - first, progress) as advance:
+                transactions.replica.current(advance)
     return imported
 
 
-def import_events(ledger: Ledger, spool: Spool, progress: bool) -> int:
-    with ledger.view() as state:
-        job, outliers = f"Learning from {spool.events:,} events", state.outliers
+def import_events(transactions: Transactions, spool: Spool, progress: bool) -> int:
+    with transactions.view() as replayed:
+        job, outliers = f"Learning from {spool.events:,} events", replayed.state.outliers
         users, items = (ids.to_list() for ids in spool.ids.values())
-        state.require_room(users, items, spool.pairs, job, "Import fewer, such as the last year's.")
-    imported = log_events(ledger, spool, progress)
-    ledger.save()
-    with ledger.view() as state:
-        if (outliers := state.outliers - outliers) > 0:
-            low, high = state.ratings.ends
+        replayed.require_room(users, items, spool.pairs, job, "Import fewer, such as the last year's.")
+    imported = log_events(transactions, spool, progress)
+    transactions.save()
+    with transactions.view() as replayed:
+        if (outliers := replayed.state.outliers - outliers) > 0:
+            low, high = replayed.state.ratings.ends
             warn(
                 f"{outliers:,} of the ratings lie far outside {low:g} to {high:g}, where the others are, and count as "
                 "the nearer of those. If the scale is wider, give it with --scale LOW HIGH (scale=)."

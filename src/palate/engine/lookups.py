@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from palate.engine.history import FANS
-from palate.engine.lists import listing, similar
-from palate.engine.reasons import label
-from palate.engine.state import State
+from palate.engine.replica.replayed import Replayed
+from palate.engine.slates import preview
+from palate.engine.state.state import State
 from palate.kernels.arrays import Array
 from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
+from palate.ranking.explain import label
+from palate.ranking.similarity import similar
+from palate.signals.history import FANS
 
 RECENT = 100
 _K = {"k": 10}
@@ -49,11 +51,11 @@ def _scored(state: State, items: list[str], scores: list[float]) -> list[dict[st
     return [{"item": item, "label": label(state, item), "score": s} for item, s in zip(items, scores, strict=True)]
 
 
-def user(state: State, id: str) -> dict[str, Any]:
+def user(replayed: Replayed, id: str) -> dict[str, Any]:
+    state = replayed.state
     row, history, rows = state.users.row(id), state.history, state.history.by_user
     slots = range(rows.start[row], rows.start[row] + rows.length[row])[::-1][:RECENT]
     met = [(state.items.ids[rows.other[slot]], rows.pair[slot]) for slot in slots]
-    serving = state.arms.assign(id)[0] if state.arms else state
     return {
         "user": id,
         "known": row < len(state.users),
@@ -69,7 +71,7 @@ def user(state: State, id: str) -> dict[str, Any]:
             }
             for item, pair in met
         ],
-        "items": _scored(state, *listing(serving, state.offset + 1, id, _K)[:2]),
+        "items": _scored(state, *preview(replayed, id, _K)[:2]),
     }
 
 

@@ -14,8 +14,8 @@ from palate.data.read import read
 from palate.data.table import warn
 from palate.data.tables import Features, read_tables
 from palate.errors import DataError, SettingError, brief
-from palate.evaluation.catalogue import ERRORS, Metric, parse_metric
 from palate.evaluation.measure import Ranking, Shares, in_training, rating_shares
+from palate.evaluation.metric_names import ERRORS, Metric, parse_metric
 from palate.evaluation.result import Evaluation, summarise
 from palate.evaluation.served import Served
 from palate.kernels.threads import workers

@@ -7,14 +7,14 @@ import polars as pl
 
 from palate.data.ids import rows_of
 from palate.errors import DataError
-from palate.evaluation.catalogue import CASCADES, ERRORS, LISTS, ORDERS, Metric
+from palate.evaluation.metric_names import CASCADES, ERRORS, LISTS, ORDERS, Metric
 from palate.kernels.arrays import Array, Floats, Ints
 from palate.kernels.contract import as_stars, scale_between
 from palate.kernels.sparse import Sparse, as_scipy, row_numbers, sparse
 from palate.kernels.threads import Spread
 from palate.metrics import definitions
 from palate.models.fitted import Fitted
-from palate.models.lists import best_items, graded, user_blocks
+from palate.models.top_k import best_items, graded, user_blocks
 
 Shares = pl.DataFrame
 """Rows of `user`, `total` and `weight`. A metric is the sum of the totals over the sum of the weights."""

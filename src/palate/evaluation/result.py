@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from palate.evaluation.catalogue import Metric
 from palate.evaluation.measure import Shares
+from palate.evaluation.metric_names import Metric
 from palate.metrics.intervals import mean_with_interval
 from palate.metrics.tabular import Tabular
 
@@ -27,17 +27,17 @@ class Evaluation(Tabular):
 
 class Estimate(NamedTuple):
     value: float
-    pulls: pl.DataFrame  # each user's `pull` on the value: the delta method makes its error their mean
+    influences: pl.DataFrame  # each user's `influence` on the value: the delta method makes its error their mean
 
 
 def estimate(shares: Shares, metric: Metric) -> Estimate:
     users = shares.group_by("user", maintain_order=True).sum().sort("user")
     totals, weights = users["total"].to_numpy(), users["weight"].to_numpy()
     value = totals.sum() / weights.sum()
-    pulls = (totals - value * weights) / weights.mean()
+    influences = (totals - value * weights) / weights.mean()
     if metric.name == "rmse" and value > 0:
-        value, pulls = np.sqrt(value), pulls / (2 * np.sqrt(value))
-    return Estimate(float(value), users.select("user", pull=pl.Series(pulls)))
+        value, influences = np.sqrt(value), influences / (2 * np.sqrt(value))
+    return Estimate(float(value), users.select("user", influence=pl.Series(influences)))
 
 
 def summarise(
@@ -52,12 +52,14 @@ def summarise(
         }
         for model, row in rows.items():
             samples = (
-                found[model].value + found[model].pulls["pull"].to_numpy() if model in found else np.array([np.nan])
+                found[model].value + found[model].influences["influence"].to_numpy()
+                if model in found
+                else np.array([np.nan])
             )
             row |= mean_with_interval(metric.label, samples)  # type: ignore[arg-type]
         for (baseline, first), (model, second) in itertools.combinations(found.items(), 2):
-            both = second.pulls.join(first.pulls, on="user", maintain_order="left")
-            gaps = (both["pull"] - both["pull_right"]).to_numpy()
+            both = second.influences.join(first.influences, on="user", maintain_order="left")
+            gaps = (both["influence"] - both["influence_right"]).to_numpy()
             interval = mean_with_interval("difference", second.value - first.value + gaps - gaps.mean())
             differences.append({"metric": metric.label, "model": model, "baseline": baseline} | interval)
     names = dict.fromkeys(("metric", "model", "baseline"), pl.String)

@@ -11,8 +11,11 @@ from palate.data.matrix import number_pairs
 from palate.data.read import read
 from palate.data.tables import SIDES, Features
 from palate.engine import operations
-from palate.engine.engine import Engine
-from palate.engine.state import State
+from palate.engine.checks import check_settings
+from palate.engine.importing import import_events
+from palate.engine.spool import Spool
+from palate.engine.state.state import State
+from palate.engine.transactions import Transactions
 from palate.kernels.contract import from_stars
 from palate.kernels.sparse import lengths, sparse
 from palate.models import Model
@@ -51,11 +54,12 @@ class Served(Model):
     def _stocked(self, events: pl.DataFrame, tables: tuple[Features, ...], seed: int) -> State:
         first, second = (table.kinds for table in tables)  # a store has one kind for a name, or infers each side's
         agreed = {name: kind for name, kind in (first | second).items() if first.get(name, kind) == kind}
-        engine = Engine(policy=self.policy, seed=seed, kinds=agreed)
+        store = Transactions(None, check_settings(self.policy, seed, kinds=agreed))
         for side, table in zip(SIDES, tables, strict=True):
-            engine._ledger.commit(operations.put(side, table.rows))
-        engine.import_events(events)
-        return engine._ledger.replica.current()
+            store.commit(operations.put(side, table.rows))
+        with Spool([events]) as spool:
+            import_events(store, spool, progress=True)
+        return store.replica.current().state
 
     def fit(
         self, data: Any, *, items: Any = None, users: Any = None, kinds: Any = None, seed: int = 0, **_: Any
@@ -67,10 +71,10 @@ class Served(Model):
         began = time.perf_counter()
         state = self._stocked(events, tables, seed)
         summary = {"spec": self.spec, "fit_seconds": time.perf_counter() - began, "validation_seconds": 0.0}
-        pairs, policy = number_pairs(events, [table.rows for table in tables])[0], state.learner.policy
+        pairs = number_pairs(events, [table.rows for table in tables])[0]
         sides = (state.users, pairs.users), (state.items, pairs.items)
         rows = [np.append(index.rows(ids.to_list()), len(index)) for index, ids in sides]
-        P, Q, _noise = policy.factors_of(state.learner.pinned, *rows)  # type: ignore[misc]
+        P, Q, _noise = state.learner.factors(*rows)  # type: ignore[attr-defined]
         seen, (low, high) = sparse(np.append(pairs.starts, pairs.starts[-1]), pairs.columns, pairs.values), state.scale
         units = Units(from_stars(state.scale, 3.0), (high - low) / 4, low, high) if self.predicts else None
         taught = lengths(seen) + [row in state.profiles.rows for row in rows[0]]

@@ -5,8 +5,8 @@ import numpy as np
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.draws import scramble
 from palate.kernels.jit import kernel
+from palate.kernels.least_squares import accumulate, copy_system, new_system, sample, solve
 from palate.kernels.sparse import Sparse
-from palate.kernels.squares import accumulate, copy_system, new_system, sample, solve
 from palate.kernels.threads import Spread
 
 

@@ -16,7 +16,7 @@ _ARENA_USED = 0.4  # of what `Rows` reserve for the worst case
 int64: Any = np.int64  # in a kernel, makes a stored row number or a literal the one integer type that callees take
 
 
-def learned_arrays(state: Any, prefix: str = "") -> dict[str, Array]:
+def learned_arrays(state: Any) -> dict[str, Array]:
     """Each array of a state, once, by its dotted path. A field named `work` is scratch space, and is left out."""
 
     def walk(part: Any, path: str) -> Iterator[tuple[str, Array]]:
@@ -26,21 +26,21 @@ def learned_arrays(state: Any, prefix: str = "") -> dict[str, Array]:
             elif isinstance(value, np.ndarray) and name != "work":
                 yield path + name, value
 
-    return dict({id(array): (path, array) for path, array in walk(state, prefix)}.values())
+    return dict({id(array): (path, array) for path, array in walk(state, "")}.values())
 
 
 def bytes_of(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
 
 
-def adopt(state: Any, sources: dict[str, Array], prefix: str = "") -> Any:
+def adopt(state: Any, sources: dict[str, Array]) -> Any:
     """A new state, which may be larger, with the contents of `sources`. Those are given up, and freed one by one.
 
     A large array of the same shape is taken as it is. Zeros are not copied onto zeros: spare capacity then stays
     memory that was never touched, and costs nothing.
     """
     taken = {}
-    for path, target in learned_arrays(state, prefix).items():
+    for path, target in learned_arrays(state).items():
         source = sources.pop(path)
         if source.shape == target.shape and source.nbytes > CHUNK:
             taken[id(target)] = source
@@ -65,6 +65,12 @@ def footprint(start: Callable[[int, int, int], Any], *sizes: int) -> float:
 
     ratio, fixed = max(1, max(sizes) / 1e6, sum(sizes[:2]) / 500), measured(1, 1, 1)  # a row can take a megabyte
     return fixed + ratio * (measured(*(int(size / ratio) + 1 for size in sizes)) - fixed)
+
+
+def union(first: Ints, second: Ints) -> Ints:
+    """In rising order. `np.union1d` hashes, which takes ten times as long for a few thousand rows."""
+    rows = np.sort(np.concatenate((first, second)))
+    return np.concatenate((rows[:1], rows[1:][rows[1:] != rows[:-1]]))
 
 
 def cosines(vectors: Floats, row: int) -> Floats:

@@ -9,8 +9,8 @@ import numpy as np
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import LANES, load, store, total, vectors
+from palate.kernels.least_squares import copy_row, dot
 from palate.kernels.sparse import Sparse
-from palate.kernels.squares import copy_row, dot
 from palate.kernels.threads import Spread
 
 STEPS = 3

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.jit import caller, inline, shared
 
 
@@ -39,34 +39,79 @@ def as_stars(scale: Scale, rating: Any) -> Any:
     return rating if scale.low > 0 and scale.high <= 5 else to_stars(scale, rating)
 
 
-UNSEEN, SKIPPED, CLICKED, OUTSIDE = range(4)
+UNSEEN, SKIPPED, CLICKED, OUTSIDE = range(4)  # outcomes
+EVENT_KINDS = {"click": 1, "rating": 2, "purchase": 3, "view": 4}  # any other is 0
+HOME = 0  # the default placement
 
 
-class Request(NamedTuple):
-    """`score(state, request)` fills `scores`, and returns the chance that the list should be random instead."""
+class Query(NamedTuple):
+    """`score(state, query)` fills `scores`, and returns the chance that the list should be random instead."""
 
+    scale: Scale
     user: int
+    k: int  # the length of the list
+    rng: Ints
     candidates: Ints
     scores: Floats  # one for each candidate
-    rng: Ints
+    bonuses: Floats  # scratch space, as long as `scores`
+    time: int  # in microseconds; 0 in a world without a clock
+    recent: Ints  # the items that the request says are being viewed
+    context: Ints  # the traits of the rest of its context
+    placement: int
+
+
+@shared
+def new_query(
+    scale: Scale, user: int, k: int, rng: Ints, candidates: Ints, work: Any,
+    time: int = 0, recent: Ints | None = None, context: Ints | None = None, placement: int = HOME,
+) -> Query:  # fmt: skip
+    """`work` has the arrays `scores` and `bonuses`, with room for the candidates."""
+    n, none = len(candidates), candidates[:0]
+    return Query(
+        scale, int64(user), int64(k), rng, candidates, work.scores[:n], work.bonuses[:n],
+        int64(time), none if recent is None else recent, none if context is None else context, int64(placement),
+    )  # fmt: skip
+
+
+class Interaction(NamedTuple):
+    """What `learn(state, interaction)` is told."""
+
     scale: Scale
-    k: int  # the length of the list
-    doubts: Floats  # scratch space, as long as `scores`
-
-
-class Observation(NamedTuple):
-    """What `learn(state, observation)` is told."""
-
     user: int
     item: int
-    rating: float  # NaN if there is none
-    replaced: float  # the user's earlier opinion, which no longer holds; else NaN
-    scale: Scale
-    bulk: bool  # part of an import: only take note, for `Policy.fit` follows
     outcome: int  # SKIPPED or CLICKED in a list, or OUTSIDE one
     earlier: int  # the outcome in the same slate that this one corrects; else UNSEEN
-    opens: bool  # the first observation of its slate, or one outside any
-    weight: float  # of an event outside a list, by its kind and count
+    position: int  # in its list, from 0
+    placement: int
+    kind: int  # of an event outside a list, as EVENT_KINDS numbers it
+    weight: float  # of such an event, by its kind and count
+    value: float  # such as its price; NaN if there is none
+    time: int
+    bulk: bool  # part of an import: only take note, for `Policy.fit` follows
+    rating: float  # NaN if there is none
+    replaced: float  # the user's earlier opinion, which no longer holds; else NaN
+
+
+@shared
+def new_interaction(
+    scale: Scale, user: int, item: int, outcome: int, rating: float = math.nan, replaced: float = math.nan,
+    earlier: int = UNSEEN, position: int = 0, placement: int = HOME,
+    kind: int = 0, weight: float = 1.0, value: float = math.nan, time: int = 0, bulk: bool = False,
+) -> Interaction:  # fmt: skip
+    return Interaction(
+        scale, int64(user), int64(item), int64(outcome), int64(earlier), int64(position), int64(placement),
+        int64(kind), float(weight), float(value), int64(time), bool(bulk), np.float64(rating), np.float64(replaced),
+    )  # fmt: skip
+
+
+@inline
+def with_rating(interaction: Interaction, rating: float, replaced: float) -> Interaction:
+    return Interaction(*(interaction[:-2] + (rating, replaced)))  # noqa: RUF005, which numba cannot compile
+
+
+@inline
+def opens_slate(interaction: Interaction) -> bool:
+    return interaction.position == 0 and interaction.earlier == UNSEEN
 
 
 class Handle(NamedTuple):
@@ -78,20 +123,24 @@ class Handle(NamedTuple):
     hears_clicks: bool
 
 
+NO_POLICY = Handle(0, 0, 0, False)  # it is told nothing
+
+
 def loop_for(policy: Handle, loop: Any) -> Any:
     """A kernel that drives policies: as compiled, or for one that scores in Python, as the Python that it is."""
     return loop.py_func if callable(policy.score) else loop
 
 
-REQUEST = Request(0, np.zeros(0, np.uint32), np.zeros(0), np.zeros(1, np.uint64), Scale(1.0, 5.0), 1, np.zeros(0))
-OBSERVATION = Observation(0, 0, 0.0, 0.0, Scale(1.0, 5.0), False, CLICKED, UNSEEN, True, 1.0)
+_SCALE, _ROWS = Scale(1.0, 5.0), np.zeros(0, np.uint32)
+QUERY = Query(_SCALE, 0, 1, np.zeros(1, np.uint64), _ROWS, np.zeros(0), np.zeros(0), 0, _ROWS, _ROWS, HOME)
+INTERACTION = new_interaction(_SCALE, 0, 0, CLICKED)
 
-call_score = caller(float, REQUEST)
-call_learn = caller(None, OBSERVATION)
+call_score = caller(float, QUERY)
+call_learn = caller(None, INTERACTION)
 
 
 @shared
-def tell(policy: Handle, seen: Observation) -> None:
-    """Give a policy an observation, unless it has no rating and the policy learns from nothing else."""
-    if policy.hears_clicks or not math.isnan(seen.rating):
-        call_learn(policy.learn, policy.state, seen)
+def tell(policy: Handle, interaction: Interaction) -> None:
+    """Give a policy an interaction, unless it has no rating and the policy learns from nothing else."""
+    if policy.learn and (policy.hears_clicks or not math.isnan(interaction.rating)):
+        call_learn(policy.learn, policy.state, interaction)

@@ -11,9 +11,13 @@ from palate.kernels.jit import inline, kernel
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
+def seed_of(*key: object) -> bytes:
+    return hashlib.blake2b(repr(key).encode(), digest_size=8).digest()
+
+
 def stream(*key: object) -> Ints:
     """A generator's state. Different keys give independent streams."""
-    return np.frombuffer(bytearray(hashlib.blake2b(repr(key).encode(), digest_size=8).digest()), np.uint64)
+    return np.frombuffer(bytearray(seed_of(*key)), np.uint64)
 
 
 @inline

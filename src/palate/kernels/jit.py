@@ -6,8 +6,10 @@ thus one pointer wide: a call from Python converts no arrays, and a loop compile
 """
 
 import contextlib
+import functools
 import hashlib
 import os
+import re
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -29,15 +31,36 @@ F = TypeVar("F", bound=Callable[..., Any])
 WORD = ir.IntType(64)
 
 
-def _cache_folder() -> str:
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
-        digest.update(source.read_bytes())
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from palate\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}, "_nrt": False}
+
+
+@functools.cache
+def _text(source: Path) -> str:
+    return source.read_text("utf-8") if source.is_file() else ""
+
+
+@functools.cache
+def _compiled_imports(source: Path) -> list[Path]:
+    """The files that a file imports, and that have kernels or their constants."""
+    found = []
+    for module, names in _IMPORT.findall(_text(source)):
+        path = _PACKAGE.joinpath(*module.split("."))
+        found += [path / f"{name}.py" for name in re.findall(r"\w+", names)] if path.is_dir() else [Path(f"{path}.py")]
+    return [own for own in found if own.parent.name == "kernels" or own.stem == "constants" or __name__ in _text(own)]
+
+
+@functools.cache
+def _cache_folder(source: Path) -> str:
+    """numba misses an edit to a callee in another file, so the folder is named after the text of all such files."""
+    used, waiting = set[Path](), [source]
+    while waiting:
+        waiting += (new := set(_compiled_imports(waiting.pop())) - used)
+        used |= new
+    text = "".join([numba.__version__, str(numba.config.BOUNDSCHECK), *map(_text, sorted(used))])
     root = os.environ.get("PALATE_CACHE") or numba.config.CACHE_DIR or platformdirs.user_cache_dir("palate")
-    return os.path.join(root, digest.hexdigest()[:16])
-
-
-CACHE = _cache_folder()
+    return os.path.join(root, hashlib.sha256(text.encode()).hexdigest()[:16])
 
 
 class _Announcer(event.Listener):
@@ -60,21 +83,14 @@ event.register("numba:compile", _Announcer())
 
 def kernel(function: F, inline: bool = False) -> F:
     """Compile on first use. A kernel holds no GIL, allocates nothing and counts no references."""
-    compiled = numba.njit(
-        function,
-        nogil=True,
-        error_model="numpy",
-        fastmath={"reassoc", "contract"},
-        forceinline=inline,
-        no_cfunc_wrapper=True,
-        _nrt=False,
-    )
+    compiled = numba.njit(function, forceinline=inline, no_cfunc_wrapper=True, **_OPTIONS)
+    folder = _cache_folder(Path(function.__code__.co_filename))
     # numba reads the folder from a global, and without a writable one would fall back on a folder
     # that is not named after this package's text. Compiling in every process is the safe fallback.
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE
+    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     with contextlib.suppress(OSError, RuntimeError, AttributeError):
-        os.makedirs(CACHE, exist_ok=True)
-        if os.access(CACHE, os.W_OK):
+        os.makedirs(folder, exist_ok=True)
+        if os.access(folder, os.W_OK):
             compiled.enable_caching()
             # numba numbers the files of a kernel's signatures from 1. Two processes that compile different ones at
             # once would write the same file, and a later one could load either's code for the other.
@@ -94,6 +110,29 @@ def shared(function: F) -> F:
     return numba.extending.register_jitable(forceinline=True, _nrt=False)(function)
 
 
+def by_state(**kernels: Any) -> Any:
+    """A function for kernels, which pastes in the one of `kernels` that is named after its first argument's class."""
+
+    def call(*arguments: Any) -> Any:
+        raise NotImplementedError
+
+    choose = numba.extending.overload(call, jit_options=_OPTIONS | {"forceinline": True}, strict=False)
+    choose(lambda *arguments: kernels[arguments[0].label].py_func)
+    return call
+
+
+def direct(function: F) -> F:
+    """A kernel whose arguments always have the same types. A call skips numba's check of them, which is slow."""
+    entry: Any = None
+
+    def call(*arguments: Any) -> Any:
+        nonlocal entry
+        entry = entry or compile_for(function, *arguments).entry_point
+        return entry(*arguments)
+
+    return call  # type: ignore[return-value]
+
+
 def is_kernel(function: Any) -> bool:
     return numba.extending.is_jitted(function)
 
@@ -102,7 +141,7 @@ class _Table(types.Type):
     """numba's type for a pinned state: for each field, its type and its first word in the table."""
 
     def __init__(self, label: str, fields: tuple[tuple[str, Any, int], ...]) -> None:
-        self.fields = {name: (kind, offset) for name, kind, offset in fields}
+        self.label, self.fields = label, {name: (kind, offset) for name, kind, offset in fields}
         super().__init__(f"{label}_{hashlib.sha256(str(fields).encode()).hexdigest()[:12]}")
 
 

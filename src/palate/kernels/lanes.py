@@ -49,12 +49,12 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, kind, _VECTOR)
 
 
-def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, element: Any = types.float32) -> Any:
     kind = signature.args[0]
-    assert kind == types.float32[:, ::1], kind
+    assert kind == element[:, ::1], kind
     matrix = context.make_array(kind)(context, builder, args[0])
     first = cgutils.get_item_pointer(context, builder, kind, matrix, args[1:3], boundscheck=context.enable_boundscheck)
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.bitcast(first, ir.VectorType(context.get_data_type(element), LANES).as_pointer())
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
@@ -74,6 +74,17 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_pointer(context, builder, signature, args), align=4)
+
+    return _lanes(matrix, types.intp, types.intp), generate
+
+
+@intrinsic
+def load_bytes(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The same, from a matrix of int8."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _pointer(context, builder, signature, args, types.int8)
+        return builder.sitofp(builder.load(pointer, align=1), _VECTOR)
 
     return _lanes(matrix, types.intp, types.intp), generate
 

@@ -10,8 +10,10 @@ from palate.kernels.jit import inline, kernel
 from palate.kernels.rows import Rows, active_rows, append, cells_of, find, new_rows, span
 from palate.kernels.sparse import Sparse
 
+MAX_CONTEXT = 32  # attributes in a context
 
-class Room(NamedTuple):
+
+class FeatureCapacity(NamedTuple):
     """Capacities for the descriptions of users, of items or of contexts."""
 
     attributes: int = 0
@@ -27,6 +29,14 @@ class Descriptions(NamedTuple):
     attribute: Ints  # beside each cell, the number of the attribute that its trait belongs to
 
 
+class Context(NamedTuple):
+    """A request's context."""
+
+    traits: Ints
+    places: Ints  # beside each trait, its attribute's place in `attributes`
+    attributes: Ints
+
+
 class Links(NamedTuple):
     by_row: Rows
     by_trait: Rows
@@ -34,9 +44,9 @@ class Links(NamedTuple):
     attribute: Ints  # by trait
 
 
-def new_links(rows: int, room: Room) -> Links:
-    strength, attribute = np.zeros(room.links, np.float32), np.zeros(room.traits, np.uint32)
-    return Links(new_rows(rows, room.links), new_rows(room.traits, room.links), strength, attribute)
+def new_links(rows: int, capacity: FeatureCapacity) -> Links:
+    strength, attribute = np.zeros(capacity.links, np.float32), np.zeros(capacity.traits, np.uint32)
+    return Links(new_rows(rows, capacity.links), new_rows(capacity.traits, capacity.links), strength, attribute)
 
 
 @kernel
@@ -61,8 +71,18 @@ def traits_of(links: Links, row: int) -> tuple[Ints, Floats]:
     return traits[kept], links.strength[own[kept]]
 
 
+@kernel
+def has_trait(links: Links, rows: Ints, trait: int) -> bool:
+    """Whether any of the rows has it."""
+    for row in rows:
+        link = find(links.by_row, int64(row), trait)
+        if link >= 0 and links.strength[link] > 0:
+            return True
+    return False
+
+
 @inline
-def _telling(links: Links, trait: int, link: int) -> float:
+def _tf_idf(links: Links, trait: int, link: int) -> float:
     """A trait's strength, times its inverse document frequency."""
     return links.strength[link] * math.log((1 + active_rows(links.by_row)) / links.by_trait.length[trait])
 
@@ -71,7 +91,7 @@ def _telling(links: Links, trait: int, link: int) -> float:
 def _length(links: Links, row: int) -> float:
     square = 1e-30
     for slot in range(*span(links.by_row, row)):
-        square += _telling(links, links.by_row.other[slot], links.by_row.pair[slot]) ** 2
+        square += _tf_idf(links, links.by_row.other[slot], links.by_row.pair[slot]) ** 2
     return math.sqrt(square)
 
 
@@ -83,9 +103,9 @@ def shared_traits(links: Links, row: int, out: Floats) -> None:
         return
     for slot in range(*span(by_row, row)):
         trait = by_row.other[slot]
-        own = _telling(links, trait, by_row.pair[slot]) / _length(links, row)
+        own = _tf_idf(links, trait, by_row.pair[slot]) / _length(links, row)
         for at in range(*span(by_trait, trait)):
-            out[by_trait.other[at]] += own * _telling(links, trait, by_trait.pair[at])
+            out[by_trait.other[at]] += own * _tf_idf(links, trait, by_trait.pair[at])
     for other in range(len(out)):
         if out[other]:
             out[other] /= _length(links, other)

@@ -6,7 +6,7 @@ import numpy as np
 
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import kernel
-from palate.kernels.ranking import top
+from palate.kernels.selection import top
 from palate.kernels.sparse import Sparse, lengths, row_sums, sparse
 from palate.kernels.threads import Spread
 

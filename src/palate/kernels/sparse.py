@@ -7,7 +7,7 @@ import scipy.sparse
 
 from palate.kernels.arrays import Array, Floats, Ints
 from palate.kernels.jit import kernel
-from palate.kernels.squares import dot
+from palate.kernels.least_squares import dot
 
 
 class Sparse(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from palate.kernels.arrays import Floats
-from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, Observation, as_stars
+from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED, Interaction, as_stars
 from palate.kernels.jit import inline, kernel
 
 
@@ -19,17 +19,19 @@ def new_tallies(size: int) -> Tallies:
 
 
 @inline
-def tally(tallies: Tallies, at: int, seen: Observation) -> None:
+def tally(tallies: Tallies, at: int, interaction: Interaction) -> None:
     """Count an observation, in place of the one that it corrects.
 
     An event outside a list counts as a click, or as a skip if it is a rating from the lower half of the scale.
     """
-    skipped = seen.outcome == SKIPPED or (seen.outcome == OUTSIDE and as_stars(seen.scale, seen.rating) < 3)
-    tallies.skips[at] += skipped - (seen.earlier == SKIPPED)
-    tallies.clicks[at] += (not skipped) - (seen.earlier == CLICKED)
+    skipped = interaction.outcome == SKIPPED or (
+        interaction.outcome == OUTSIDE and as_stars(interaction.scale, interaction.rating) < 3
+    )
+    tallies.skips[at] += skipped - (interaction.earlier == SKIPPED)
+    tallies.clicks[at] += (not skipped) - (interaction.earlier == CLICKED)
 
 
 @kernel
-def tally_item(state: Any, seen: Observation) -> None:
+def tally_item(state: Any, interaction: Interaction) -> None:
     """The `learn` kernel of any state with a field `items` of tallies."""
-    tally(state.items, seen.item, seen)
+    tally(state.items, interaction.item, interaction)

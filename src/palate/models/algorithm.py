@@ -23,8 +23,8 @@ class Algorithm(Settings):
     personal: ClassVar[bool] = True
     biases: ClassVar[int] = 0  # leading columns of P and Q that say nothing of taste
 
-    def ladders(self, data: Training) -> dict[str, tuple[float, float]]:
-        """For each setting that may be left to validation: a first guess, and the ratio between rungs."""
+    def search_grid(self, data: Training) -> dict[str, tuple[float, float]]:
+        """For each setting that may be left to validation: a first guess, and the ratio between steps."""
         return {}
 
     def needs_table(self, side: str) -> bool:
@@ -66,7 +66,7 @@ class Algorithm(Settings):
             out[cells] = self.scores(parameters, distinct[at : at + 1])[0, items[cells]]
         return out
 
-    def likeness(self, parameters: Parameters, item: int) -> Floats | None:
+    def item_similarities(self, parameters: Parameters, item: int) -> Floats | None:
         """How alike every item is to `item`, or None if the model has no view."""
         if "Q" not in parameters:
             return None

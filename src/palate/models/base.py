@@ -19,11 +19,11 @@ from palate.kernels.threads import workers
 from palate.memory import require_memory
 from palate.models import fitted as files
 from palate.models.algorithm import Algorithm
-from palate.models.circumstances import context_frame
+from palate.models.candidates import Candidates
+from palate.models.context import context_frame
 from palate.models.encoding import encode
 from palate.models.fitted import Fitted
 from palate.models.fitting import learn_from, warm_up
-from palate.models.offering import Offer
 from palate.models.training import Training, rated_events, tabulate
 from palate.settings import MAX_SEED, whole
 
@@ -151,7 +151,7 @@ class Model(Algorithm):
         fitted, k = self._fitted, whole("k", k, 1, MAX_K)
         ids = fitted.users if users is None else id_series("user", users).unique(maintain_order=True)
         rows = fitted.rows(0, ids)
-        offer = Offer(fitted, candidates, exclude, where, context_frame(fitted, context, 1), repeats)
+        offer = Candidates(fitted, candidates, exclude, where, context_frame(fitted, context, 1), repeats)
         with workers(threads) as spread:
             blocks = spread(lambda first, last: offer.best(rows[first:last], k), len(rows), offer.block)
         blocks = blocks or [offer.best(rows, k)]
@@ -185,7 +185,7 @@ class Model(Algorithm):
         """
         fitted, k = self._fitted, whole("k", k, 1, MAX_K)
         n, row = len(fitted.items), fitted.indexes[1].row(as_id("item", item))
-        scores = np.zeros(n) if row == n else fitted.algorithm.likeness(fitted.parameters, row)
+        scores = np.zeros(n) if row == n else fitted.algorithm.item_similarities(fitted.parameters, row)
         if scores is None:
             used = as_scipy(fitted.seen, n, np.ones(len(fitted.seen.values)))
             counts = used.sum(axis=0)

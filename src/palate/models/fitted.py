@@ -14,7 +14,7 @@ from palate.errors import DataError
 from palate.files import PathLike
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.lanes import LANES
-from palate.kernels.scan import LARGE, Outline, outline_of
+from palate.kernels.scan import LARGE, ScoreBounds, score_bounds_of
 from palate.kernels.sparse import Sparse, pair_dots, sparse
 from palate.models.algorithm import Algorithm
 from palate.models.training import Parameters, Units
@@ -84,12 +84,12 @@ class Fitted(Trained):
         return self.indexes[side].rows(ids.to_list()) if 20 * len(ids) < len(known) else rows_of(ids, known)
 
     @functools.cached_property
-    def outline(self) -> Outline | None:
+    def score_bounds(self) -> ScoreBounds | None:
         """If the catalogue is large, and scores are products of padded rows."""
         Q, plain = self.parameters.get("Q"), type(self.algorithm).scores is Algorithm.scores
         if len(self.items) < LARGE or not plain or Q is None or Q.dtype != np.float32 or Q.shape[1] % LANES:
             return None
-        return outline_of(Q, max(self.algorithm.biases - 1, 0)) if Q.flags.c_contiguous else None
+        return score_bounds_of(Q, max(self.algorithm.biases - 1, 0)) if Q.flags.c_contiguous else None
 
     @functools.cached_property
     def catalogue(self) -> Catalogue:

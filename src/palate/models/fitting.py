@@ -14,7 +14,7 @@ from palate.kernels.sparse import Sparse, lengths, row_numbers, sparse
 from palate.metrics import definitions
 from palate.models.algorithm import Algorithm
 from palate.models.fitted import Trained
-from palate.models.lists import best_items, graded, user_blocks
+from palate.models.top_k import best_items, graded, user_blocks
 from palate.models.training import Parameters, Training
 from palate.progress import progress_bar
 from palate.settings import is_whole
@@ -25,7 +25,7 @@ PATIENCE = 5
 HELD_OUT = 0.1
 MIN_CELLS = 2000  # with fewer, a validation is noisier than the first guess
 _JUDGED_USERS = 3000
-_RUNGS = 8
+_MOST_STEPS = 8
 
 
 def train(
@@ -88,9 +88,11 @@ def _agreement(scores: Floats, held: Sparse) -> float:
     return float(centred_ranks @ held.values[order])
 
 
-def climb(algorithm: A, ladders: dict[str, tuple[float, float]], judge: Callable[[A], float] | None) -> A:
-    """Fill in the settings left as None. Each starts at its guess, and moves by rungs while the loss falls."""
-    ladders = {key: ladder for key, ladder in ladders.items() if getattr(algorithm, key) is None}
+def coordinate_search(
+    algorithm: A, search_grid: dict[str, tuple[float, float]], judge: Callable[[A], float] | None
+) -> A:
+    """Fill in the settings left as None. Each starts at its guess, and moves by steps while the loss falls."""
+    search_grid = {key: steps for key, steps in search_grid.items() if getattr(algorithm, key) is None}
 
     def moved(base: A, key: str, value: float) -> A:
         field = algorithm.__dataclass_fields__[key]
@@ -98,15 +100,15 @@ def climb(algorithm: A, ladders: dict[str, tuple[float, float]], judge: Callable
         return dataclasses.replace(base, **{key: round(value) if is_whole(field) else value})
 
     best = algorithm
-    for key, (guess, _) in ladders.items():
+    for key, (guess, _) in search_grid.items():
         best = moved(best, key, guess)
-    if not (ladders and judge):
+    if not (search_grid and judge):
         return best
     lowest = judge(best)
-    for key, (_, ratio) in ladders.items():
+    for key, (_, ratio) in search_grid.items():
         start = best
         for step in ratio, 1 / ratio:
-            for _ in range(_RUNGS):
+            for _ in range(_MOST_STEPS):
                 trial = moved(best, key, getattr(best, key) * step)
                 if trial == best or not (current := judge(trial)) < lowest:
                     break
@@ -118,19 +120,19 @@ def climb(algorithm: A, ladders: dict[str, tuple[float, float]], judge: Callable
 
 def tune(algorithm: A, data: Training, progress: bool = False) -> A:
     """The algorithm with every setting filled in, by validation on a tenth of the training cells."""
-    ladders = algorithm.ladders(data)
-    if data.pairs < MIN_CELLS or all(getattr(algorithm, key) is not None for key in ladders):
-        return climb(algorithm, ladders, None)
+    search_grid = algorithm.search_grid(data)
+    if data.pairs < MIN_CELLS or all(getattr(algorithm, key) is not None for key in search_grid):
+        return coordinate_search(algorithm, search_grid, None)
     rest, held = data.hold_out(HELD_OUT)
     with progress_bar(f"Choosing settings for {algorithm.name}", None, progress):
-        return climb(algorithm, ladders, lambda trial: loss(trial, train(trial, rest)[0], rest, held))
+        return coordinate_search(algorithm, search_grid, lambda trial: loss(trial, train(trial, rest)[0], rest, held))
 
 
 def warm_up(algorithm: Algorithm, data: Training) -> None:
     """One epoch on four cells, so that compiling and loading kernels is not timed as fitting."""
     cells = sparse(np.array([0, 2, 4, 4]), np.array([0, 1, 0, 1]), np.array([1, 0.5, 0.5, 1]))
     tiny = dataclasses.replace(data, by_user=cells, items=3, tables=(None, None), events=None)
-    next(climb(algorithm, algorithm.ladders(tiny), None).train(tiny))
+    next(coordinate_search(algorithm, algorithm.search_grid(tiny), None).train(tiny))
 
 
 def learn_from(algorithm: Algorithm, data: Training, held: Sparse | None = None, progress: bool = False) -> Trained:

@@ -56,7 +56,7 @@ def side_block(features: Encoded, setting: str | None, side: str) -> Block:
 
 
 @dataclass(frozen=True)
-class Circumstances:
+class ContextEncoder:
     """The columns for context and time."""
 
     encoder: Encoder

@@ -13,8 +13,8 @@ from palate.kernels.arrays import Floats, Ints
 from palate.kernels.draws import stream
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import LANES, load, store, total, vectors
+from palate.kernels.least_squares import FIXED, accumulate, add_prior, clear, copy_row, dot, new_system, sample, solve
 from palate.kernels.sparse import Sparse, lengths, transpose
-from palate.kernels.squares import FIXED, accumulate, add_prior, clear, copy_row, dot, new_system, sample, solve
 
 
 class Problem(NamedTuple):
@@ -72,7 +72,7 @@ class Work(NamedTuple):
     slopes: Floats
     places: Ints
     weights: Floats
-    pulls: Floats
+    weighted_targets: Floats
     before: Floats
 
 
@@ -102,9 +102,9 @@ def _sweep(
         for at in range(n):
             row = by_feature.columns[start + at]
             errors[row] += dot(h, at, theta, j)
-            work.weights[at], work.pulls[at] = weights[row], weights[row] * errors[row]
+            work.weights[at], work.weighted_targets[at] = weights[row], weights[row] * errors[row]
         clear(work.system)
-        accumulate(work.system, h, work.places[:n], work.weights, work.pulls)
+        accumulate(work.system, h, work.places[:n], work.weights, work.weighted_targets)
         for a in range(k):
             add_prior(work.system, a, priors[groups[j], 0, a], priors[groups[j], 1, a])
         if len(rng) and n:

@@ -1,14 +1,16 @@
-"""The contract that every policy meets."""
+"""The contract that every policy meets, and a policy at work."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from palate.data.matrix import Matrix
-from palate.kernels.arrays import Floats, Ints
-from palate.kernels.contexts import Context, Contexts
-from palate.kernels.contract import Observation, Scale
-from palate.kernels.jit import kernel
-from palate.kernels.links import Descriptions, Links, Room
-from palate.kernels.scan import Wish
+from palate.kernels.arrays import Array, Ints
+from palate.kernels.contract import INTERACTION, QUERY, Handle, Interaction, Scale
+from palate.kernels.growth import Growable
+from palate.kernels.jit import address_of, is_kernel, kernel
+from palate.kernels.links import FeatureCapacity
 from palate.settings import Settings
 
 OBJECTIVES = ("click", "rating")
@@ -16,7 +18,7 @@ LONG_FIT = 2_000_000  # pairs from which a fit shows its progress
 
 
 class Task(NamedTuple):
-    """What a new state is made for. The three sizes are capacities, and a store raises them as it grows."""
+    """What a new state is made for. The sizes are capacities, and a store raises them as it grows."""
 
     users: int
     items: int
@@ -24,29 +26,18 @@ class Task(NamedTuple):
     seed: int
     objective: str = "rating"
     truth: Matrix | None = None  # the hidden ratings, given only to a policy with hindsight
-    described: tuple[Room, ...] = (Room(), Room(), Room())  # for the attributes of users, items and contexts
+    features: tuple[FeatureCapacity, ...] = (FeatureCapacity(),) * 3  # of users, items and contexts
 
+    def capacity(self) -> list[int]:
+        return [*self[:3], *(size for own in self.features for size in own)]
 
-class Terms(NamedTuple):
-    """What a score is made of, in its own units."""
-
-    expected: float  # the score without exploration
-    popular: float  # what comes of the prior, and so would come to anyone
-    past: tuple[Ints, Floats]  # the items that the user liked, and what comes of each
-    user_traits: dict[int, float]
-    item_traits: dict[int, float]  # a second view of the same score, so these overlap with the rest
-
-
-class Factors(NamedTuple):
-    """Vectors whose product is the score without exploration."""
-
-    P: Floats
-    Q: Floats
-    noise: float  # the variance of one observation about it
+    def with_capacity(self, users: int, items: int, pairs: int, *sizes: int) -> Self:
+        features = tuple(FeatureCapacity(*sizes[at : at + 3]) for at in (0, 3, 6))
+        return self._replace(users=users, items=items, pairs=pairs, features=features)
 
 
 @kernel
-def ignore(state: Any, seen: Observation) -> None:
+def ignore(state: Any, interaction: Interaction) -> None:
     pass
 
 
@@ -54,7 +45,7 @@ class Policy(Settings):
     """Frozen settings, a state, and two kernels that the simulator and the engine both call.
 
     `score` changes nothing in the state, and may be plain Python. `learn` depends on nothing but the state and the
-    observation. Neither may tell a row that was never observed from a spare one: an unknown id is a spare row.
+    interaction. Neither may tell a row that was never observed from a spare one: an unknown id is a spare row.
     """
 
     score: ClassVar[Any]
@@ -72,48 +63,55 @@ class Policy(Settings):
         raise NotImplementedError
 
     def fit(self, state: Any, scale: Scale) -> None:
-        """Catch up with an import, whose observations `learn` has only noted."""
-
-    def fit_from(self, state: Any, scale: Scale, items: Ints, Q: Floats) -> None:
-        """The same, given vectors for those items that were fitted elsewhere."""
-        self.fit(state, scale)
-
-    def shortlists(self, state: Any, items: int, wishes: list[Wish]) -> list[Ints | None]:
-        """For a large catalogue: the few items that `score` could put in each list, or None if it must see them all."""
-        return [None] * len(wishes)
+        """Catch up with an import, whose interactions `learn` has only noted."""
 
     def refit(self, state: Any) -> None:
         """Periodic work in Python. It runs once `learn` sets the state's field `due`, which it must clear."""
 
-    def tastes(self, state: Any) -> tuple[Floats, int] | None:
-        """A vector for each item, whose cosines say which are alike; and how many leading columns to leave out."""
-        return None
+    def learner(self, task: Task, saved: dict[str, Array] | None = None) -> "Learner":
+        """A policy that has any of the `capabilities` gives a subclass."""
+        return Learner(self, task, saved)
 
-    def factors_of(self, state: Any, users: Ints, items: Ints) -> Factors | None:
-        """Those of some rows. One that was never observed is at its prior."""
-        return None
 
-    def terms(self, state: Any, scale: Scale, user: int, items: Ints) -> list[Terms] | None:
-        return None
+class Player:
+    """Whatever a loop can drive."""
 
-    def links(self, state: Any, side: int) -> Links | None:
-        """The traits of the users (side 0) or the items (side 1). Only a policy that keeps them is told of any."""
-        return None
+    handle: Handle
+    hindsight = False  # it reads the hidden ratings
+    due: Ints = np.zeros(1, np.int64)
 
-    def describe(self, state: Any, side: int, given: Descriptions, scale: Scale) -> None:
-        """Take in the traits of some rows, in place of those that they had."""
+    def fit(self, scale: Scale) -> None:
+        """Called after an import."""
 
-    def knows_by_traits(self, state: Any, user: int) -> bool:
-        """Whether a user's traits make a difference to their list."""
-        return False
+    def refit_if_due(self) -> None:
+        """Called whenever a loop returns, as it does at once when `due` is set."""
 
-    def contexts(self, state: Any) -> Contexts | None:
-        """What was learned of contexts. Only for a policy that keeps this are the next two called."""
-        return None
 
-    def note_context(self, state: Any, context: Context, seen: Observation) -> None:
-        """Called before `learn`, with the context of the observation's slate."""
+class Learner(Growable, Player):
+    """A policy's state, and the handle by which compiled loops call its kernels on that state."""
 
-    def context_shifts(self, state: Any, context: Context, scale: Scale, items: int) -> Floats:
-        """What a context adds to the score of each of the first `items`."""
-        raise NotImplementedError
+    def __init__(self, policy: Policy, task: Task, saved: dict[str, Array] | None = None) -> None:
+        self.policy = policy = policy.aimed_at(task.objective)
+        self.hindsight = policy.hindsight
+        super().__init__(lambda *capacity: policy.start(task.with_capacity(*capacity)), task.capacity(), saved)
+
+    def _allocate(self, capacity: Sequence[int], earlier: dict[str, Array] | None) -> None:
+        super()._allocate(capacity, earlier)
+        policy, self.due = self.policy, getattr(self.state, "due", self.due)
+        learn = address_of(policy.learn, self.pinned, INTERACTION)
+        self.learning = Handle(self.pinned.address, 0, learn, policy.hears_clicks)  # compiled, whatever `score` is
+        if is_kernel(policy.score):
+            self.handle = self.learning._replace(score=address_of(policy.score, self.pinned, QUERY))
+        else:
+            self.handle = Handle(self.pinned, policy.score, policy.learn, policy.hears_clicks)
+
+    def reserve_features(self, side: int, needed: FeatureCapacity) -> None:
+        """Side 2 is the contexts."""
+        self.reserve(*[0] * 3 * (side + 1), *needed)
+
+    def fit(self, scale: Scale) -> None:
+        self.policy.fit(self.pinned, scale)
+
+    def refit_if_due(self) -> None:
+        if self.due[0]:
+            self.policy.refit(self.pinned)

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from palate.kernels.contract import Request
+from palate.kernels.contract import Query
 from palate.kernels.draws import gamma
 from palate.kernels.jit import kernel
-from palate.kernels.ranking import SAMPLED
+from palate.kernels.selection import SAMPLED
 from palate.kernels.tallies import Tallies, new_tallies, tally_item
 from palate.policies.base import Policy, Task
 from palate.settings import setting
@@ -17,10 +17,10 @@ class CascadeTSState(NamedTuple):
 
 
 @kernel
-def score(state: CascadeTSState, request: Request) -> float:
-    for n, item in enumerate(request.candidates):
-        clicks = gamma(request.rng, state.items.clicks[item] + 1.0)
-        request.scores[n] = clicks / (clicks + gamma(request.rng, state.items.skips[item] + state.prior_skips))
+def score(state: CascadeTSState, query: Query) -> float:
+    for n, item in enumerate(query.candidates):
+        clicks = gamma(query.rng, state.items.clicks[item] + 1.0)
+        query.scores[n] = clicks / (clicks + gamma(query.rng, state.items.skips[item] + state.prior_skips))
     return SAMPLED
 
 

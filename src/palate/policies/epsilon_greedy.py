@@ -5,24 +5,24 @@
 
 from typing import NamedTuple
 
-from palate.kernels.arms import Arms, new_arms, pull
-from palate.kernels.contract import Request
+from palate.kernels.contract import Query
+from palate.kernels.item_means import ItemMeans, new_item_means, pull
 from palate.kernels.jit import kernel
 from palate.policies.base import Policy, Task
 from palate.settings import setting
 
 
 class EpsilonGreedyState(NamedTuple):
-    arms: Arms
+    arms: ItemMeans
     epsilon: float
     alpha: float
 
 
 @kernel
-def score(state: EpsilonGreedyState, request: Request) -> float:
+def score(state: EpsilonGreedyState, query: Query) -> float:
     arms = state.arms
-    for n, item in enumerate(request.candidates):
-        request.scores[n] = arms.total[item] / arms.pulls[item] if arms.pulls[item] else request.scale.high
+    for n, item in enumerate(query.candidates):
+        query.scores[n] = arms.total[item] / arms.pulls[item] if arms.pulls[item] else query.scale.high
     return min(1.0, state.epsilon + state.alpha / (arms.steps[0] + 1))
 
 
@@ -41,4 +41,4 @@ class EpsilonGreedy(Policy):
     alpha: float = setting(0.0, search=(1, 30_000))
 
     def start(self, task: Task) -> EpsilonGreedyState:
-        return EpsilonGreedyState(new_arms(task.items), self.epsilon, self.alpha)
+        return EpsilonGreedyState(new_item_means(task.items), self.epsilon, self.alpha)

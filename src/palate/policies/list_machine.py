@@ -7,16 +7,16 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from palate.kernels.arrays import Floats, Ints
-from palate.kernels.contract import Observation, Request, Scale, as_stars
+from palate.kernels.arrays import Array, Floats, Ints
+from palate.kernels.contract import Interaction, Query, Scale, as_stars, opens_slate
 from palate.kernels.jit import kernel
 from palate.kernels.lanes import LANES, load, store, vectors
+from palate.kernels.least_squares import copy_row, dot
 from palate.kernels.rows import Ratings, active_rows, new_ratings, pair_count, pair_of, rate, span
 from palate.kernels.sparse import sparse
-from palate.kernels.squares import copy_row, dot
 from palate.kernels.tallies import Tallies, new_tallies, tally
 from palate.models.fm_solvers import SOLVERS, Machine, Problem
-from palate.policies.base import Policy, Task
+from palate.policies.base import Learner, Policy, Task
 from palate.settings import choice, setting
 
 IMPORT_PASSES = 10
@@ -46,23 +46,23 @@ class Evidence(NamedTuple):
 
 
 @kernel
-def learn(state: ListMachineState, seen: Observation) -> None:
-    pair = pair_of(state.ratings, seen.user, seen.item)
-    state.pairs[pair, 0], state.pairs[pair, 1] = seen.user, seen.item
-    tally(state.tallies, pair, seen)
-    if not math.isnan(seen.rating):
-        rate(state.ratings, pair, as_stars(seen.scale, seen.rating), not math.isnan(seen.replaced))
-    state.counters[SERVED] += seen.opens
-    state.due[0] = not seen.bulk and state.counters[SERVED] >= state.share * active_rows(state.ratings.by_user)
+def learn(state: ListMachineState, interaction: Interaction) -> None:
+    pair = pair_of(state.ratings, interaction.user, interaction.item)
+    state.pairs[pair, 0], state.pairs[pair, 1] = interaction.user, interaction.item
+    tally(state.tallies, pair, interaction)
+    if not math.isnan(interaction.rating):
+        rate(state.ratings, pair, as_stars(interaction.scale, interaction.rating), not math.isnan(interaction.replaced))
+    state.counters[SERVED] += opens_slate(interaction)
+    state.due[0] = not interaction.bulk and state.counters[SERVED] >= state.share * active_rows(state.ratings.by_user)
 
 
 @kernel
-def score(state: ListMachineState, request: Request) -> float:
+def score(state: ListMachineState, query: Query) -> float:
     """The machine's prediction, less the terms that no item changes."""
     user, rows, (clicks, skips) = state.work, state.ratings.by_user, (state.tallies.clicks, state.tallies.skips)
-    copy_row(state.users, request.user, user, 0)
+    copy_row(state.users, query.user, user, 0)
     if len(state.traces):
-        start, stop = span(rows, request.user)
+        start, stop = span(rows, query.user)
         shown = 0.0
         for pair in rows.pair[start:stop]:
             shown += clicks[pair] + skips[pair]
@@ -71,8 +71,8 @@ def score(state: ListMachineState, request: Request) -> float:
             for column in range(0, user.shape[1], LANES):
                 store(user, 0, column, load(user, 0, column) + c * load(state.traces, rows.other[slot], column))
     level, user[0, 0] = state.intercept[0] + user[0, 0], 1
-    for n, item in enumerate(request.candidates):
-        request.scores[n] = level + dot(user, 0, state.items, item)
+    for n, item in enumerate(query.candidates):
+        query.scores[n] = level + dot(user, 0, state.items, item)
     return 0.0
 
 
@@ -120,7 +120,7 @@ class ListMachine(Policy):
         state.counters[SERVED], state.due[0] = 0, 0
         (users, items), (clicks, skips) = state.pairs[:n].T, (counts[:n] for counts in state.tallies)
         rated, rate = np.sign(state.ratings.times[:n], dtype=np.float32), (clicks + 0.5) / (clicks + skips + 1)
-        weights, pulls = self.targets(Evidence(state.ratings.mean[:n], rated, rate))
+        weights, weighted_targets = self.targets(Evidence(state.ratings.mean[:n], rated, rate))
         if not (kept := weights > 0).any():
             return
         blocks = [
@@ -140,7 +140,7 @@ class ListMachine(Policy):
         groups = (np.arange(len(theta)) >= len(state.users)).astype(int)
         problem = Problem(
             sparse(X.indptr, X.indices, X.data),
-            pulls[kept] / weights[kept],
+            weighted_targets[kept] / weights[kept],
             weights[kept],
             groups,
             fits_intercept=False,
@@ -156,5 +156,10 @@ class ListMachine(Policy):
     def fit(self, state: ListMachineState, scale: Scale) -> None:
         self.refit(state, IMPORT_PASSES)
 
-    def tastes(self, state: ListMachineState) -> tuple[Floats, int]:
-        return state.items, 1
+    def learner(self, task: Task, saved: dict[str, Array] | None = None) -> Learner:
+        return ListMachineLearner(self, task, saved)
+
+
+class ListMachineLearner(Learner):
+    def item_embeddings(self) -> tuple[Floats, int]:
+        return self.state.items, 1

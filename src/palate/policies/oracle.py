@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints
-from palate.kernels.contract import Request
+from palate.kernels.contract import Query
 from palate.kernels.jit import kernel
 from palate.policies.base import Policy, Task
 
@@ -18,13 +18,13 @@ class OracleState(NamedTuple):
 
 
 @kernel
-def score(state: OracleState, request: Request) -> float:
-    for item in request.candidates:
+def score(state: OracleState, query: Query) -> float:
+    for item in query.candidates:
         state.work[item] = -np.inf
-    for at in range(state.starts[request.user], state.starts[request.user + 1]):
+    for at in range(state.starts[query.user], state.starts[query.user + 1]):
         state.work[state.items[at]] = state.ratings[at]
-    for n, item in enumerate(request.candidates):
-        request.scores[n] = state.work[item]
+    for n, item in enumerate(query.candidates):
+        query.scores[n] = state.work[item]
     return 0.0
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from palate.kernels.arrays import Floats
-from palate.kernels.contract import Request, as_stars, scale_between
+from palate.kernels.contract import Query, as_stars, scale_between
 from palate.kernels.jit import kernel
 from palate.metrics.definitions import satisfaction
 from palate.policies.base import Policy, Task
@@ -16,9 +16,9 @@ class PopularState(NamedTuple):
 
 
 @kernel
-def score(state: PopularState, request: Request) -> float:
-    for n, item in enumerate(request.candidates):
-        request.scores[n] = state.mean[item]
+def score(state: PopularState, query: Query) -> float:
+    for n, item in enumerate(query.candidates):
+        query.scores[n] = state.mean[item]
     return 0.0
 
 

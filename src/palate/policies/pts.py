@@ -16,13 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints, int64
-from palate.kernels.contract import Observation, Request, Scale, from_stars, to_stars
+from palate.kernels.contract import Interaction, Query, Scale, from_stars, to_stars
 from palate.kernels.draws import normal, stream, uniform
 from palate.kernels.jit import kernel
 from palate.kernels.lanes import vectors
-from palate.kernels.ranking import SAMPLED
-from palate.kernels.rows import Ratings, Rows, active_rows, new_ratings, pair_of, rate, span
-from palate.kernels.squares import (
+from palate.kernels.least_squares import (
     accumulate,
     add_prior,
     clear,
@@ -34,6 +32,8 @@ from palate.kernels.squares import (
     substitute,
     variance_along,
 )
+from palate.kernels.rows import Ratings, Rows, active_rows, new_ratings, pair_of, rate, span
+from palate.kernels.selection import SAMPLED
 from palate.policies.base import Policy, Task
 from palate.settings import setting
 
@@ -47,7 +47,7 @@ class PTSWork(NamedTuple):
     vectors: Floats
     rows: Ints
     weights: Floats
-    pulls: Floats
+    weighted_targets: Floats
     offspring: Ints
 
 
@@ -77,9 +77,9 @@ def posterior(state: PTSState, scale: Scale, rows: Rows, row: int, Y: Floats, pa
     for at, pair in enumerate(rows.pair[start:stop]):
         work.rows[at] = rows.other[start + at] * len(state.weight) + particle
         work.weights[at] = state.ratings.times[pair] / state.noise
-        work.pulls[at] = work.weights[at] * to_stars(scale, state.ratings.mean[pair])
+        work.weighted_targets[at] = work.weights[at] * to_stars(scale, state.ratings.mean[pair])
     clear(work.system)
-    accumulate(work.system, Y, work.rows[: stop - start], work.weights, work.pulls)
+    accumulate(work.system, Y, work.rows[: stop - start], work.weights, work.weighted_targets)
     for a in range(state.factors):
         add_prior(work.system, a, 1 / state.prior, LEVEL if a == 0 else 0.0)
 
@@ -92,34 +92,34 @@ def redraw(state: PTSState, scale: Scale, rows: Rows, row: int, X: Floats, Y: Fl
 
 
 @kernel
-def score(state: PTSState, request: Request) -> float:
+def score(state: PTSState, query: Query) -> float:
     particles, user = len(state.weight), state.work.vectors
-    particle, left = 0, uniform(request.rng) - state.weight[0]
+    particle, left = 0, uniform(query.rng) - state.weight[0]
     while left > 0 and particle < particles - 1:
         particle += 1
         left -= state.weight[particle]
-    posterior(state, request.scale, state.ratings.by_user, request.user, state.V, particle)
-    sample(state.work.system, state.factors, user[0], request.rng)
+    posterior(state, query.scale, state.ratings.by_user, query.user, state.V, particle)
+    sample(state.work.system, state.factors, user[0], query.rng)
     spread = math.sqrt(state.prior * dot(user, 0, user, 0))  # of U·V, for a V from the prior
-    for n, item in enumerate(request.candidates):
+    for n, item in enumerate(query.candidates):
         if state.rated[item]:
             stars = dot(user, 0, state.V, item * particles + particle)
         else:
-            stars = LEVEL * user[0, 0] + spread * normal(request.rng)
-        request.scores[n] = from_stars(request.scale, stars)
+            stars = LEVEL * user[0, 0] + spread * normal(query.rng)
+        query.scores[n] = from_stars(query.scale, stars)
     return SAMPLED
 
 
 @kernel
-def reweigh(state: PTSState, seen: Observation) -> None:
+def reweigh(state: PTSState, interaction: Interaction) -> None:
     work, k, particles = state.work, state.factors, len(state.weight)
     highest = -math.inf
     for particle in range(particles):
-        item = seen.item * particles + particle
-        posterior(state, seen.scale, state.ratings.by_user, seen.user, state.V, particle)
+        item = interaction.item * particles + particle
+        posterior(state, interaction.scale, state.ratings.by_user, interaction.user, state.V, particle)
         eliminate(work.system, k, work.vectors[0])
         substitute(work.system, k, work.vectors[0])
-        error = to_stars(seen.scale, seen.rating) - dot(work.vectors, 0, state.V, item)
+        error = to_stars(interaction.scale, interaction.rating) - dot(work.vectors, 0, state.V, item)
         variance = state.noise + variance_along(work.system, k, state.V[item], work.vectors[1])
         state.weight[particle] = math.log(state.weight[particle]) - (error**2 / variance + math.log(variance)) / 2
         highest = max(highest, state.weight[particle])
@@ -169,27 +169,27 @@ def resample(state: PTSState) -> None:
 
 
 @kernel
-def learn(state: PTSState, seen: Observation) -> None:
-    ratings, item = state.ratings, seen.item
+def learn(state: PTSState, interaction: Interaction) -> None:
+    ratings, item = state.ratings, interaction.item
     if state.rated[item] == 0:
-        redraw(state, seen.scale, ratings.by_item, item, state.V, state.U)  # from the prior
-    if not seen.bulk:
-        reweigh(state, seen)
-    rate(ratings, pair_of(ratings, seen.user, item), seen.rating, not math.isnan(seen.replaced))
+        redraw(state, interaction.scale, ratings.by_item, item, state.V, state.U)  # from the prior
+    if not interaction.bulk:
+        reweigh(state, interaction)
+    rate(ratings, pair_of(ratings, interaction.user, item), interaction.rating, not math.isnan(interaction.replaced))
     state.rated[item] += 1
-    state.journal[state.steps[0] % JOURNAL, 0], state.journal[state.steps[0] % JOURNAL, 1] = seen.user, item
+    state.journal[state.steps[0] % JOURNAL, 0], state.journal[state.steps[0] % JOURNAL, 1] = interaction.user, item
     state.steps[0] += 1
-    if seen.bulk:
+    if interaction.bulk:
         return
     concentration = 0.0
     for weight in state.weight:
         concentration += weight * weight
     if concentration * len(state.weight) > 2:
         resample(state)
-    redraw(state, seen.scale, ratings.by_user, seen.user, state.U, state.V)
+    redraw(state, interaction.scale, ratings.by_user, interaction.user, state.U, state.V)
     if state.rated[item] >= state.redraw_at[item]:
         state.redraw_at[item] = state.rated[item] + int(state.refresh * ratings.by_item.length[item])
-        redraw(state, seen.scale, ratings.by_item, item, state.V, state.U)
+        redraw(state, interaction.scale, ratings.by_item, item, state.V, state.U)
 
 
 @kernel
@@ -236,7 +236,7 @@ class PTS(Policy):
                 vectors=vectors(2, self.factors),
                 rows=np.zeros(longest, np.uint32),
                 weights=np.zeros(longest, np.float32),
-                pulls=np.zeros(longest, np.float32),
+                weighted_targets=np.zeros(longest, np.float32),
                 offspring=np.zeros(particles, np.int64),
             ),
             factors=self.factors,

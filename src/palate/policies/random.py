@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from palate.kernels.contract import Request
+from palate.kernels.contract import Query
 from palate.kernels.jit import kernel
 from palate.policies.base import Policy, Task
 
@@ -12,8 +12,8 @@ class RandomState(NamedTuple):
 
 
 @kernel
-def score(state: RandomState, request: Request) -> float:
-    request.scores[:] = (request.scale.low + request.scale.high) / 2
+def score(state: RandomState, query: Query) -> float:
+    query.scores[:] = (query.scale.low + query.scale.high) / 2
     return 1.0
 
 

@@ -9,10 +9,10 @@ import scipy.sparse
 
 from palate.errors import SettingError, brief
 from palate.extras import require
-from palate.kernels.arrays import Floats, Ints
-from palate.kernels.contract import Observation, Request, Scale
+from palate.kernels.arrays import Array, Floats, Ints
+from palate.kernels.contract import Interaction, Query, Scale
 from palate.kernels.jit import kernel
-from palate.kernels.links import Descriptions, Links, Room, new_links, relink
+from palate.kernels.links import Descriptions, FeatureCapacity, Links, new_links, relink
 from palate.kernels.rows import Ratings, new_ratings, pair_count, pair_of, rate
 from palate.kernels.sparse import sparse
 from palate.kernels.threads import Spread, workers
@@ -22,7 +22,7 @@ from palate.models.encoding import Encoded
 from palate.models.fitted import Trained
 from palate.models.fitting import learn_from, tune
 from palate.models.training import Training, standardised
-from palate.policies.base import Policy, Task
+from palate.policies.base import Learner, Policy, Task
 from palate.settings import Span, setting
 
 STEPS, DUE, FITS, DESCRIBED = range(4)
@@ -66,12 +66,12 @@ def set_aside(state: RefitState) -> None:
 
 
 @kernel
-def learn(state: RefitState, seen: Observation) -> None:
-    pair = pair_of(state.ratings, seen.user, seen.item)
-    state.pairs[pair, 0], state.pairs[pair, 1] = seen.user, seen.item
-    rate(state.ratings, pair, seen.rating, not math.isnan(seen.replaced))
+def learn(state: RefitState, interaction: Interaction) -> None:
+    pair = pair_of(state.ratings, interaction.user, interaction.item)
+    state.pairs[pair, 0], state.pairs[pair, 1] = interaction.user, interaction.item
+    rate(state.ratings, pair, interaction.rating, not math.isnan(interaction.replaced))
     state.counters[STEPS] += 1
-    if state.counters[STEPS] >= state.counters[DUE] and not seen.bulk:
+    if state.counters[STEPS] >= state.counters[DUE] and not interaction.bulk:
         set_aside(state)
 
 
@@ -111,15 +111,15 @@ def refit(state: RefitState) -> None:
     cache.fits = state.counters[FITS]
 
 
-def score(state: RefitState, request: Request) -> float:
+def score(state: RefitState, query: Query) -> float:
     cache = state.work
     if cache.fits != state.counters[FITS]:
         refit(state)
-    request.scores[:] = 0
+    query.scores[:] = 0
     if cache.trained:
-        items = np.minimum(request.candidates, len(cache.trained.popularity) - 1)
-        users = np.full_like(items, min(request.user, len(cache.trained.taught) - 1))
-        request.scores[:] = cache.trained.in_units(cache.trained.pair_scores(users, items))
+        items = np.minimum(query.candidates, len(cache.trained.popularity) - 1)
+        users = np.full_like(items, min(query.user, len(cache.trained.taught) - 1))
+        query.scores[:] = cache.trained.in_units(cache.trained.pair_scores(users, items))
     return min(1.0, state.alpha / (state.counters[STEPS] + 1))
 
 
@@ -165,15 +165,15 @@ class Refit(Policy):
         return f"{self.model.name}:{','.join(changed)}".removesuffix(":")
 
     def start(self, task: Task) -> RefitState:
-        rooms = task.described if self.model.takes_tables else (Room(), Room())
+        capacities = task.features if self.model.takes_tables else (FeatureCapacity(), FeatureCapacity())
         return RefitState(
             ratings=new_ratings(task.users, task.items, task.pairs),
             pairs=np.zeros((task.pairs, 2), np.uint32),
             aside=np.zeros((task.pairs, 2), np.float32),
             aside_pairs=np.zeros(2, np.int64),
             counters=np.array([0, self.period or 1, 0, 0]),
-            users=new_links(task.users, rooms[0]),
-            items=new_links(task.items, rooms[1]),
+            users=new_links(task.users, capacities[0]),
+            items=new_links(task.items, capacities[1]),
             period=self.period or 0,
             alpha=self.alpha,
             work=Cache(self.model, task.seed),
@@ -183,11 +183,22 @@ class Refit(Policy):
         if state.counters[STEPS]:
             set_aside(state)
 
-    def links(self, state: RefitState, side: int) -> Links | None:
-        return (state.items if side else state.users) if self.model.takes_tables else None
+    def learner(self, task: Task, saved: dict[str, Array] | None = None) -> Learner:
+        return (FeatureLearner if self.model.takes_tables else Learner)(self, task, saved)
 
-    def describe(self, state: RefitState, side: int, given: Descriptions, scale: Scale) -> None:
+
+class FeatureLearner(Learner):
+    """It meets `UsesFeatures`."""
+
+    def links(self, side: int) -> Links:
+        return self.state.items if side else self.state.users
+
+    def describe(self, side: int, given: Descriptions, needed: FeatureCapacity, scale: Scale) -> None:
+        self.reserve_features(side, needed)
         for n in range(len(given.rows)):
-            relink(state.items if side else state.users, given, n)
-        state.counters[DESCRIBED] += 1
-        state.counters[FITS] += state.counters[FITS] > 0
+            relink(self.links(side), given, n)
+        self.state.counters[DESCRIBED] += 1
+        self.state.counters[FITS] += self.state.counters[FITS] > 0
+
+    def knows_by_traits(self, user: int) -> bool:
+        return False

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arms import Arms, damped_mean, new_arms, pull
 from palate.kernels.arrays import Ints
-from palate.kernels.contract import Observation, Request, from_stars
+from palate.kernels.contract import Interaction, Query, from_stars
+from palate.kernels.item_means import ItemMeans, damped_mean, new_item_means, pull
 from palate.kernels.jit import kernel
 from palate.kernels.rows import Ratings, mark, new_ratings, pair_of, rate, unmark
 from palate.policies.base import Policy, Task
@@ -19,32 +19,32 @@ from palate.settings import setting
 
 
 class RepeatBestState(NamedTuple):
-    arms: Arms
+    arms: ItemMeans
     ratings: Ratings
     enough: float
     work: Ints
 
 
 @kernel
-def score(state: RepeatBestState, request: Request) -> float:
-    prior, enough = from_stars(request.scale, 3.5), from_stars(request.scale, state.enough)
-    tier = 100 * (request.scale.high - request.scale.low)  # wider than noise can carry a mean
-    mark(state.ratings.by_user, request.user, state.work)
-    for n, item in enumerate(request.candidates):
+def score(state: RepeatBestState, query: Query) -> float:
+    prior, enough = from_stars(query.scale, 3.5), from_stars(query.scale, state.enough)
+    tier = 100 * (query.scale.high - query.scale.low)  # wider than noise can carry a mean
+    mark(state.ratings.by_user, query.user, state.work)
+    for n, item in enumerate(query.candidates):
         if state.work[item]:
             known = state.ratings.mean[state.work[item] - 1]
-            request.scores[n] = known + (tier if known >= enough else -tier)
+            query.scores[n] = known + (tier if known >= enough else -tier)
         else:
-            request.scores[n] = damped_mean(state.arms, item, prior)
-    unmark(state.ratings.by_user, request.user, state.work)
+            query.scores[n] = damped_mean(state.arms, item, prior)
+    unmark(state.ratings.by_user, query.user, state.work)
     return 0.0
 
 
 @kernel
-def learn(state: RepeatBestState, seen: Observation) -> None:
-    pair = pair_of(state.ratings, seen.user, seen.item)
-    rate(state.ratings, pair, seen.rating, not math.isnan(seen.replaced))
-    pull(state, seen)
+def learn(state: RepeatBestState, interaction: Interaction) -> None:
+    pair = pair_of(state.ratings, interaction.user, interaction.item)
+    rate(state.ratings, pair, interaction.rating, not math.isnan(interaction.replaced))
+    pull(state, interaction)
 
 
 class RepeatBest(Policy):
@@ -58,4 +58,4 @@ class RepeatBest(Policy):
 
     def start(self, task: Task) -> RepeatBestState:
         ratings = new_ratings(task.users, task.items, task.pairs)
-        return RepeatBestState(new_arms(task.items), ratings, self.enough, np.zeros(task.items, np.uint32))
+        return RepeatBestState(new_item_means(task.items), ratings, self.enough, np.zeros(task.items, np.uint32))

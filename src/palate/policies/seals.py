@@ -11,15 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.abreast import enter, new_batch, solve_batch
-from palate.kernels.arrays import Floats, Ints
-from palate.kernels.contract import Observation, Request, Scale, from_stars, to_stars
+from palate.kernels.arrays import Array, Floats, Ints
+from palate.kernels.batched_cholesky import enter, new_batch, solve_batch
+from palate.kernels.contract import Interaction, Query, Scale, from_stars, to_stars
 from palate.kernels.draws import below, normal, stream, uniform
 from palate.kernels.jit import kernel
 from palate.kernels.lanes import LANES, vectors
+from palate.kernels.least_squares import accumulate, clear, dot, dots, new_system
 from palate.kernels.rows import Ratings, Rows, active_rows, fetch_row, new_ratings, pair_of, rate, span
-from palate.kernels.squares import accumulate, clear, dot, dots, new_system
-from palate.policies.base import Policy, Task
+from palate.policies.base import Learner, Policy, Task
 from palate.settings import setting
 
 IMPORT_SWEEPS = 15
@@ -47,16 +47,16 @@ class SeALSState(NamedTuple):
 
 
 @kernel
-def score(state: SeALSState, request: Request) -> float:
-    U, V, user, scores = state.U, state.V, request.user, request.scores
+def score(state: SeALSState, query: Query) -> float:
+    U, V, user, scores = state.U, state.V, query.user, query.scores
     if dot(U, user, U, user) > 0:
-        dots(U, user, V, request.candidates, scores)
+        dots(U, user, V, query.candidates, scores)
     else:
         # No pass has reached this user yet. The first factor starts as the item's mean, and stays close to it.
-        for n, item in enumerate(request.candidates):
+        for n, item in enumerate(query.candidates):
             scores[n] = V[item, 0]
     for n in range(len(scores)):
-        scores[n] = from_stars(request.scale, scores[n])
+        scores[n] = from_stars(query.scale, scores[n])
     return min(1.0, state.alpha / (state.steps[0] + 1))
 
 
@@ -89,17 +89,17 @@ def sweep(state: SeALSState, scale: Scale, share: float) -> None:
 
 
 @kernel
-def learn(state: SeALSState, seen: Observation) -> None:
-    if state.ratings.by_item.length[seen.item] == 0:
+def learn(state: SeALSState, interaction: Interaction) -> None:
+    if state.ratings.by_item.length[interaction.item] == 0:
         # Zhou and others start an item at its mean rating, with small random numbers after it.
-        state.V[seen.item, 0] = to_stars(seen.scale, seen.rating)
+        state.V[interaction.item, 0] = to_stars(interaction.scale, interaction.rating)
         for a in range(1, state.factors):
-            state.V[seen.item, a] = 0.1 * normal(state.rng)
-    pair = pair_of(state.ratings, seen.user, seen.item)
-    rate(state.ratings, pair, seen.rating, not math.isnan(seen.replaced))
+            state.V[interaction.item, a] = 0.1 * normal(state.rng)
+    pair = pair_of(state.ratings, interaction.user, interaction.item)
+    rate(state.ratings, pair, interaction.rating, not math.isnan(interaction.replaced))
     state.steps[0] += 1
-    if state.steps[0] % state.period == 0 and not seen.bulk:
-        sweep(state, seen.scale, state.share)
+    if state.steps[0] % state.period == 0 and not interaction.bulk:
+        sweep(state, interaction.scale, state.share)
 
 
 class SeALS(Policy):
@@ -143,5 +143,10 @@ class SeALS(Policy):
         for _ in range(IMPORT_SWEEPS):
             sweep(state, scale, 1.0)
 
-    def tastes(self, state: SeALSState) -> tuple[Floats, int]:
-        return state.V, min(1, self.factors - 1)
+    def learner(self, task: Task, saved: dict[str, Array] | None = None) -> Learner:
+        return SeALSLearner(self, task, saved)
+
+
+class SeALSLearner(Learner):
+    def item_embeddings(self) -> tuple[Floats, int]:
+        return self.state.V, min(1, self.state.factors - 1)

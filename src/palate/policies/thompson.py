@@ -8,27 +8,27 @@ The prior is worth one rating of 3.5 stars.
 import math
 from typing import NamedTuple
 
-from palate.kernels.arms import Arms, damped_mean, new_arms, pull
-from palate.kernels.contract import Request, from_stars
+from palate.kernels.contract import Query, from_stars
 from palate.kernels.draws import normal
+from palate.kernels.item_means import ItemMeans, damped_mean, new_item_means, pull
 from palate.kernels.jit import kernel
-from palate.kernels.ranking import SAMPLED
+from palate.kernels.selection import SAMPLED
 from palate.policies.base import Policy, Task
 from palate.settings import setting
 
 
 class ThompsonState(NamedTuple):
-    arms: Arms
+    arms: ItemMeans
     deviation: float
 
 
 @kernel
-def score(state: ThompsonState, request: Request) -> float:
-    prior = from_stars(request.scale, 3.5)
-    deviation = state.deviation * (request.scale.high - request.scale.low) / 4
-    for n, item in enumerate(request.candidates):
+def score(state: ThompsonState, query: Query) -> float:
+    prior = from_stars(query.scale, 3.5)
+    deviation = state.deviation * (query.scale.high - query.scale.low) / 4
+    for n, item in enumerate(query.candidates):
         spread = deviation / math.sqrt(state.arms.pulls[item] + 1)
-        request.scores[n] = damped_mean(state.arms, item, prior) + spread * normal(request.rng)
+        query.scores[n] = damped_mean(state.arms, item, prior) + spread * normal(query.rng)
     return SAMPLED
 
 
@@ -43,4 +43,4 @@ class Thompson(Policy):
     deviation: float = setting(1.0, 0, 100, search=(0.05, 3))
 
     def start(self, task: Task) -> ThompsonState:
-        return ThompsonState(new_arms(task.items), self.deviation)
+        return ThompsonState(new_item_means(task.items), self.deviation)

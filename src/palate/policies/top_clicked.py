@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from palate.kernels.contract import Request
+from palate.kernels.contract import Query
 from palate.kernels.jit import kernel
 from palate.kernels.tallies import Tallies, new_tallies, tally_item
 from palate.policies.base import Policy, Task
@@ -15,10 +15,10 @@ class TopClickedState(NamedTuple):
 
 
 @kernel
-def score(state: TopClickedState, request: Request) -> float:
-    for n, item in enumerate(request.candidates):
+def score(state: TopClickedState, query: Query) -> float:
+    for n, item in enumerate(query.candidates):
         clicks = state.items.clicks[item] + 1
-        request.scores[n] = clicks / (clicks + state.items.skips[item] + state.prior_skips)
+        query.scores[n] = clicks / (clicks + state.items.skips[item] + state.prior_skips)
     return 0.0
 
 

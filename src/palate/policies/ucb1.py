@@ -8,30 +8,30 @@ An untried item comes before every tried one.
 import math
 from typing import NamedTuple
 
-from palate.kernels.arms import Arms, new_arms, pull
-from palate.kernels.contract import Request
+from palate.kernels.contract import Query
+from palate.kernels.item_means import ItemMeans, new_item_means, pull
 from palate.kernels.jit import kernel
 from palate.policies.base import Policy, Task
 from palate.settings import setting
 
 
 class UCB1State(NamedTuple):
-    arms: Arms
+    arms: ItemMeans
     exploration: float
 
 
 @kernel
-def score(state: UCB1State, request: Request) -> float:
-    arms, star = state.arms, (request.scale.high - request.scale.low) / 4
+def score(state: UCB1State, query: Query) -> float:
+    arms, star = state.arms, (query.scale.high - query.scale.low) / 4
     bonus = state.exploration * star * math.sqrt(2 * math.log(max(arms.steps[0], 1)))
-    best = request.scale.high + bonus
-    for n, item in enumerate(request.candidates):
+    best = query.scale.high + bonus
+    for n, item in enumerate(query.candidates):
         pulls = arms.pulls[item]
-        request.scores[n] = (arms.total[item] + bonus * math.sqrt(pulls)) / pulls if pulls else -math.inf
-        best = max(best, request.scores[n])
-    for n, item in enumerate(request.candidates):
+        query.scores[n] = (arms.total[item] + bonus * math.sqrt(pulls)) / pulls if pulls else -math.inf
+        best = max(best, query.scores[n])
+    for n, item in enumerate(query.candidates):
         if not arms.pulls[item]:
-            request.scores[n] = best + star  # finite, so that it survives JSON
+            query.scores[n] = best + star  # finite, so that it survives JSON
     return 0.0
 
 
@@ -46,4 +46,4 @@ class UCB1(Policy):
     exploration: float = setting(1.0, 0, 100, search=(0.05, 3))
 
     def start(self, task: Task) -> UCB1State:
-        return UCB1State(new_arms(task.items), self.exploration)
+        return UCB1State(new_item_means(task.items), self.exploration)

@@ -6,10 +6,10 @@ A ranker is registered by its line here.
 from palate.rankers.base import Ranker as Ranker
 from palate.rankers.blends import Blend as Blend
 from palate.rankers.blends import Mean as Mean
-from palate.rankers.candidates import candidates as candidates
 from palate.rankers.comparison import compare as compare
 from palate.rankers.learners import Forest as Forest
 from palate.rankers.learners import LambdaMART as LambdaMART
 from palate.rankers.learners import Linear as Linear
+from palate.rankers.reranking import candidates as candidates
 
 __all__ = [name for name in dir() if name[0].isupper() or name in ("candidates", "compare")]

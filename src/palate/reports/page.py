@@ -5,11 +5,11 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from palate.evaluation.catalogue import LOWER_IS_BETTER, parse_metric
+from palate.evaluation.metric_names import LOWER_IS_BETTER, parse_metric
 from palate.evaluation.result import Evaluation
 from palate.files import PathLike, replacing
 from palate.reports import charts
-from palate.reports.tables import (
+from palate.reports.text_tables import (
     EXPOSURE,
     HEADINGS,
     describe,
@@ -18,8 +18,8 @@ from palate.reports.tables import (
     evaluation_table,
     text_table,
 )
+from palate.simulation.environment import RISEN_AT
 from palate.simulation.result import Simulation
-from palate.simulation.stage import RISEN_AT
 
 Section = tuple[str, str, charts.Figure]  # a heading, a caption and a chart
 

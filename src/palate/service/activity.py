@@ -8,9 +8,9 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from palate.engine import lookups
-from palate.engine.ledger import Ledger
-from palate.engine.reasons import label
+from palate.engine.transactions import Transactions
 from palate.kernels.contract import CLICKED
+from palate.ranking.explain import label
 from palate.store.log import Log
 from palate.store.records import Entry, Event, Feedback, Shown
 
@@ -101,8 +101,8 @@ class Activity:
         self._windows: dict[str, Window] = {}
         self._lock = threading.Lock()
 
-    def figures(self, ledger: Ledger, name: str) -> dict[str, Any]:
-        with self._lock, ledger.log.reader() as log:
+    def figures(self, transactions: Transactions, name: str) -> dict[str, Any]:
+        with self._lock, transactions.log.reader() as log:
             window = self._windows.get(name)
             if window is None or window.erasure != log.last_erasure():
                 window = self._windows[name] = Window(log, *WINDOWS[name])
@@ -112,8 +112,9 @@ class Activity:
             shown, chosen, lengths, clicks = (_sum(periods, n) for n in ("shown", "chosen", "lengths", "clicks_at"))
             rising = _rising(periods)
         top = [{"item": item, "chosen": count, "shown": shown[item]} for item, count in chosen.most_common(TOP)]
-        with ledger.view() as state:
-            stats, relearning = lookups.stats(state), ledger.replica.relearning is not None
+        with transactions.view() as replayed:
+            state = replayed.state
+            stats, relearning = lookups.stats(state), transactions.replica.relearning is not None
             on_offer = lookups.count_available(state, list(shown))
             favourites = lookups.favourites(state, TOP)
             for row in *top, *rising:

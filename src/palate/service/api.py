@@ -13,8 +13,9 @@ from starlette.responses import FileResponse, Response
 from palate.data.attributes import merged
 from palate.data.write import write_events, write_table, write_users
 from palate.engine import operations
-from palate.engine.requests import check_request
+from palate.engine.slates import Recommend
 from palate.errors import DataError, StoreError
+from palate.ranking.request import new_request
 from palate.service import answers, bodies
 from palate.service.access import ADMIN, SITE
 from palate.service.activity import Activity
@@ -47,22 +48,13 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
     @route("POST", "recommend", answers.Slate)
     async def recommend(body: bodies.Recommend) -> Any:
         """The best items that a user may be shown. It learns nothing until feedback comes."""
-        request = check_request(
-            body.k or 10,
-            body.candidates,
-            body.exclude,
-            body.where,
-            body.context,
-            body.diversity,
-            body.cap,
-            body.explain,
-        )
-        return (await worker.commit(operations.recommend(body.user, request))).as_json()
+        request = new_request(**{name: own for name, own in vars(body).items() if name != "user"} | {"k": body.k or 10})
+        return (await worker.commit(Recommend(body.user, request))).as_json()
 
     @route("POST", "feedback", answers.Done, 404, 410)
     async def feedback(body: bodies.Feedback) -> Any:
         """What came of a list. A later report adds to an earlier one, and nothing counts twice."""
-        await worker.commit(operations.feedback(body.slate, body.clicked, body.ratings, body.seen))
+        await worker.commit(operations.checked_feedback(body.slate, body.clicked or [], body.ratings or {}, body.seen))
         return {"ok": True}
 
     @route("POST", "events", answers.Recorded)
@@ -73,14 +65,14 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
     @route("POST", "similar", answers.Neighbours)
     async def similar(body: bodies.Similar) -> Any:
         """The items most like one. An unknown item gets the popular ones."""
-        found = await to_thread(worker.engine.similar, body.item, body.k or 10, exclude=body.exclude, where=body.where)
-        return {"items": found.to_dicts()}
+        request = new_request(k=body.k or 10, exclude=body.exclude, where=body.where)
+        return {"items": (await to_thread(worker.engine.checked_similar, body.item, request)).to_dicts()}
 
     @route("POST", "onboard", answers.Neighbours)
     async def onboard(body: bodies.Onboard) -> Any:
         """The items to ask a new user about. Send their answers as events."""
-        filters = {"candidates": body.candidates, "exclude": body.exclude, "where": body.where}
-        return {"items": (await to_thread(worker.engine.onboard, body.user, body.k or 5, **filters)).to_dicts()}  # type: ignore[arg-type]
+        request = new_request(k=body.k or 5, candidates=body.candidates, exclude=body.exclude, where=body.where)
+        return {"items": (await to_thread(worker.engine.checked_onboard, body.user, request)).to_dicts()}
 
 
 def add_admin_routes(app: FastAPI, gate: Gate) -> None:
@@ -119,7 +111,7 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
     @route("GET", "activity", dict[str, Any])
     async def recent_activity(query: Annotated[bodies.Window, Query()]) -> Any:
         """The dashboard's figures."""
-        figures = await to_thread(activity.figures, worker.ledger, query.window)
+        figures = await to_thread(activity.figures, worker.transactions, query.window)
         return figures | {"latency": gate.monitor.latency(SITE_ROUTES)}
 
     @route("GET", "settings", dict[str, Any])

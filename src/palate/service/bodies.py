@@ -20,9 +20,9 @@ from palate.data.catalogue import check_where
 from palate.data.ids import as_id
 from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ERASED, MAX_ID_LENGTH, MAX_K, MAX_RATING
 from palate.engine.checks import check_settings, check_time
-from palate.engine.experiments import MAX_ARMS
+from palate.engine.experiments.control import MAX_ARMS
 from palate.engine.operations import check_event
-from palate.engine.requests import check_cap, check_context
+from palate.ranking.request import check_cap, check_context
 from palate.store.records import Event
 
 MAX_BATCH = 10_000
@@ -31,7 +31,7 @@ MAX_IDS = 100_000
 _ID = {"anyOf": [{"type": "string", "minLength": 1, "maxLength": MAX_ID_LENGTH}, {"type": "integer"}]}
 _OBJECT = WithJsonSchema({"type": "object"})
 Id = Annotated[str, PlainValidator(partial(as_id, "id")), WithJsonSchema(_ID)]
-Ids = Annotated[list[Id], Field(max_length=MAX_IDS, fail_fast=True)]
+Ids = Annotated[list[Id], Field(max_length=MAX_IDS, fail_fast=True), AfterValidator(lambda ids: [*dict.fromkeys(ids)])]
 K = Annotated[int, Field(ge=1, le=MAX_K)]
 Rating = Annotated[float, Field(ge=-MAX_RATING, le=MAX_RATING, allow_inf_nan=False)]
 Time = Annotated[int, PlainValidator(check_time), WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}]})]

@@ -3,13 +3,16 @@
 import polars as pl
 
 from palate.engine.engine import Engine
-from palate.engine.shortlists import shortlists
-from palate.store.records import StoreSettings
+from palate.kernels.scan import LARGE
+from palate.policies.base import Task
+from palate.policies.capabilities import Retrieves
+from palate.policies.registry import as_policy
+from palate.store.records import LearningSettings
 
 _done = set[tuple[str, str]]()
 
 
-def warm_up(settings: StoreSettings) -> None:
+def warm_up(settings: LearningSettings) -> None:
     """It uses a store of no consequence."""
     if (key := (settings.policy, settings.objective)) in _done:
         return
@@ -17,8 +20,6 @@ def warm_up(settings: StoreSettings) -> None:
         for rating in 1e6, *range(1, 6):  # the first turns out to be an outlier
             engine.record(f"user-{rating}", "item", rating)
         engine.import_events(pl.DataFrame({"user": ["user", "other"], "item": "imported"}), progress=False)
-        with engine._ledger.view() as state:
-            shortlists(state, [("user", {"k": 1})])
         engine.put_items([{"item": "new", "genre": "any"}])
         engine.put_users([{"user": "new", "genre": "any"}])
         for user in "other", "new":
@@ -28,4 +29,7 @@ def warm_up(settings: StoreSettings) -> None:
         engine.onboard("user")
         for item in "item", "unknown":
             engine.similar(item)
+        if isinstance(as_policy(settings.policy).learner(Task(1, 1, 1, 0, settings.objective)), Retrieves):
+            engine.import_events(pl.DataFrame({"user": "user", "item": range(LARGE)}), progress=False)
+            engine.recommend("other", 1, context={"item": "item"})
     _done.add(key)

@@ -6,15 +6,15 @@ import gc
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeVar
+from typing import Any
 
 from palate.engine.engine import ServerEngine
-from palate.engine.ledger import Operation
+from palate.engine.slates import Recommend
+from palate.engine.transactions import Operation
 from palate.errors import PalateError, StoreError
 from palate.service.monitor import log
 from palate.service.warm_up import warm_up
 
-T = TypeVar("T")
 _EXPIRY_SECONDS, _ERASURE_SECONDS, _COUNTING_SECONDS = 600, 5, 1
 _PAUSE_SECONDS = 0.02
 _GROUP = 64
@@ -26,7 +26,7 @@ class Worker:
     def __init__(self, store: str, snapshot_seconds: float = 60, keep_days: float | None = None) -> None:
         self._store, self._snapshot_seconds, self._keep_days = store, snapshot_seconds, keep_days
         self._writer = ThreadPoolExecutor(1, "palate-writer")
-        self._waiting: list[tuple[Operation[Any], asyncio.Future[Any]]] = []
+        self._waiting: list[tuple[Operation[Any] | Recommend, asyncio.Future[Any]]] = []
         self._committing: asyncio.Task[None] | None = None
         self._counting: asyncio.Task[None] | None = None
         self._stats: dict[str, Any] = {}
@@ -34,10 +34,10 @@ class Worker:
 
     def _open(self) -> None:
         self.engine = ServerEngine(self._store, warm_up)
-        self.ledger = self.engine.ledger
-        self.ledger.save()
-        with self.ledger.view() as state:
-            for own in state.with_arms():
+        self.transactions = self.engine.transactions
+        self.transactions.save()
+        with self.transactions.view() as replayed:
+            for own in replayed.states():
                 warm_up(own.settings)
         self._stats = self.engine.stats()
         gc.freeze()  # else each full collection walks the compiler's many objects
@@ -48,8 +48,8 @@ class Worker:
         await asyncio.wrap_future(self._writer.submit(self._open))
         self.ready.set()
         log.info("ready", extra={"facts": {"seconds": round(time.monotonic() - began, 2)}})
-        chores = [self._repeat(1, self._check), self._repeat(self._snapshot_seconds, self.ledger.save, True)]
-        chores.append(self._repeat(_ERASURE_SECONDS, self.ledger.finish_erasures))
+        chores = [self._repeat(1, self._check), self._repeat(self._snapshot_seconds, self.transactions.save, True)]
+        chores.append(self._repeat(_ERASURE_SECONDS, self.transactions.finish_erasures))
         if self._keep_days is not None:
             chores.append(self._repeat(_EXPIRY_SECONDS, self.engine.expire, self._keep_days))
         await asyncio.gather(*chores)
@@ -57,13 +57,13 @@ class Worker:
     def _check(self) -> None:
         """Catch up with the log. After a failed commit, try to write: a balancer sends no more requests that would."""
         try:
-            with self.ledger.view():
+            with self.transactions.view():
                 self._reachable = True
         except PalateError:
             self._reachable = False
             raise
         if not self._writable:
-            self.ledger.probe()
+            self.transactions.probe()
             self._writable = True
 
     def status(self) -> str:
@@ -81,7 +81,10 @@ class Worker:
         if self._counting is None or self._counting.done():
             self._counting = asyncio.create_task(asyncio.to_thread(self._count))
         await asyncio.wait([self._counting], timeout=_COUNTING_SECONDS)
-        return self._stats | {"ready": self.status() == "ready", "relearning": bool(self.ledger.replica.relearning)}
+        return self._stats | {
+            "ready": self.status() == "ready",
+            "relearning": bool(self.transactions.replica.relearning),
+        }
 
     async def _repeat(self, seconds: float, chore: Callable[..., object], *arguments: Any) -> None:
         while True:
@@ -91,9 +94,9 @@ class Worker:
                 log.error(error)
             await asyncio.sleep(seconds)
 
-    def commit(self, operation: Operation[T]) -> "asyncio.Future[T]":
+    def commit(self, operation: Operation[Any] | Recommend) -> "asyncio.Future[Any]":
         """The operation's answer, once it is on disk and learned."""
-        future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         self._waiting.append((operation, future))
         self._committing = self._committing or asyncio.create_task(self._commit_waiting())
         return future
@@ -110,7 +113,7 @@ class Worker:
         while self._waiting:
             await self._gather()
             (operations, futures), self._waiting = zip(*self._waiting, strict=True), []
-            work = self._writer.submit(self.ledger.commit_all, operations)
+            work = self._writer.submit(self.transactions.commit_all, operations)
             # The loop stands still for a quick commit. Running beside it, the two would trade the GIL at every
             # call to SQLite or a kernel, which costs more than the calls do.
             wait([work], _PAUSE_SECONDS)

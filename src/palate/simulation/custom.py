@@ -7,9 +7,9 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from palate.errors import DataError, brief
-from palate.kernels.contract import SKIPPED, Handle, Observation, Request
-from palate.policies.learner import Player
-from palate.simulation.scenery import Scenery
+from palate.kernels.contract import SKIPPED, Handle, Interaction, Query
+from palate.policies.base import Player
+from palate.simulation.ground_truth import GroundTruth
 
 
 @runtime_checkable
@@ -27,23 +27,23 @@ class CustomPolicy(Protocol):
         """Take in one rating."""
 
 
-class Translator(Player):
+class CustomPlayer(Player):
     """Turns rows into the caller's ids and back."""
 
-    def __init__(self, policy: CustomPolicy, scenery: Scenery, seed: int) -> None:
+    def __init__(self, policy: CustomPolicy, ground_truth: GroundTruth, seed: int) -> None:
         self.policy = copy.deepcopy(policy)
-        self.users = [*scenery.truth.users, *(f"fake profile {n + 1}" for n in range(scenery.fakes))]
-        self.items = np.array(scenery.truth.items.to_list(), object)
-        self.handle = Handle(self, Translator.score, Translator.learn, hasattr(policy, "skip"))
+        self.users = [*ground_truth.truth.users, *(f"fake profile {n + 1}" for n in range(ground_truth.fakes))]
+        self.items = np.array(ground_truth.truth.items.to_list(), object)
+        self.handle = Handle(self, CustomPlayer.score, CustomPlayer.learn, hasattr(policy, "skip"))
         if hasattr(self.policy, "start"):
-            self.policy.start(tuple(scenery.scale), seed)
+            self.policy.start(tuple(ground_truth.scale), seed)
 
-    def score(self, request: Request) -> float:
+    def score(self, query: Query) -> float:
         # The order of a pool is the world's affair, and could tell a policy what was shown.
-        order = np.argsort(request.candidates)
-        candidates = self.items[request.candidates[order]].tolist()
-        k = min(request.k, len(candidates))
-        answer = self.policy.recommend(self.users[request.user], candidates.copy(), k)
+        order = np.argsort(query.candidates)
+        candidates = self.items[query.candidates[order]].tolist()
+        k = min(query.k, len(candidates))
+        answer = self.policy.recommend(self.users[query.user], candidates.copy(), k)
         try:
             places = [candidates.index(str(choice)) for choice in (() if isinstance(answer, str) else answer)]
         except (TypeError, ValueError):
@@ -53,13 +53,13 @@ class Translator(Player):
                 f"{type(self.policy).__name__}.recommend returned {brief(answer)}. "
                 f"Return a list of k={k} distinct candidates."
             )
-        request.scores[:] = 0
-        request.scores[order[places]] = np.arange(k, 0, -1)
+        query.scores[:] = 0
+        query.scores[order[places]] = np.arange(k, 0, -1)
         return 0.0
 
-    def learn(self, seen: Observation) -> None:
-        user, item = self.users[seen.user], self.items[seen.item]
-        if seen.outcome == SKIPPED:
+    def learn(self, interaction: Interaction) -> None:
+        user, item = self.users[interaction.user], self.items[interaction.item]
+        if interaction.outcome == SKIPPED:
             self.policy.skip(user, item)  # type: ignore[attr-defined]
         else:
-            self.policy.learn(user, item, float(seen.rating))
+            self.policy.learn(user, item, float(interaction.rating))

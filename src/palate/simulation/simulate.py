@@ -11,17 +11,17 @@ from palate.data.matrix import rating_matrix
 from palate.data.read import read
 from palate.data.tables import SIDES, Features, read_tables, warn_if_unmatched
 from palate.errors import SettingError, unknown
-from palate.kernels.links import Descriptions, Room
+from palate.kernels.links import Descriptions, FeatureCapacity
 from palate.kernels.threads import thread_count
-from palate.policies.describing import Vocabulary
+from palate.policies.feature_vocabulary import Vocabulary
 from palate.policies.registry import as_policy
 from palate.settings import MAX_SEED, labelled, number, whole
 from palate.simulation.custom import CustomPolicy
-from palate.simulation.lists import CLICK_MODELS
+from palate.simulation.ground_truth import GroundTruth
+from palate.simulation.list_world import CLICK_MODELS
 from palate.simulation.matrices import Synthetic, as_filling
 from palate.simulation.result import Simulation, summarise
-from palate.simulation.runs import Cluster, Contestant, Plan, run_here, run_on
-from palate.simulation.scenery import Scenery
+from palate.simulation.runs import Cluster, Plan, SimulatedPolicy, run_here, run_on
 from palate.simulation.world import PROTOCOLS, Rules, World, as_world
 
 ROUNDS = {"lists": 50, "open": 30}
@@ -34,7 +34,7 @@ CHECKPOINTS = 100
 
 def simulate(
     data: Any,
-    policies: Sequence[str | Contestant] | str | Contestant = "bayes-mf",
+    policies: Sequence[str | SimulatedPolicy] | str | SimulatedPolicy = "bayes-mf",
     *,
     protocol: str = "replay",
     steps: int | None = None,
@@ -73,7 +73,7 @@ def simulate(
     """
     if protocol not in PROTOCOLS:
         raise unknown("protocol", protocol, PROTOCOLS)
-    contestants = labelled(policies, _as_contestant, "policy")
+    by_label = labelled(policies, _as_simulated, "policy")
     runs, seed = whole("runs", runs, 1, MAX_RUNS), whole("seed", seed, 0, MAX_SEED)
     noise = number("noise", noise, 0, MAX_RATING)
     threads = thread_count(threads)
@@ -101,28 +101,28 @@ def simulate(
         steps = _steps(steps, protocol, len(truth.values), most)
         checkpoints = np.unique(np.linspace(0, steps, CHECKPOINTS + 1).round().astype(np.int64))[1:]
 
-    scenery = Scenery(truth, Rules(protocol, steps, noise, click_model or "err", history, bool(freeze), world), events)
+    ground_truth = GroundTruth(
+        truth, Rules(protocol, steps, noise, click_model or "err", history, bool(freeze), world), events
+    )
     del events
     tables = read_tables(users, items, kinds)
     setup["tables"] = [f"{side}s" for side, table in zip(SIDES, tables, strict=True) if table]
-    setup |= {"world": world.changes(), "real_times": scenery.calendar is not None, "bias": bias}
-    described, rooms = zip(*map(_described, tables, (truth.users, truth.items), SIDES), strict=True)
-    plan = Plan(scenery, seed, checkpoints, described, (*rooms, Room()))
-    played = (
-        run_on(cluster, plan, contestants, runs) if cluster else run_here(plan, contestants, runs, threads, progress)
-    )
+    setup |= {"world": world.changes(), "real_times": ground_truth.calendar is not None, "bias": bias}
+    described, capacities = zip(*map(_described, tables, (truth.users, truth.items), SIDES), strict=True)
+    plan = Plan(ground_truth, seed, checkpoints, described, (*capacities, FeatureCapacity()))
+    played = run_on(cluster, plan, by_label, runs) if cluster else run_here(plan, by_label, runs, threads, progress)
     sizes = {"steps": steps, "users": len(truth.users), "items": len(truth.items), "ratings": len(truth.values)}
     return summarise(played, checkpoints, truth.items, setup | sizes)
 
 
-def _described(table: Features, ids: pl.Series, side: str) -> tuple[Descriptions, Room]:
+def _described(table: Features, ids: pl.Series, side: str) -> tuple[Descriptions, FeatureCapacity]:
     warn_if_unmatched(table, ids, side)
     vocabulary, rows = Vocabulary(), {row: own for row, own in enumerate(table.of(ids) if table else []) if own}
     given = vocabulary.describe(rows, table.kinds)
-    return given, vocabulary.room(len(given.attribute))
+    return given, vocabulary.capacity(len(given.attribute))
 
 
-def _as_contestant(given: Any) -> tuple[str, Contestant]:
+def _as_simulated(given: Any) -> tuple[str, SimulatedPolicy]:
     if isinstance(given, CustomPolicy) and not isinstance(given, type):
         return str(getattr(given, "name", type(given).__name__)), given
     policy = as_policy(given)

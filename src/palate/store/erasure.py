@@ -8,9 +8,9 @@ import time
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from palate.store.log import Amending
+from palate.store.codec import Row, encode, users_in
+from palate.store.log import Appending
 from palate.store.records import Entry, Erased, Erasing, Erasure, event_ids, users_of, without
-from palate.store.rows import Row, encode, users_in
 
 if TYPE_CHECKING:
     from palate.store.sql import SQLLog
@@ -62,17 +62,17 @@ def _carry_out(
     users: list[str],
     upto: int,
     steps: list[list[int]],
-    amending: Amending,
+    appending: Appending,
 ) -> None:
     """`steps` hold the users' rows up to the offset `upto`. It stops if another process has finished first."""
     for offsets in steps:
         while offsets:
             changes = _changes(reader, offsets, users)
-            with amending():
+            with appending():
                 if not _unfinished(log, intent):
                     return
                 offsets = [change.old.seq for change in changes if not log.replace(*change)]
-    with amending() as append:
+    with appending() as append:
         if row := _unfinished(log, intent):
             for offsets in _search(log, users, upto, log.last())[1]:
                 for change in _changes(log, offsets, users):
@@ -82,21 +82,21 @@ def _carry_out(
             append(Erasure.of(users))
 
 
-def erase(log: "SQLLog", users: list[str], amending: Amending) -> int:
+def erase(log: "SQLLog", users: list[str], appending: Appending) -> int:
     """Returns how many of the users the log held."""
     with log.reader() as reader:
         found, steps = _search(reader, users, 0, upto := reader.last())
         if users := sorted(found | reader.with_expired_slates(users)):
-            with amending() as append:
+            with appending() as append:
                 intent = append(Erasing(users))
-            _carry_out(log, reader, intent, users, upto, steps, amending)
+            _carry_out(log, reader, intent, users, upto, steps, appending)
     return len(users)
 
 
-def finish_interrupted(log: "SQLLog", seconds: float, amending: Amending) -> None:
+def finish_interrupted(log: "SQLLog", seconds: float, appending: Appending) -> None:
     """Finish the erasures that began more than `seconds` ago."""
     with log.reader() as reader:
         for intent, _, record in reader.unfinished_erasures(round(1e6 * (time.time() - seconds))):
             assert isinstance(record, Erasing)
             upto = reader.last()
-            _carry_out(log, reader, intent, record.users, upto, _search(reader, record.users, 0, upto)[1], amending)
+            _carry_out(log, reader, intent, record.users, upto, _search(reader, record.users, 0, upto)[1], appending)

@@ -7,7 +7,7 @@ from typing import BinaryIO, Protocol
 from palate.store.records import Entry, Feedback, Record, StoreSettings
 from palate.store.snapshot import Piece
 
-Amending = Callable[[], AbstractContextManager[Callable[[Record], int]]]
+Appending = Callable[[], AbstractContextManager[Callable[[Record], int]]]
 """Begins a transaction, and gives the function that appends a record to it and returns its offset."""
 
 
@@ -57,10 +57,10 @@ class Log(Protocol):
     def was_shown(self, user: str) -> bool:
         """Whether a user was ever given a list. It may read every slate."""
 
-    def erase(self, users: list[str], amending: Amending) -> int:
+    def erase(self, users: list[str], appending: Appending) -> int:
         """Erase all that is logged of some users, log that, and return how many of them it held."""
 
-    def finish_erasures(self, seconds: float, amending: Amending) -> None:
+    def finish_erasures(self, seconds: float, appending: Appending) -> None:
         """Finish those that began more than `seconds` ago, and were interrupted."""
 
     def scrub(self, thorough: bool) -> bool:

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO
 
 from palate.errors import StoreError, UncertainCommitError
 from palate.store import snapshot
+from palate.store.codec import Row
 from palate.store.connection import PROMPT_SECONDS, SLOW_SECONDS, Connection, LockTimeoutError
 from palate.store.records import KINDS
-from palate.store.rows import Row
 from palate.store.sql import INDEXES, INSERT, PAGE, WAIT_SECONDS, SQLLog, no_store
 
 _FORMAT_1 = (

@@ -23,8 +23,27 @@ EVENT_COLUMNS = pl.Schema(
 )
 
 
+class LearningSettings(NamedTuple):
+    """The settings under which a log is replayed. Changing one means learning it again."""
+
+    policy: str
+    seed: int
+    scale: list[float] | None
+    repeats: str
+    rest: int
+    objective: str
+    weights: dict[str, float] | None
+    kinds: dict[str, str] | None
+
+
+class ServingSettings(NamedTuple):
+    """The settings that only shape lists, and so take effect at once."""
+
+    explore: float = 0.0
+
+
 class StoreSettings(NamedTuple):
-    """How the store learns and serves. The last of these in a log holds for all of it."""
+    """Both kinds, as they are logged. The last of these in a log holds for all of it."""
 
     policy: str = "bayes-mf"  # a SPEC
     seed: int = 0
@@ -36,8 +55,13 @@ class StoreSettings(NamedTuple):
     weights: dict[str, float] | None = None  # of each kind of event outside a list; 1 for any other
     kinds: dict[str, str] | None = None  # of the attributes whose kind is not to be inferred
 
-    def learns_like(self, other: "StoreSettings") -> bool:
-        return self._replace(explore=0) == other._replace(explore=0)
+    @property
+    def learning(self) -> LearningSettings:
+        return LearningSettings._make(getattr(self, name) for name in LearningSettings._fields)
+
+    @property
+    def serving(self) -> ServingSettings:
+        return ServingSettings._make(getattr(self, name) for name in ServingSettings._fields)
 
 
 class Shown(NamedTuple):

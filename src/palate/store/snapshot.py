@@ -23,7 +23,7 @@ _END = struct.Struct("<QI")  # the index's length and checksum
 _VOID = int.from_bytes(b"void")
 
 
-def pieces_of(facts: dict[str, Any], arrays: dict[str, Array]) -> Iterator[Piece]:
+def pieces_of(saved: dict[str, Any], arrays: dict[str, Array]) -> Iterator[Piece]:
     """They are views of the arrays."""
     places, sums, position = {}, [], 0
     for path, array in arrays.items():
@@ -33,7 +33,7 @@ def pieces_of(facts: dict[str, Any], arrays: dict[str, Array]) -> Iterator[Piece
                 sums.append((position + at, len(piece), zlib.crc32(piece.data)))
                 yield position + at, piece.data
         position += -(-len(raw) // 64) * 64  # so that rows still start on cache lines
-    index = json.dumps([facts, places, sums]).encode()
+    index = json.dumps([saved, places, sums]).encode()
     yield position, index + _END.pack(len(index), zlib.crc32(index))
 
 
@@ -66,11 +66,11 @@ def read(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
     length, checksum = _seek_index(file)
     if (length, checksum) == (0, _VOID):
         return {}, {}
-    facts, places, sums = json.loads(_checked(file, length, checksum))
+    saved, places, sums = json.loads(_checked(file, length, checksum))
     for position, *check in sums:
         file.seek(position)
         _checked(file, *check)
-    return facts, {path: _array(file, np.dtype(kind), tuple(shape), at) for path, (kind, shape, at) in places.items()}
+    return saved, {path: _array(file, np.dtype(kind), tuple(shape), at) for path, (kind, shape, at) in places.items()}
 
 
 def _array(file: BinaryIO, kind: np.dtype[Any], shape: tuple[int, ...], position: int) -> Array:

@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 
 from palate.errors import DamagedStoreError, StoreError
 from palate.store import erasure
-from palate.store.log import Amending
+from palate.store.codec import Row, as_json, checksum, decode, encode, is_intact
+from palate.store.log import Appending
 from palate.store.records import FORMAT_VERSION, Entry, Feedback, StoreSettings, event_ids
-from palate.store.rows import Row, as_json, checksum, decode, encode, is_intact
 
 WAIT_SECONDS = 60
 PAGE = 256  # rows
@@ -209,11 +209,11 @@ class SQLLog:
         slates = self.rows(self.last_expired(), self.last(), '"user" = ?', user)
         return bool(self.with_expired_slates([user]) or next(slates, None))
 
-    def erase(self, users: list[str], amending: Amending) -> int:
-        return erasure.erase(self, users, amending)
+    def erase(self, users: list[str], appending: Appending) -> int:
+        return erasure.erase(self, users, appending)
 
-    def finish_erasures(self, seconds: float, amending: Amending) -> None:
-        erasure.finish_interrupted(self, seconds, amending)
+    def finish_erasures(self, seconds: float, appending: Appending) -> None:
+        erasure.finish_interrupted(self, seconds, appending)
 
     def unfinished_erasures(self, before: int) -> list[Entry]:
         return self._entries("kind = 'erasing' AND time < ?", before)

@@ -14,7 +14,7 @@ from palate.data.impressions import read_impressions
 from palate.data.limits import MAX_K
 from palate.data.table import warn
 from palate.engine.checks import check_settings, check_time
-from palate.engine.engine import Engine
+from palate.engine.engine import Engine, reader_of
 from palate.errors import SettingError, unknown
 from palate.evaluation.off_policy import estimators
 from palate.evaluation.off_policy.logs import FileLog, Logged, StoreLog
@@ -81,7 +81,7 @@ def off_policy(
             advance(1)
     for row in rows:
         row["poor_overlap"] = _warn_of_overlap(row)
-    sizes = {"lists": len(logged.book.features), "rows": len(logged.book.items), "items": len(logged.items)}
+    sizes = {"lists": len(logged.shown.features), "rows": len(logged.shown.items), "items": len(logged.items)}
     setup = sizes | {"unit": logged.unit, "reward": reward, "freeze": bool(freeze), "positions": positions}
     return Estimates(pl.DataFrame(rows).fill_nan(None), setup)
 
@@ -95,7 +95,7 @@ def _as_target(given: Any) -> tuple[str, Policy]:
 @contextlib.contextmanager
 def _store(source: Any) -> Iterator[Log | None]:
     if isinstance(source, Engine):
-        with source._ledger.log.reader() as log:
+        with reader_of(source) as log:
             yield log
     elif is_url(source) or (isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir()):
         with contextlib.closing(open_log(source, create=False)) as log:
@@ -114,11 +114,11 @@ def _since(rows: pl.DataFrame, start: int | None) -> pl.DataFrame:
 
 def _figures(logged: Logged, policy: Policy, frozen: bool) -> dict[str, Any]:
     """Replay keeps a row with a chance in proportion to its weight, so those kept are as the policy would have met."""
-    book, luck = logged.book, np.random.default_rng([logged.seed, 1]).random(len(logged.book.items))
-    bars = luck * book.propensities / book.propensities.min()
-    sheet = logged.walk(policy, None, frozen)
-    kept = (sheet if frozen else logged.walk(policy, bars)).chances > bars
-    return estimators.weighted(book, logged.model, sheet) | estimators.replay(book, kept) | estimators.logged(book)
+    shown, luck = logged.shown, np.random.default_rng([logged.seed, 1]).random(len(logged.shown.items))
+    bars = luck * shown.propensities / shown.propensities.min()
+    target = logged.walk(policy, None, frozen)
+    kept = (target if frozen else logged.walk(policy, bars)).chances > bars
+    return estimators.weighted(shown, logged.model, target) | estimators.replay(shown, kept) | estimators.logged(shown)
 
 
 def _warn_of_overlap(row: dict[str, Any]) -> bool:

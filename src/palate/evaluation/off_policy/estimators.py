@@ -11,7 +11,7 @@ With w the policy's chance of a logged item at its position over the logged prop
 
 import numpy as np
 
-from palate.evaluation.off_policy.book import Book, Sheet, lists_of
+from palate.evaluation.off_policy.logged_lists import LoggedLists, TargetProbabilities, lists_of
 from palate.evaluation.off_policy.rewards import FOLDS, Rewards
 from palate.kernels.arrays import Array, Floats
 
@@ -36,33 +36,33 @@ def _step(weights: Floats, rewards: Floats) -> float:
     return (weights @ weights / weights.sum()) * (np.abs(rewards).max() or 1) if weights.any() else np.nan
 
 
-def _normalised(name: str, book: Book, weights: Floats) -> Figures:
+def _normalised(name: str, shown: LoggedLists, weights: Floats) -> Figures:
     weights = weights / weights.mean() if weights.any() else np.full(len(weights), np.nan)
-    mean = np.mean(weights * book.rewards)
-    values = np.bincount(lists_of(book), mean + weights * (book.rewards - mean))  # by the delta method
-    return _interval(name, values, _step(weights, book.rewards))
+    mean = np.mean(weights * shown.rewards)
+    values = np.bincount(lists_of(shown), mean + weights * (shown.rewards - mean))  # by the delta method
+    return _interval(name, values, _step(weights, shown.rewards))
 
 
-def logged(book: Book) -> Figures:
-    return _normalised("logged", book, np.ones(len(book.rewards)))
+def logged(shown: LoggedLists) -> Figures:
+    return _normalised("logged", shown, np.ones(len(shown.rewards)))
 
 
-def replay(book: Book, kept: Floats) -> Figures:
-    return _normalised("replay", book, kept * float(kept.sum() >= FEWEST_REPLAYED)) | {"replayed": int(kept.sum())}
+def replay(shown: LoggedLists, kept: Floats) -> Figures:
+    return _normalised("replay", shown, kept * float(kept.sum() >= FEWEST_REPLAYED)) | {"replayed": int(kept.sum())}
 
 
-def weighted(book: Book, model: Rewards, sheet: Sheet) -> Figures:
-    lists, weights = lists_of(book), sheet.chances / book.propensities
-    step, earned = _step(weights, book.rewards), weights * book.rewards
-    by_fold = model.weights @ sheet.design / len(sheet.direct)
+def weighted(shown: LoggedLists, model: Rewards, target: TargetProbabilities) -> Figures:
+    lists, weights = lists_of(shown), target.chances / shown.propensities
+    step, earned = _step(weights, shown.rewards), weights * shown.rewards
+    by_fold = model.weights @ target.design / len(target.direct)
     # The jackknife over folds is for the model's sampling error. No interval can hold its bias.
-    half = 2.78 * np.sqrt((FOLDS - 1) * by_fold.var() + sheet.direct.var() / len(sheet.direct))  # Student's, of 4
-    direct = float(sheet.direct.mean())
+    half = 2.78 * np.sqrt((FOLDS - 1) * by_fold.var() + target.direct.var() / len(target.direct))  # Student's, of 4
+    direct = float(target.direct.mean())
     return (
         _interval("ips", np.bincount(lists, earned), step)
-        | _normalised("snips", book, weights)
+        | _normalised("snips", shown, weights)
         | {"dm": direct, "dm_low": direct - half, "dm_high": direct + half}
-        | _interval("dr", sheet.direct + np.bincount(lists, earned - weights * model.predicted), step)
+        | _interval("dr", target.direct + np.bincount(lists, earned - weights * model.predicted), step)
         | {"ess": _effective(weights), "effective_rewards": _effective(np.abs(earned))}
         | {"mean_weight": float(weights.mean()), "max_weight": float(weights.max())}
     )

@@ -10,19 +10,20 @@ import polars as pl
 from palate.data.ids import Index
 from palate.data.names import CONTEXT
 from palate.data.table import warn
-from palate.engine.lists import scored
-from palate.engine.requests import circumstances
-from palate.engine.state import State
+from palate.engine.state import learning
+from palate.engine.state.state import State
 from palate.errors import DataError
-from palate.evaluation.off_policy.book import Book, Sheet, new_sheet, number
-from palate.evaluation.off_policy.judging import Walk, judge, walk
+from palate.evaluation.off_policy.logged_lists import LoggedLists, TargetProbabilities, new_target_probabilities, number
 from palate.evaluation.off_policy.rewards import fit_rewards
-from palate.kernels.arrays import Floats
+from palate.evaluation.off_policy.target_probabilities import Walk, add_probabilities, walk
+from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import CLICKED, loop_for, scale_between
-from palate.kernels.draws import stream
+from palate.kernels.draws import seed_of, stream
 from palate.kernels.jit import pin
 from palate.policies.base import Policy, Task
-from palate.policies.learner import Learner
+from palate.ranking.eligibility import pool_of
+from palate.ranking.job import Job, new_job
+from palate.ranking.request import learned_context
 from palate.store.log import Log
 from palate.store.records import Block, Entry, Feedback, Fit, Shown
 
@@ -31,18 +32,18 @@ _CONTEXTS = 8  # the most frequent names in a store's contexts, which the reward
 
 
 class Logged:
-    book: Book
+    shown: LoggedLists
     unit = "list"
 
     def __init__(self, rows: pl.DataFrame, lists: pl.DataFrame, seed: int) -> None:
-        self.seed, (self.book, self.items) = seed, number(rows, lists)
-        self.model = fit_rewards(self.book, len(self.items), seed)
-        self._pinned = pin(self.book), pin(self.model)
+        self.seed, (self.shown, self.items) = seed, number(rows, lists)
+        self.model = fit_rewards(self.shown, len(self.items), seed)
+        self._pinned = pin(self.shown), pin(self.model)
 
-    def _sheet(self) -> Any:
-        return pin(new_sheet(self.book, len(self.items), self.model.weights.shape[1]))
+    def _new_target(self) -> Any:
+        return pin(new_target_probabilities(self.shown, len(self.items), self.model.weights.shape[1]))
 
-    def walk(self, policy: Policy, bars: Floats | None, frozen: bool = False) -> Sheet:
+    def walk(self, policy: Policy, bars: Floats | None, frozen: bool = False) -> TargetProbabilities:
         """The policy hears every row; with `bars`, those where its own chance is above the bar; if `frozen`, none."""
         raise NotImplementedError
 
@@ -67,17 +68,17 @@ class FileLog(Logged):
         who = pl.struct("user" if "user" in names else names or "anyone").rank("dense") - 1
         self._users = lists.select(who).to_series().cast(pl.Int64).to_numpy(writable=True)
 
-    def walk(self, policy: Policy, bars: Floats | None, frozen: bool = False) -> Sheet:
-        book, n, sheet, done = self.book, len(self.items), self._sheet(), 0
-        player = Learner(policy, Task(int(self._users.max()) + 1, n, len(book.items), self.seed, "click"))
-        k, items, rng = min(n, int(book.positions.max()) + 1), np.arange(n, dtype=np.uint32), stream(self.seed, "walk")
-        bars = np.full(len(book.items), np.inf if frozen else -1.0) if bars is None else bars
+    def walk(self, policy: Policy, bars: Floats | None, frozen: bool = False) -> TargetProbabilities:
+        shown, n, target, done = self.shown, len(self.items), self._new_target(), 0
+        player = policy.learner(Task(int(self._users.max()) + 1, n, len(shown.items), self.seed, "click"))
+        k, items, rng = min(n, int(shown.positions.max()) + 1), np.arange(n, dtype=np.uint32), stream(self.seed, "walk")
+        bars = np.full(len(shown.items), np.inf if frozen else -1.0) if bars is None else bars
         own = pin(Walk(self._users, bars, k, items, np.zeros(n), np.zeros(n), rng))
-        scale = scale_between(0, book.rewards.max() or 1)
+        scale = scale_between(0, shown.rewards.max() or 1)
         while done < len(self._users):
-            done = loop_for(player.handle, walk)(player.handle, player.due, *self._pinned, sheet, own, scale, done)
+            done = loop_for(player.handle, walk)(player.handle, player.due, *self._pinned, target, own, scale, done)
             player.refit_if_due()
-        return sheet
+        return target
 
 
 class StoreLog(Logged):
@@ -94,7 +95,7 @@ class StoreLog(Logged):
             for place, (item, chance) in enumerate(zip(slate.items[:positions], slate.propensities, strict=False)):
                 earned = answer and (answer.outcomes[place] == CLICKED if reward == "click" else answer.ratings[place])
                 rows.append((at, item, place, float(earned or 0), chance))
-            given = circumstances(slate.request.get("context", {}))
+            given = learned_context(slate.request.get("context", {}))
             contexts += [(at, name, str(value)) for name, value in given.items()]
         users = pl.DataFrame({"list": range(len(slates)), "user": [entry.record.user for entry in slates]})
         super().__init__(pl.DataFrame(rows, _ROWS, orient="row"), _with_contexts(users, contexts), seed)
@@ -105,7 +106,7 @@ class StoreLog(Logged):
         for entry in self._log.read(self._log.last_expired(), self._last, slates=True):
             match record := entry.record:
                 case Shown() if record.items and (since is None or entry.time >= since):
-                    if "diversity" in record.request or "cap" in record.request:
+                    if None in record.propensities and not record.request.keys().isdisjoint(("diversity", "cap")):
                         varied += 1
                     else:  # a request's filters can be long, and the walk reads them again
                         context = {"context": record.request.get("context", {})}
@@ -113,7 +114,7 @@ class StoreLog(Logged):
                 case Feedback():
                     answers[record.slate] = record
         if varied:
-            warn(f"Left out {varied:,} lists that asked for diversity or a cap, for they have no propensities.")
+            warn(f"Left out {varied:,} lists that asked for diversity or a cap, and whose propensities are unknown.")
         if not slates:
             raise DataError(
                 "The store has no lists to judge by. Serve some with --explore 0.1, and send their feedback."
@@ -121,10 +122,15 @@ class StoreLog(Logged):
         _refuse_unknown(slates)
         return slates, answers
 
-    def walk(self, policy: Policy, bars: Floats | None, frozen: bool = False) -> Sheet:
-        settings, sheet, starts, first = self._log.settings(), self._sheet(), self.book.starts, next(iter(self._lists))
+    def walk(self, policy: Policy, bars: Floats | None, frozen: bool = False) -> TargetProbabilities:
+        settings, target, starts, first = (
+            self._log.settings(),
+            self._new_target(),
+            self.shown.starts,
+            next(iter(self._lists)),
+        )
         assert settings is not None
-        state, numbers, differing = State(settings._replace(policy=policy.spec)), np.zeros(0, np.uint32), 0
+        state, numbers, differing = State(settings.learning._replace(policy=policy.spec)), np.zeros(0, np.uint32), 0
         state.erasure = self._log.last_erasure()
 
         def heard(entry: Entry) -> Container[int] | None:
@@ -132,32 +138,50 @@ class StoreLog(Logged):
                 return () if frozen and entry.offset > first else None
             at = self._lists.get(entry.record.slate)
             rows = slice(0) if at is None else slice(starts[at], starts[at + 1])
-            return np.flatnonzero(sheet.chances[rows] > bars[rows]).tolist()
+            return np.flatnonzero(target.chances[rows] > bars[rows]).tolist()
 
         # The records of one commit share a time, and its lists were all made before any of it was learned.
         for _, group in itertools.groupby(self._log.read(0, self._last, slates=True), lambda entry: entry.time):
             later = []
             for entry in group:
                 if isinstance(slate := entry.record, Block | Fit):  # an import is a commit of its own, and large
-                    state.apply(entry, heard(entry))
+                    learning.apply(state, entry, heard(entry))
                 elif not isinstance(slate, Shown):
                     later.append(entry)
                 elif (at := self._lists.get(entry.offset)) is not None:
-                    rng = np.append(stream(settings.seed, entry.offset), stream(self.seed, "walk", entry.offset))
-                    work, n, epsilon, ids, _ = scored(state, state.users.row(slate.user), slate.request, rng)
+                    job = new_job(state, slate.user, slate.request, entry.time)
+                    job.seed, job.policy_seed = (
+                        seed_of(settings.seed, entry.offset),
+                        seed_of(self.seed, "walk", entry.offset),
+                    )
                     if len(numbers) < len(state.items):
                         numbers = np.append(numbers, self._numbers.rows(state.items.ids[len(numbers) :]))
-                    items = self._numbers.rows(ids)[work.positions[:n]] if ids else numbers[work.candidates[:n]]
-                    judge(*self._pinned, sheet, at, items, work.scores[:n], epsilon)
+                    items, scores, epsilon, n = self._score(state, job, numbers)
+                    add_probabilities(*self._pinned, target, at, items, scores, epsilon)
                     differing += n != slate.eligible
             for entry in later:
-                state.apply(entry, heard(entry))
+                learning.apply(state, entry, heard(entry))
         if differing:
             warn(
                 f"{differing:,} lists had other eligible items than they would now, since a setting changed or a user "
                 "was erased. To leave out those before the change, give --since."
             )
-        return sheet
+        return target
+
+    def _score(self, state: State, job: Job, numbers: Ints) -> tuple[Ints, Floats, float, int]:
+        """The items that a policy could list, their scores, its rate of exploring, and the number of eligible items.
+
+        A varied list is drawn once, and stands for the policy as a draw of scores does.
+        """
+        if job.is_varied:
+            job.seed = job.policy_seed
+            (listing,) = state.pipeline.lists(state, [job], 0.0)
+            return self._numbers.rows(listing.items), -np.arange(len(listing.items), dtype=float), 0.0, listing.eligible
+        scored = state.pipeline.score(state, job, pool_of(state, job.filter), job.terms)
+        items = (
+            numbers[scored.rows] if job.filter.named is None else self._numbers.rows(job.filter.named)[scored.positions]
+        )
+        return items, scored.scores, scored.epsilon, len(items)
 
 
 def _with_contexts(users: pl.DataFrame, contexts: list[tuple[int, str, str]]) -> pl.DataFrame:

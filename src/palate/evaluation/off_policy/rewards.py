@@ -12,7 +12,7 @@ import scipy.sparse
 import scipy.sparse.linalg
 from threadpoolctl import threadpool_limits
 
-from palate.evaluation.off_policy.book import Book, lists_of
+from palate.evaluation.off_policy.logged_lists import LoggedLists, lists_of
 from palate.kernels.arrays import Floats, Ints
 
 FOLDS = 5
@@ -30,18 +30,18 @@ class Rewards(NamedTuple):
     predicted: Floats  # by row
 
 
-def fit_rewards(book: Book, items: int, seed: int) -> Rewards:
-    lists, n, y = lists_of(book), len(book.items), book.rewards
-    first_item, features = 2 + int(book.positions.max()), int(book.features.max(initial=-1)) + 1
+def fit_rewards(shown: LoggedLists, items: int, seed: int) -> Rewards:
+    lists, n, y = lists_of(shown), len(shown.items), shown.rewards
+    first_item, features = 2 + int(shown.positions.max()), int(shown.features.max(initial=-1)) + 1
     first_feature = first_item + items + 1
     first_cross = first_feature + features
-    row, column = np.nonzero(book.features[lists] >= 0)
-    feature = book.features[lists[row], column]
-    crosses, cross = np.unique(feature * items + book.items[row], return_inverse=True)
+    row, column = np.nonzero(shown.features[lists] >= 0)
+    feature = shown.features[lists[row], column]
+    crosses, cross = np.unique(feature * items + shown.items[row], return_inverse=True)
     terms = [
         np.zeros(n, int),
-        1 + book.positions,
-        first_item + book.items,
+        1 + shown.positions,
+        first_item + shown.items,
         first_feature + feature,
         first_cross + cross,
     ]
@@ -49,8 +49,8 @@ def fit_rewards(book: Book, items: int, seed: int) -> Rewards:
     X = scipy.sparse.csr_array((np.ones(len(cells[0])), cells), (n, first_cross + len(crosses)))
 
     penalties = np.full(X.shape[1], max(y.var(), 1e-12) / max(_EFFECT * y.mean(), 1e-6) ** 2)
-    penalties[0], penalties[first_feature:] = 1e-6, penalties[0] * book.features.shape[1]
-    folds, predicted = np.random.default_rng([seed, 2]).integers(FOLDS, size=len(book.features)), np.zeros(n)
+    penalties[0], penalties[first_feature:] = 1e-6, penalties[0] * shown.features.shape[1]
+    folds, predicted = np.random.default_rng([seed, 2]).integers(FOLDS, size=len(shown.features)), np.zeros(n)
     weights = np.zeros((FOLDS, X.shape[1]))
     for fold in range(FOLDS):
         held = folds[lists] == fold

@@ -1,0 +1,1 @@
+"""Live experiments: starting and ending them, their arms, and their users."""

@@ -1,0 +1,136 @@
+"""Starting, reading, stopping and promoting experiments."""
+
+import datetime
+import time
+from string import ascii_uppercase as LETTERS
+from typing import Any
+
+from palate.data.ids import as_id
+from palate.engine.checks import check_settings
+from palate.engine.experiments.arms import plan_of
+from palate.engine.experiments.assignment import METRICS, MIN_USERS, Assignment
+from palate.engine.transactions import Transactions
+from palate.errors import SettingError, brief, unknown
+from palate.settings import number
+from palate.store.records import Entry, Experiment
+
+MAX_ARMS = 8
+LEARNING = ("shared", "separate")
+_SMALLEST_SHARE = 0.001
+
+
+def check_plan(policies: Any, shares: Any, name: Any, learning: Any, bandit: Any, metric: Any) -> Experiment:
+    if not (isinstance(policies, list | tuple) and 2 <= len(policies) <= MAX_ARMS and None not in policies):
+        raise SettingError(f"Give 2 to {MAX_ARMS} policies, such as bayes-mf and top-clicked.").at("policies")
+    shares = [1] * len(policies) if shares is None else shares
+    if not (isinstance(shares, list | tuple) and len(shares) == len(policies)):
+        raise SettingError(f"Give a share for each of the {len(policies)} policies, or none.").at("shares")
+    parts = [number("A share", share, _SMALLEST_SHARE, 100) for share in shares]
+    for what, value, valid in ("kind of learning", learning, LEARNING), ("experiment metric", metric, METRICS):
+        if value not in valid:
+            raise unknown(what, value, valid)
+    specs, name = [check_settings(policy)["policy"] for policy in policies], "" if name is None else as_id("name", name)
+    shares = [part / sum(parts) for part in parts]
+    return Experiment(name, specs, shares, learning, bool(bandit), metric, logs_allocations=True)
+
+
+def start(transactions: Transactions, plan: Experiment) -> dict[str, Any]:
+    """Asking again for the one that is running changes nothing, so a retry is safe."""
+    with transactions.changing({}, plan) as append:
+        earlier = _latest_of_each(transactions)
+        last = plan_of(earlier[-1]) if earlier else None
+        if last and last.result is None:
+            if last != plan._replace(name=plan.name or last.name, logs_allocations=last.logs_allocations):
+                raise SettingError(f"The experiment {brief(last.name)} is running. Stop it before starting another.")
+        else:
+            names = {plan_of(entry).name for entry in earlier}
+            if plan.name in names:
+                raise SettingError(f"There was already an experiment {brief(plan.name)}. Choose another name.")
+            numbered = (f"experiment-{n}" for n in range(len(names) + 1, 2 * len(names) + 2))
+            append(plan._replace(name=plan.name or next(name for name in numbered if name not in names)))
+    return read(transactions)
+
+
+def _latest_of_each(transactions: Transactions) -> list[Entry]:
+    return list({plan_of(entry).name: entry for entry in transactions.log.experiments()}.values())
+
+
+def _iso(micros: int) -> str:
+    return datetime.datetime.fromtimestamp(micros // 10**6, datetime.UTC).isoformat()
+
+
+def read_all(transactions: Transactions) -> list[dict[str, Any]]:
+    """The latest first."""
+    found = []
+    with transactions.view() as replayed:
+        for entry in reversed(_latest_of_each(transactions)):
+            plan, arms = plan_of(entry), replayed.arms if replayed.arms and replayed.arms.start == entry else None
+            about = {"name": plan.name, "metric": plan.metric, "learning": plan.learning, "bandit": plan.bandit}
+            if plan.result:
+                found.append({"stopped": _iso(entry.time)} | plan.result | {"status": "stopped"})
+            else:
+                about |= {"status": "running" if arms else "preparing", "started": _iso(entry.time), "promoted": None}
+                found.append(about | (arms.assignment if arms else Assignment(plan)).result())
+                if cause := transactions.replica.set_aside.get(entry.offset):
+                    found[-1]["verdict"] = f"The arms cannot be learned, so stop this experiment. {cause}"
+    return [{"stopped": None} | result | {"verdict": result.get("verdict") or _verdict(result)} for result in found]
+
+
+def read(transactions: Transactions, name: Any = None) -> dict[str, Any]:
+    by_name = {result["name"]: result for result in read_all(transactions)}
+    if not by_name:
+        raise SettingError("This store has had no experiment. Start one with two policies.")
+    if name is not None and (name := as_id("name", name)) not in by_name:
+        raise unknown("experiment", name, by_name)
+    return by_name[name or next(iter(by_name))]
+
+
+def _verdict(result: dict[str, Any]) -> str:
+    arms = {arm["arm"]: arm for arm in result["arms"]}
+    if result["status"] == "preparing":
+        return "The arms are learning the store's history. Users are assigned once that is done."
+    if not result["split_ok"]:
+        return "The users are not split as planned, so the arms cannot be compared. Look for errors in one of them."
+    if winner := result["winner"]:
+        return f"{winner}, {arms[winner]['policy']}, is the best."
+    if min(arm["users"] for arm in arms.values()) < MIN_USERS:
+        return f"There are too few users to tell: each arm needs {MIN_USERS}."
+    return "No arm is surely the best" + ("." if result["status"] == "stopped" else " yet.")
+
+
+def stop(transactions: Transactions, promote: bool = False, arm: Any = None) -> dict[str, Any]:
+    """End the latest experiment with its result as it stands, and maybe make an arm's policy the store's."""
+    result = read(transactions)
+    chosen = _arm_to_promote(result, arm) if promote else None
+    policy = chosen and result["arms"][LETTERS.index(chosen)]["policy"]
+    relearns = policy and result["status"] != "running"  # else the arm's own state takes over
+    with transactions.changing({"policy": policy}) if relearns else transactions.appending() as append:
+        entry, settings = transactions.log.experiments(1)[0], transactions.log.settings()
+        assert settings is not None
+        if (plan := plan_of(entry)).name != result["name"]:
+            raise SettingError(f"Another experiment, {brief(plan.name)}, has just started. Read it first.")
+        if changes := policy and policy != settings.policy:
+            append(settings._replace(policy=policy))
+        if plan.result is None:
+            final = {key: value for key, value in result.items() if key not in ("verdict", "stopped")}
+            append(plan._replace(result=final | {"promoted": chosen}))
+        elif chosen and (changes or not plan.result["promoted"]):
+            append(plan._replace(result={"stopped": _iso(entry.time)} | _promoted(plan.result, chosen)))
+    return read(transactions, plan.name)
+
+
+def _promoted(result: dict[str, Any], arm: str) -> dict[str, Any]:
+    """The first promotion stays on record, and any others follow it."""
+    if not result["promoted"]:
+        return result | {"promoted": arm}
+    later = {"arm": arm, "time": _iso(time.time_ns() // 1000)}
+    return result | {"later_promotions": [*result.get("later_promotions", ()), later]}
+
+
+def _arm_to_promote(result: dict[str, Any], arm: Any) -> str:
+    letters = {own["policy"]: own["arm"] for own in result["arms"]} | {own["arm"]: own["arm"] for own in result["arms"]}
+    if arm is None and not result["winner"]:
+        raise SettingError(f"{result['verdict']} To promote an arm all the same, name it, such as B.").at("arm")
+    if found := result["winner"] if arm is None else letters.get(str(arm)) or letters.get(str(arm).upper()):
+        return found
+    raise unknown("arm", arm, letters).at("arm")

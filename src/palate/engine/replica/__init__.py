@@ -1,0 +1,1 @@
+"""Keeping one process's learned state level with a log."""

@@ -1,0 +1,68 @@
+"""All that a process has learned of a log: the store's state, a running experiment's, and how far it has read."""
+
+import operator
+from collections.abc import Collection
+from typing import Any, Self
+
+from palate.engine.experiments.arms import Arms
+from palate.engine.state import learning
+from palate.engine.state.state import State, memory_of, part_of
+from palate.kernels.arrays import Array
+from palate.memory import require_memory
+from palate.store.records import Entry, Exposure, LearningSettings, ServingSettings, Shown
+
+_FEW_IDS = 100  # new ones, which are taken without asking whether they fit
+
+
+class Replayed:
+    def __init__(self, state: State, arms: Arms | None = None, anchor: tuple[int, int] = (0, 0)) -> None:
+        self.state, self.arms, self.serving = state, arms, ServingSettings()
+        self.offset, self.time = self.anchor = anchor  # the last is of the last entry that changed anything
+        self.unsaved = 0  # events since its last snapshot
+        self.provisional = False  # it serves only until the log has been learned again
+
+    def states(self) -> list[State]:
+        return [self.state, *(self.arms.own if self.arms else ())]
+
+    def assign(self, user: str | None) -> tuple[State, int | None, list[Exposure]]:
+        """The state and the arm that serve a user, and the record that counts their list in an experiment, if any."""
+        return self.arms.assign(user) if user and self.arms else (self.state, None, [])
+
+    def apply(self, entry: Entry) -> None:
+        """Take in the next entry, once it is committed."""
+        self.offset, self.time, record = entry
+        if type(record) is not Shown:
+            events, self.anchor = self.state.events, (self.offset, self.time)
+            learning.apply(self.state, entry)
+            if self.arms:
+                self.arms.apply(entry)
+            self.unsaved += max(1, self.state.events - events, len(getattr(record, "rows", ())))
+
+    def require_room(self, users: Collection[str], items: Collection[str], pairs: int, job: str, cure: str) -> None:
+        """Before a commit: refuse a job whose new ids and pairs would not fit in memory."""
+        if len(users) + len(items) > _FEW_IDS:
+            sizes, more = (
+                self.state.sizes(),
+                (self.state.users.count_new(users), self.state.items.count_new(items), pairs),
+            )
+            if more[0] + more[1] > _FEW_IDS or pairs > 1000 * _FEW_IDS:
+                grown = list(map(operator.add, sizes, more))
+                needed = sum(memory_of(own.settings, *grown) - memory_of(own.settings, *sizes) for own in self.states())
+                require_memory(needed, job, cure)
+
+    def save(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """For a snapshot. The JSON is a copy, and the arrays are not."""
+        saved = {"anchor": self.anchor, "states": [own.as_json() for own in self.states()]}
+        arrays = {f"{n}.{path}": array for n, own in enumerate(self.states()) for path, array in own.arrays().items()}
+        if self.arms:
+            saved["experiment"], arrays["assignment"] = self.arms.as_json(), self.arms.assignment.table
+        return saved, arrays
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any], arrays: dict[str, Array]) -> Self:
+        state, *own = (
+            State(LearningSettings(*its["settings"]), its, part_of(arrays, f"{n}."))
+            for n, its in enumerate(saved["states"])
+        )
+        arms = Arms.restore(state, own, saved["experiment"], arrays["assignment"]) if "experiment" in saved else None
+        return cls(state, arms, tuple(saved["anchor"]))

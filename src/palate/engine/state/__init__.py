@@ -1,0 +1,1 @@
+"""Learned state: what applying a log in order gives."""

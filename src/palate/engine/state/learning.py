@@ -1,0 +1,167 @@
+"""What each kind of record does to a state."""
+
+import itertools
+import math
+from collections.abc import Container
+
+import numpy as np
+import polars as pl
+
+from palate.engine.state.state import NAMELESS, State
+from palate.kernels.contract import (
+    CLICKED,
+    EVENT_KINDS,
+    NO_POLICY,
+    OUTSIDE,
+    SKIPPED,
+    UNSEEN,
+    Handle,
+    new_interaction,
+    scale_between,
+)
+from palate.kernels.jit import direct
+from palate.policies.capabilities import Factorizes, UsesContext, UsesFeatures, has_capability
+from palate.ranking.request import learned_context
+from palate.signals.history import Events, clip_ratings, note, note_events, note_showing
+from palate.store.records import Attributes, Block, Entry, Erasure, Event, Feedback, Fit, Sale, StoreSettings
+
+VISITOR_ROWS = 4093  # that visitors without an id take turns in. A prime, since slates' offsets come at even steps
+_FULL_VOTES = 50  # a user's first events, after which their ratings count less and less in the scale
+_CONTEXT_PLACES = 50  # of a list, from which its context is learned
+_note, _note_showing = direct(note), direct(note_showing)
+
+Heard = Container[int] | None
+"""The places of a list from which the policy learns, or None for all. If it is empty, no event teaches it either."""
+
+
+def apply(state: State, entry: Entry, heard: Heard = None) -> None:
+    match record := entry.record:
+        case Feedback():
+            _feedback(state, record, entry.time, heard)
+        case Event():
+            _event(state, record, heard)
+        case Block():
+            _block(state, record, heard)
+        case Fit() if state.events and heard is None:
+            _fit(state, record, entry.offset)
+        case Attributes():
+            _attributes(state, record)
+        case Sale():
+            state.catalogue.sell(state.items.row(record.item), record.quantity)
+        case Erasure() if entry.offset > state.erasure:
+            _drop_users(state, record)
+    state.learner.refit_if_due()
+
+
+def _listener(state: State, heard: Heard, place: int = 0) -> Handle:
+    return state.learner.learning if heard is None or place in heard else NO_POLICY
+
+
+def _follow_scale(state: State, bulk: bool) -> None:
+    old, state.scale = state.scale, scale_between(*state.ratings.ends or (1, 5))
+    if state.events and (state.scale.low > old.low or state.scale.high < old.high):
+        state.outliers += clip_ratings(state.history, state.learner.learning, old, state.scale, bulk)
+
+
+def _note_ratings(state: State, user: int, ratings: list[float]) -> None:
+    for count, rating in enumerate(ratings, int(state.history.actions[user]) + 1):
+        state.ratings.add(rating, min(1.0, (_FULL_VOTES / count) ** 2))
+    _follow_scale(state, bulk=False)
+    state.outliers += sum(not state.ratings.ends[0] <= rating <= state.ratings.ends[1] for rating in ratings)
+
+
+def _feedback(state: State, record: Feedback, time: int, heard: Heard) -> None:
+    user = state.users.add(record.user or f"{NAMELESS}visitor {record.slate % VISITOR_ROWS}")
+    seen = len(record.outcomes) - record.outcomes.count(UNSEEN)  # the unseen ones end the list
+    items, ratings = list(map(state.items.add, record.items[:seen])), record.ratings
+    earlier_ratings = record.earlier_ratings or [None] * len(ratings)
+    state.reserve(seen)
+    if ratings != earlier_ratings:
+        _note_ratings(
+            state, user, [new for new, old in zip(ratings, earlier_ratings, strict=True) if new not in (None, old)]
+        )
+    if record.earlier_outcomes is None:
+        state.history.answered[user] += 1
+    learner, context = state.learner, None
+    if record.context and seen and has_capability(learner, UsesContext):
+        context = state.contexts.context(learned_context(record.context), learn=True)
+    showings = zip(
+        items,
+        record.outcomes,
+        record.earlier_outcomes or itertools.repeat(UNSEEN),
+        ratings,
+        earlier_ratings,
+        strict=False,
+    )
+    for at, (item, outcome, earlier, given, earlier_rating) in enumerate(showings):
+        if outcome != earlier or given != earlier_rating:
+            rating, (low, high) = math.nan if given is None else given, state.scale
+            if context and len(context.traits) and at < _CONTEXT_PLACES and (heard is None or at in heard):
+                told = new_interaction(state.scale, user, item, outcome, min(max(rating, low), high), earlier=earlier)
+                learner.learn_context(context, state.contexts.capacity(0), told)  # type: ignore[attr-defined]
+            state.events += outcome != SKIPPED and earlier != CLICKED
+            _note_showing(
+                state.history, _listener(state, heard, at), state.scale, user, time, at, item, outcome, earlier, rating
+            )
+
+
+def _event(state: State, event: Event, heard: Heard) -> None:
+    user, item, rating = state.users.add(event.user), state.items.add(event.item), math.nan
+    state.reserve(1)
+    if event.rating is not None:
+        _note_ratings(state, user, [rating := event.rating])
+    weight = (state.settings.weights or {}).get(event.kind, 1.0) * (1.0 if event.quantity is None else event.quantity)
+    told = new_interaction(
+        state.scale, user, item, OUTSIDE, rating, kind=EVENT_KINDS.get(event.kind, 0), weight=weight, time=event.time
+    )
+    _note(state.history, _listener(state, heard), told)
+    state.events += 1
+
+
+def _block(state: State, block: Block, heard: Heard) -> None:
+    frame = block.events
+    users, items = state.users.add_all(frame["user"]), state.items.add_all(frame["item"])
+    state.reserve(max(len(frame), block.expected))
+    state.ratings.add_all(frame["rating"])
+    _follow_scale(state, block.bulk)
+    kinds = frame["kind"].replace_strict(EVENT_KINDS, default=0, return_dtype=pl.Int64)
+    weights = frame["kind"].replace_strict(state.settings.weights or {}, default=1.0, return_dtype=pl.Float64)
+    columns = frame["rating"], kinds, weights * frame["count"].fill_null(1), frame["time"].to_physical()
+    events = Events(users, items, *(column.to_numpy(writable=True) for column in columns))
+    if ends := state.ratings.ends:
+        state.outliers += int(np.count_nonzero((events.ratings < ends[0]) | (events.ratings > ends[1])))
+    note_events(state.history, _listener(state, heard), state.scale, events, block.bulk)
+    state.events += len(frame)
+
+
+def _fit(state: State, fit: Fit, offset: int) -> None:
+    """Factors from elsewhere hold what an erased user taught them, and suit only the settings that they had."""
+    suits = offset > state.erasure and StoreSettings(**fit.settings or {}).learning == state.settings
+    if fit.factors is not None and suits and has_capability(state.learner, Factorizes):
+        rows, Q = state.items.add_all(fit.factors["item"]), fit.factors["vector"].to_numpy(writable=True)
+        state.reserve(0)
+        state.learner.fit_from(state.scale, rows, np.ascontiguousarray(Q))
+    else:
+        state.learner.fit(state.scale)
+
+
+def _attributes(state: State, record: Attributes) -> None:
+    side, index, table = (
+        (1, state.items, state.catalogue) if record.side == "item" else (0, state.users, state.profiles)
+    )
+    changed = table.change({index.add(id): changes for id, changes in record.rows.items()})
+    state.reserve(0)
+    if changed and isinstance(learner := state.learner, UsesFeatures):
+        given = table.vocabulary.describe({row: table.rows[row] for row in changed}, table.kinds)
+        if links := int(learner.links(side).by_row.used[2]) + len(given.attribute):  # else the side has no rows for any
+            learner.describe(side, given, table.vocabulary.capacity(links), state.scale)
+
+
+def _drop_users(state: State, erasure: Erasure) -> None:
+    """Make erased users strangers at once. Only relearning takes out what they taught about items."""
+    for user in erasure.among(state.users.ids):
+        row = state.users.row(user)
+        state.users.rename(user, f"{NAMELESS}erased {row}")
+        state.events -= int(state.history.actions[row])
+        state.history.actions[row] = 0
+        state.profiles.update(row, dict.fromkeys(state.profiles.rows.get(row, ())))

@@ -1,0 +1,1 @@
+"""One file for each algorithm. What they share is in the folder above."""

@@ -1,0 +1,47 @@
+"""One side's attributes in a store: their values, their kinds, and the traits that the policy knows them by."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from palate.data.catalogue import Catalogue
+from palate.data.features import SAMPLE, infer_kind, sampled
+from palate.policies.feature_vocabulary import Vocabulary
+
+
+class AttributeTable(Catalogue):
+    """A kind that was not `chosen` is inferred again whenever the attribute's rows have doubled, up to a sample."""
+
+    def __init__(self, chosen: Mapping[str, str] | None, saved: list[Any] | None = None) -> None:
+        super().__init__()
+        names, rows, traits, kinds, inferred_from = saved or ((), (), (), {}, {})
+        self.vocabulary, self.kinds = Vocabulary(traits), dict[str, str](kinds)
+        self._chosen, self._inferred_from = chosen or {}, dict[str, int](inferred_from)
+        self.names.update(dict.fromkeys(names, 0))
+        for row, attributes in rows:
+            self.update(row, attributes)
+
+    def change(self, changes: dict[int, dict[str, Any]]) -> list[int]:
+        """Apply changes by row, and return the rows whose traits may differ now."""
+        altered = {
+            row: [name for name, value in own.items() if self.rows.get(row, {}).get(name) != value]
+            for row, own in changes.items()
+        }
+        for row, own in changes.items():
+            self.update(row, own)
+        before = self.kinds.copy()
+        self._infer({name for names in altered.values() for name in names})
+        rows = [row for row, names in altered.items() if any(self.kinds.get(name) != "ignore" for name in names)]
+        if revised := {name for name, kind in before.items() if self.kinds[name] != kind}:
+            rows += [row for row, own in self.rows.items() if not revised.isdisjoint(own)]
+        return list(dict.fromkeys(rows))
+
+    def _infer(self, names: set[str]) -> None:
+        due = {name for name in names if 2 * self._inferred_from.get(name, 0) <= min(self.names[name], SAMPLE)}
+        for name, values in sampled(self.rows.values(), due).items() if due else ():
+            self.kinds[name] = self._chosen.get(name) or infer_kind(name, values)
+        self._inferred_from |= {name: self.names[name] for name in due if name in self.kinds}
+
+    def as_json(self) -> list[Any]:
+        """A copy of all of it, for a snapshot."""
+        rows = [(row, own.copy()) for row, own in self.rows.items()]
+        return [list(self.names), rows, self.vocabulary.traits.copy(), self.kinds.copy(), self._inferred_from.copy()]

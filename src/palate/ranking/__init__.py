@@ -1,0 +1,1 @@
+"""From learned state to a list. Nothing here changes what was learned."""

@@ -1,0 +1,81 @@
+"""How similar items are: by the policy's embeddings, or where it has none by shared users, or else by shared traits."""
+
+import math
+
+import numpy as np
+
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.jit import inline, kernel
+from palate.kernels.lanes import LANES, load, total
+from palate.kernels.links import shared_traits
+from palate.policies.capabilities import HasEmbeddings, UsesFeatures, has_capability
+from palate.ranking.eligibility import eligible_rows, filter_of
+from palate.ranking.request import Request
+from palate.ranking.view import StateView
+from palate.signals.history import FANS, shared_users
+
+
+def embeddings(state: StateView) -> tuple[Floats, Floats]:
+    """The items' vectors, and a row that is 1 in the columns that count. Without any, both are empty."""
+    if not has_capability(state.learner, HasEmbeddings):
+        return np.zeros((len(state.items) + 1, 0), np.float32), np.zeros((1, 0), np.float32)
+    X, skipped = state.learner.item_embeddings()
+    mask = np.ones((1, X.shape[1]), np.float32)
+    mask[0, :skipped] = 0
+    return X, mask
+
+
+@inline
+def along(X: Floats, mask: Floats, row: int, directions: Floats, at: int) -> float:
+    """An item's unit embedding times one of `directions`."""
+    products = squares = 0 * load(mask, 0, 0)
+    for column in range(0, X.shape[1], LANES):
+        x = load(mask, 0, column) * load(X, row, column)
+        products, squares = products + x * load(directions, at, column), squares + x * x
+    return total(products) / math.sqrt(total(squares) + 1e-60)
+
+
+@kernel
+def _all_along(X: Floats, mask: Floats, rows: Ints, direction: Floats, out: Floats) -> None:
+    for n, row in enumerate(rows):
+        out[n] = along(X, mask, row, direction, 0)
+
+
+def cosines(X: Floats, mask: Floats, rows: Ints, direction: Floats) -> Floats:
+    _all_along(X, mask, rows, direction[None], out := np.empty(len(rows)))
+    return out
+
+
+def unit_embeddings(X: Floats, mask: Floats, rows: Ints | list[int]) -> Floats:
+    """Zeros for an item that has none."""
+    own = X[rows].astype(float) * mask
+    return (own / np.sqrt(np.einsum("ik,ik->i", own, own) + 1e-300)[:, None]).astype(np.float32)
+
+
+def by_counting(state: StateView, row: int) -> Floats:
+    """The cosine between an item that has no embedding and each, the spare one included."""
+    n = len(state.items) + 1
+    scores, fans = np.zeros(n), state.history.tallies[:n, FANS]
+    if fans[row]:
+        shared_users(state.history, row, scores)
+        scores /= np.sqrt(np.maximum(fans * fans[row], 1))
+    elif has_capability(state.learner, UsesFeatures):
+        shared_traits(state.learner.links(1), row, scores)
+    return scores
+
+
+def similarity(state: StateView, row: int, others: Ints) -> Floats:
+    X, mask = embeddings(state)
+    (direction,) = unit_embeddings(X, mask, [row])
+    return cosines(X, mask, others, direction) if direction.any() else by_counting(state, row)[others]
+
+
+def similar(state: StateView, item: str, request: Request) -> tuple[list[str], list[float]]:
+    """Equals come in order of popularity."""
+    filter, k = filter_of(state, request | {"exclude": [item, *request.get("exclude", ())]}), request["k"]
+    rows = eligible_rows(state, len(state.users), filter)
+    scores = similarity(state, state.items.row(item), rows)
+    if len(rows) > k:
+        rows, scores = rows[kept := scores >= np.partition(scores, -k)[-k]], scores[kept]
+    best = np.lexsort((-state.history.tallies[rows, FANS], -scores))[:k]
+    return [state.items.ids[row] for row in rows[best]], scores[best].tolist()

@@ -1,0 +1,1 @@
+"""What is counted from events, whatever the policy."""

@@ -1,0 +1,128 @@
+"""A log that lasts as long as the process."""
+
+import bisect
+import contextlib
+import heapq
+import itertools
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any
+
+from palate.store.log import Appending
+from palate.store.records import (
+    Entry,
+    Erasure,
+    Experiment,
+    Feedback,
+    Shown,
+    StoreSettings,
+    event_ids,
+    users_of,
+    without,
+)
+
+SLATES_KEPT = 10_000
+
+
+class MemoryLog:
+    """Meets `Log`. Only the latest slates are kept, so that asking without answering takes bounded memory."""
+
+    name, durable, reconnections = "the store in memory", False, 0
+
+    def __init__(self) -> None:
+        self._entries: list[Entry] = []
+        self._slates = OrderedDict[int, tuple[Entry, Feedback | None]]()
+        self._experiments: list[Entry] = []
+        self._ids: set[str] = set()
+        self._settings: StoreSettings | None = None
+        self._last = self._forgotten = self._erasure = 0
+
+    def writing(self, long: bool = False) -> "MemoryLog":
+        return self
+
+    def __enter__(self) -> None:
+        self._begun = self._last
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        """Only an import can fail once it has begun to append."""
+        if failure:
+            while self._entries and self._entries[-1].offset > self._begun:
+                self._ids.difference_update(event_ids(self._entries.pop().record))
+            self._last = self._begun
+
+    def append(self, entry: Entry) -> None:
+        self._last, _, record = entry
+        if isinstance(record, Shown):
+            self._slates[entry.offset] = entry, None
+            if len(self._slates) > SLATES_KEPT:
+                self._forgotten, _ = self._slates.popitem(last=False)
+            return
+        self._entries.append(entry)
+        if isinstance(record, Feedback):
+            self._slates[record.slate] = self._slates[record.slate][0], record
+        elif isinstance(record, StoreSettings):
+            self._settings = record
+        elif isinstance(record, Experiment):
+            self._experiments.append(entry)
+        elif isinstance(record, Erasure):
+            self._erasure = entry.offset
+        else:
+            self._ids.update(event_ids(record))
+
+    def last(self) -> int:
+        return self._last
+
+    def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
+        start, stop = (bisect.bisect(self._entries, end, key=lambda entry: entry.offset) for end in (after, upto))
+        shown = [entry for entry, _ in list(self._slates.values()) if after < entry.offset <= upto] if slates else []
+        return heapq.merge(self._entries[start:stop], shown)
+
+    def reader(self) -> contextlib.nullcontext["MemoryLog"]:
+        return contextlib.nullcontext(self)
+
+    def settings(self) -> StoreSettings | None:
+        return self._settings
+
+    def experiments(self, most: int = -1) -> list[Entry]:
+        return self._experiments[-most if most > 0 else 0 :]
+
+    def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
+        return self._slates.get(offset, (None, None))
+
+    def was_shown(self, user: str) -> bool:
+        return any(user in users_of(entry.record) for entry, _ in list(self._slates.values()))
+
+    def erase(self, users: list[str], appending: Appending) -> int:
+        with appending() as append:
+            records = itertools.chain(self._entries, (entry for entry, _ in self._slates.values()))
+            if found := set(users) & set[str]().union(*(users_of(entry.record) for entry in records)):
+                self._slates = OrderedDict(pair for pair in self._slates.items() if without(pair[1][0].record, found))
+                rests = ((entry, without(entry.record, found)) for entry in self._entries)
+                self._entries = [entry._replace(record=rest) for entry, rest in rests if rest]
+                self._ids = {id for entry in self._entries for id in event_ids(entry.record)}
+                append(Erasure.of(sorted(found)))
+        return len(found)
+
+    def last_scrubbed(self) -> int:
+        return self._erasure
+
+    def last_erasure(self) -> int:
+        return self._erasure
+
+    def expire(self, before: int, most: int) -> tuple[int, int]:
+        old = [entry.offset for entry, _ in itertools.islice(self._slates.values(), most) if entry.time < before]
+        for _ in old:
+            self._forgotten, _ = self._slates.popitem(last=False)
+        return len(old), self._forgotten
+
+    def last_expired(self) -> int:
+        return self._forgotten
+
+    def known(self, ids: list[str]) -> set[str]:
+        return self._ids.intersection(ids)
+
+    def _nothing_to_do(self, *_: object, **__: object) -> Any:
+        """It has no files."""
+
+    migrate = verify = probe = finish_erasures = scrub = mark_scrubbed = close = _nothing_to_do
+    save_snapshot = open_snapshot = discard_snapshot = _nothing_to_do
