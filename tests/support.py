@@ -5,6 +5,7 @@ import math
 from types import SimpleNamespace
 
 import numpy as np
+import polars as pl
 
 from palate.kernels.contract import CLICKED, UNSEEN, Scale, new_interaction, new_query
 from palate.kernels.draws import stream
@@ -73,3 +74,13 @@ def sql(store, statement):
 def discard_snapshot(store):
     with log_of(store) as log:
         log.discard_snapshot()
+
+
+def walks(items=100, users=300):
+    """A log from 2011, in which each user mostly goes on from an item to the one with the next number."""
+    rng = np.random.default_rng(0)
+    steps = np.where(rng.random((users, 10)) < 0.8, 1, rng.integers(2, items // 10, (users, 10)))
+    path = (rng.integers(0, items, (users, 1)) + steps.cumsum(axis=1)) % items
+    seconds = 1_293_840_000 + rng.permutation(users)[:, None] * 3001 + np.arange(10) * 600
+    log = pl.DataFrame({"user": np.arange(users).repeat(10), "item": path.ravel(), "time": seconds.ravel()})
+    return log.with_columns(pl.from_epoch("time")).sort("time")

@@ -143,6 +143,7 @@ def test_the_table_of_methods_names_real_modules_and_every_algorithm_of_the_pape
     named = set(re.findall(r"`(.*?)`", (ROOT / "docs/methods.md").read_text()))
     assert [name for name in named if name.endswith(".py") and not (ROOT / "src/palate" / name).exists()] == []
     baselines = {"popularity", "popular", "oracle", "random", "repeat-best", "top-clicked", "cascade-ts", "ease"}
+    baselines |= {"best-sellers", "trending", "follows", "buy-again"}
     assert {*MODELS, *POLICIES} - named == baselines
 
 

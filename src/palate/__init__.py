@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from palate.data.read import read
     from palate.data.split import split
     from palate.engine.engine import Engine
+    from palate.evaluation.backtest.backtest import backtest
+    from palate.evaluation.backtest.result import Backtest
     from palate.evaluation.click_models import click_models
     from palate.evaluation.evaluate import evaluate
     from palate.evaluation.off_policy.estimate import Estimates, off_policy
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `palate --help` loads neither numba nor polars.
 _HOMES = {
+    "Backtest": "evaluation.backtest.result",
     "Client": "client",
     "Engine": "engine.engine",
     "Estimates": "evaluation.off_policy.estimate",
@@ -44,6 +47,7 @@ _HOMES = {
     "Spark": "cluster.spark",
     "Tuning": "tuning",
     "World": "simulation.world",
+    "backtest": "evaluation.backtest.backtest",
     "check": "store.check",
     "click_models": "evaluation.click_models",
     "evaluate": "evaluation.evaluate",
@@ -58,6 +62,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Backtest",
     "Client",
     "DataError",
     "Engine",
@@ -74,6 +79,7 @@ __all__ = [
     "Tuning",
     "UnknownSlateError",
     "World",
+    "backtest",
     "check",
     "click_models",
     "evaluate",

@@ -14,6 +14,10 @@ WORDINGS = {
     "context": "Chosen more often in this context",
     "popular": "Popular with others",
     "exploration": "Something to try",
+    "trending": "Trending",
+    "follows": "Often goes with {}",
+    "repeat": "You chose this before",
+    "similar": "Like your recent choices",
     "taste": "Suits your ratings",
 }
 

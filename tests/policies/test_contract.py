@@ -1,6 +1,7 @@
 """What every policy must do. A newly registered one is picked up here."""
 
 import dataclasses
+import time
 
 import numpy as np
 import polars as pl
@@ -162,13 +163,17 @@ def test_an_unknown_user_gets_a_good_list(spec, imported):
 
 @pytest.mark.parametrize("spec", LIVE)
 @pytest.mark.parametrize("keep_snapshot", [True, False])
-def test_a_restart_changes_nothing(spec, keep_snapshot, tmp_path):
+def test_a_restart_changes_nothing(spec, keep_snapshot, tmp_path, monkeypatch):
     def serve(engine, visits):
         lists = []
         for visit in visits:
+            monkeypatch.setattr(
+                time, "time_ns", lambda at=visit: (4 * 10**9 + 60 * at) * 10**9
+            )  # the same for both stores
             slate = engine.recommend(visit % 70, 2, candidates=range(visit // 3, visit // 3 + 9))
             engine.feedback(slate.id, ratings={slate.items[0]: 1 + int(slate.items[0]) % 5})
             lists.append((slate.items, slate.scores))
+        monkeypatch.undo()
         return lists
 
     steady = palate.Engine(policy=spec)

@@ -8,6 +8,7 @@ import typer
 
 import palate
 from palate.cli import (
+    backtest,
     backup,
     check,
     click_models,
@@ -33,6 +34,7 @@ from palate.cli import (
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 app.command("demo")(demo.run)
 app.command("inspect")(inspect.run)
+app.command("backtest")(backtest.run)
 app.command("import")(import_.run)
 app.command("recommend")(recommend.run)
 app.command("onboard")(onboard.run)

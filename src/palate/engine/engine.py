@@ -13,7 +13,7 @@ from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_DAYS, MAX_ERASED
 from palate.data.tables import Features, summary
 from palate.engine import lookups, operations
-from palate.engine.checks import check_settings
+from palate.engine.checks import check_settings, check_time
 from palate.engine.experiments import control as experiments
 from palate.engine.export import all_actions
 from palate.engine.importing import import_events
@@ -92,6 +92,7 @@ class Engine:
         diversity: float | None = None,
         cap: Mapping[str, int] | None = None,
         explain: bool = False,
+        time: Any = None,
     ) -> Slate:
         """The `k` best items that `user` may be shown, or all of them if they are fewer. It learns nothing.
 
@@ -101,8 +102,10 @@ class Engine:
 
         `diversity`, from 0 to 1, trades score for items unlike each other. `cap`, like `{"brand": 2}`, bounds the items
         that share a value, even if the list runs short. With `explain`, the slate has each item's `reasons`.
+        `time` is when the list is for, if that is not now.
         """
-        request = check_request(k, candidates, exclude, where, context, diversity, cap, explain)
+        moment = None if time is None else check_time(time)
+        request = check_request(k, candidates, exclude, where, context, diversity, cap, explain, moment)
         return self._transactions.commit(operations.recommend(user, request))
 
     def onboard(

@@ -21,15 +21,19 @@ _FEWEST_ROWS, _BLOCKS = (
 _BULK_SHARE = 0.1  # a smaller import is learned event by event, which costs less than a fit to the whole store
 
 
+def blocks_of(events: pl.DataFrame, total: int) -> Iterator[pl.DataFrame]:
+    """For an import of `total` events."""
+    return events.iter_slices(min(BLOCK_ROWS, max(_FEWEST_ROWS, total // _BLOCKS)))
+
+
 def _unknown(spool: Spool, log: Log) -> Iterator[pl.DataFrame]:
     """Blocks of the events whose ids the log lacks."""
-    size = min(BLOCK_ROWS, max(_FEWEST_ROWS, spool.events // _BLOCKS))
     for part in spool:
         fresh = []
         for rows in part.iter_slices(BLOCK_ROWS):
             known = log.known(ids) if (ids := rows["id"].drop_nulls().to_list()) else ()
             fresh.append(rows.filter(~pl.col("id").is_in(list(known)).fill_null(False)) if known else rows)
-        yield from pl.concat(fresh).iter_slices(size) if fresh else ()
+        yield from blocks_of(pl.concat(fresh), spool.events) if fresh else ()
 
 
 def log_events(transactions: Transactions, spool: Spool, progress: bool, fit: Fit | None = None) -> int:

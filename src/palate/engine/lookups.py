@@ -9,6 +9,7 @@ from palate.engine.slates import preview
 from palate.engine.state.state import State
 from palate.kernels.arrays import Array
 from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
+from palate.policies.capabilities import BlendsSignals, has_capability
 from palate.ranking.explain import label
 from palate.ranking.similarity import similar
 from palate.signals.history import FANS
@@ -24,7 +25,8 @@ def _available(state: State) -> Array:
 
 
 def stats(state: State) -> dict[str, Any]:
-    n = len(state.items)
+    n, learner = len(state.items), state.learner
+    signals = learner.influence() if has_capability(learner, BlendsSignals) else None
     return {
         "events": state.events,
         "users": int(np.count_nonzero(state.history.actions)),
@@ -32,7 +34,7 @@ def stats(state: State) -> dict[str, Any]:
         "available": int(_available(state)[:n].sum()),
         "policy": state.settings.policy,
         "scale": state.ratings.ends.copy() or None,
-    } | ({"outliers": state.outliers} if state.outliers else {})
+    } | {name: value for name, value in (("outliers", state.outliers), ("signals", signals)) if value}
 
 
 def count_available(state: State, items: list[str]) -> int:

@@ -86,7 +86,8 @@ class Interaction(NamedTuple):
     kind: int  # of an event outside a list, as EVENT_KINDS numbers it
     weight: float  # of such an event, by its kind and count
     value: float  # such as its price; NaN if there is none
-    time: int
+    time: int  # in microseconds, and no later than its commit
+    in_order: bool  # it came after the user's last event, though its time may not say so
     bulk: bool  # part of an import: only take note, for `Policy.fit` follows
     rating: float  # NaN if there is none
     replaced: float  # the user's earlier opinion, which no longer holds; else NaN
@@ -97,10 +98,12 @@ def new_interaction(
     scale: Scale, user: int, item: int, outcome: int, rating: float = math.nan, replaced: float = math.nan,
     earlier: int = UNSEEN, position: int = 0, placement: int = HOME,
     kind: int = 0, weight: float = 1.0, value: float = math.nan, time: int = 0, bulk: bool = False,
+    in_order: bool = False,
 ) -> Interaction:  # fmt: skip
     return Interaction(
         scale, int64(user), int64(item), int64(outcome), int64(earlier), int64(position), int64(placement),
-        int64(kind), float(weight), float(value), int64(time), bool(bulk), np.float64(rating), np.float64(replaced),
+        int64(kind), float(weight), float(value), int64(time), bool(in_order), bool(bulk),
+        np.float64(rating), np.float64(replaced),
     )  # fmt: skip
 
 

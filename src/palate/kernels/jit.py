@@ -105,6 +105,11 @@ def inline(function: F) -> F:
     return kernel(function, inline=True)
 
 
+def slicer(function: F) -> F:
+    """A small kernel that returns parts of arrays, which numba allows only if it is pasted in before it is typed."""
+    return numba.njit(function, inline="always")
+
+
 def shared(function: F) -> F:
     """A function that kernels paste in, and that stays plain Python when Python calls it."""
     return numba.extending.register_jitable(forceinline=True, _nrt=False)(function)
@@ -174,7 +179,14 @@ class Pinned:
         self._numba_type_, words = _lay_out(state)
         self._words = np.array(words, np.int64)
         self.address = self._words.ctypes.data
+        self._parts = dict[str, Pinned]()
         vars(self).update(state._asdict())
+
+    def part(self, name: str) -> Any:
+        """A nested state, pinned in its turn."""
+        if name not in self._parts:
+            self._parts[name] = Pinned(getattr(self._state, name))
+        return self._parts[name]
 
 
 def pin(state: Any) -> Any:

@@ -65,6 +65,7 @@ class Search(NamedTuple):
     user: int
     length: int  # of the list, which decides whether it has a trial; 0 to look for none
     top: TopK
+    viewed: Ints  # the items that the request says are being viewed
 
 
 @runtime_checkable
@@ -90,3 +91,23 @@ class Attribution(NamedTuple):
 @runtime_checkable
 class Explains(Protocol):
     def attribute(self, scale: Scale, user: int, items: Ints) -> Attribution: ...
+
+
+class SignalParts(NamedTuple):
+    """What some items' scores owe to each signal."""
+
+    expected: Floats  # the score without exploration
+    parts: dict[str, Floats]  # by how much it would be lower, were the signal to say nothing
+    recent: Ints  # the user's items, the newest first
+    transitions: Floats  # by item and recent item: how strongly one leads to the other
+
+
+@runtime_checkable
+class BlendsSignals(Protocol):
+    def follows_from(self, item: int) -> bool:
+        """Whether anything is known to go with an item."""
+
+    def signal_parts(self, user: int, viewed: Ints, time: int, items: Ints) -> SignalParts: ...
+
+    def influence(self) -> dict[str, float]:
+        """Each signal's share in lifting the items that users lately chose. Empty before any did."""

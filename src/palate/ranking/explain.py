@@ -7,7 +7,9 @@ import numpy as np
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.links import has_trait
 from palate.policies.attribute_table import AttributeTable
-from palate.policies.capabilities import Attribution, Explains, UsesFeatures, has_capability
+from palate.policies.capabilities import Attribution, BlendsSignals, Explains, UsesFeatures, has_capability
+from palate.ranking.job import Job
+from palate.ranking.request import viewed_rows
 from palate.ranking.terms import Term
 from palate.ranking.view import StateView
 from palate.signals.history import used_by
@@ -16,6 +18,7 @@ from palate.slate import Reason, reason
 NAMED = 3  # past items in a reason
 _NEGLIGIBLE = 0.02  # of the largest reason's weight
 _USUAL_BONUS = 0.3  # likewise. Even a favourite's score has some
+_LEAST_TASTE = 0.05  # below which a score is too near 0 to be divided into shares
 _RECENT = 200  # past items among which a trait is looked for
 
 
@@ -75,12 +78,36 @@ def _largest_first(given: list[Reason]) -> list[Reason]:
     ]
 
 
+def _by_signal(state: StateView, job: Job, items: Ints, scores: Floats) -> list[list[Reason]]:
+    """The part of taste is divided as the factorization's own score is."""
+    learner, viewed = state.learner, np.array(viewed_rows(state.items, job.request), np.uint32)
+    assert has_capability(learner, BlendsSignals)
+    expected, parts, recent, transitions = learner.signal_parts(job.user, viewed, job.time, items)
+    assert has_capability(learner, Explains)
+    tastes = learner.attribute(state.scale, job.user, items)
+    found = _attributed(state, job.user, tastes, tastes.expected)
+    for at, own in enumerate(found):
+        unit = max(parts["taste"][at], 0.0) / max(tastes.expected[at], _LEAST_TASTE)
+        is_related = parts["similar"][at] > 0 or transitions[at].any()  # else past items add only to its popularity
+        own[:] = [each | {"weight": float(unit * each["weight"])} for each in own if is_related or "items" not in each]
+        own += [reason("exploration", scores[at] - expected[at]), reason("trending", parts["trending"][at])]
+        if parts["repeat"][at] > 0:
+            own.append(reason("repeat", parts["repeat"][at]))
+        if transitions[at].any():
+            own.append(naming(state, "follows", parts["follows"][at], [recent[transitions[at].argmax()]]))
+        if parts["similar"][at] > 0:
+            own.append(reason("similar", parts["similar"][at]))
+    return found
+
+
 def reasons(
-    state: StateView, user: int, items: Ints, scores: Floats, added: list[tuple[Term, Floats]]
+    state: StateView, job: Job, items: Ints, scores: Floats, added: list[tuple[Term, Floats]]
 ) -> list[list[Reason]]:
     """For each item, its reasons from the largest down. `added` is what each term gave to the `scores`."""
-    scores, learner = scores - sum(values for _, values in added), state.learner
-    if has_capability(learner, Explains):
+    scores, learner, user = scores - sum(values for _, values in added), state.learner, job.user
+    if has_capability(learner, BlendsSignals):
+        found = _by_signal(state, job, items, scores)
+    elif has_capability(learner, Explains):
         found = _attributed(state, user, learner.attribute(state.scale, user, items), scores)
     else:
         kind = "taste" if learner.policy.personal and state.history.taught[user] else "popular"

@@ -52,7 +52,7 @@ def new_job(state: StateView, user: str | None, request: Request, time: int) -> 
         request,
         filter_of(state, request),
         [term for make in TERMS if (term := make(state, request))],
-        time,
+        request.get("time", time),
     )
 
 

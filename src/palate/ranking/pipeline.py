@@ -56,9 +56,13 @@ class Pipeline:
 
     @staticmethod
     def _retrieve(state: StateView, jobs: list[Job]) -> None:
-        def wanted(job: Job) -> tuple[int, int, int, Filter]:
-            needs_spread = job.is_varied or job.terms
-            return job.user, job.request["k"], job.request["k"] * (diversity.RIVALS if needs_spread else 1), job.filter
+        def wanted(job: Job) -> tuple[int, int, int, Filter, Ints]:
+            k, needs_spread, viewed = (
+                job.request["k"],
+                job.is_varied or job.terms,
+                viewed_rows(state.items, job.request),
+            )
+            return job.user, k, k * (diversity.RIVALS if needs_spread else 1), job.filter, np.array(viewed, np.uint32)
 
         for group in (jobs[at : at + GROUP] for at in range(0, len(jobs), GROUP)):
             for job, found in zip(group, retrieval.retrieve(state, list(map(wanted, group))), strict=True):
@@ -177,7 +181,7 @@ class Pipeline:
         order = np.argsort(scored.positions, kind="stable")
         chosen = order[np.searchsorted(scored.positions, selected[1], sorter=order)]
         added = [(term, values[chosen]) for term, values in scored.added]
-        return listing._replace(reasons=reasons(state, job.user, scored.rows[chosen], scored.scores[chosen], added))
+        return listing._replace(reasons=reasons(state, job, scored.rows[chosen], scored.scores[chosen], added))
 
 
 def _listing(

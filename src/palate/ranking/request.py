@@ -12,7 +12,7 @@ from palate.kernels.links import MAX_CONTEXT
 from palate.settings import number, whole
 
 Request = dict[str, Any]
-"""`k`, and those of `candidates`, `exclude`, `where`, `context`, `diversity`, `cap` and `explain` that were given."""
+"""`k`, and those of the other arguments of `check_request` that were given."""
 
 VIEWED = "item"  # the name, in a context, of the item or items being viewed
 MAX_VIEWED = 20
@@ -58,9 +58,10 @@ def check_request(
     diversity: Any = None,
     cap: Any = None,
     explain: Any = False,
+    time: int | None = None,
 ) -> Request:
     k = k if type(k) is int and 0 < k <= MAX_K else whole("k", k, 1, MAX_K)
-    if candidates is exclude is where is context is diversity is cap is None and not explain:
+    if candidates is exclude is where is context is diversity is cap is time is None and not explain:
         return {"k": k}
     return new_request(
         k=k,
@@ -71,6 +72,7 @@ def check_request(
         diversity=None if diversity is None else number("diversity", diversity, 0, 1),
         cap=None if cap is None else check_cap(cap),
         explain=bool(explain),
+        time=time,
     )
 
 

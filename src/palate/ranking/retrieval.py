@@ -19,14 +19,14 @@ def retrieves(state: StateView) -> bool:
     return len(state.items) >= LARGE and has_capability(state.learner, Retrieves)
 
 
-def retrieve(state: StateView, wanted: list[tuple[int, int, int, Filter]]) -> list[Retrieved | None]:
-    """For each user, length of list, number of best items and filter. None where every item must be scored."""
+def retrieve(state: StateView, wanted: list[tuple[int, int, int, Filter, Ints]]) -> list[Retrieved | None]:
+    """For each user, length of list, number of best items, filter and viewed items. None to score every item."""
     assert has_capability(state.learner, Retrieves)
     searches, counts = dict[int, Search](), dict[int, int]()
-    for at, (user, length, depth, filter) in enumerate(wanted):
+    for at, (user, length, depth, filter, viewed) in enumerate(wanted):
         barred, counts[at] = barred_rows(state, user, filter)
         if filter.named is None and counts[at] > depth:  # else resting items may be called back
-            searches[at] = Search(user, length, TopK(depth, filter.allowed, barred))
+            searches[at] = Search(user, length, TopK(depth, filter.allowed, barred), viewed)
     found = dict(zip(searches, state.learner.retrieve(list(searches.values()), len(state.items)), strict=True))
     return [None if (rows := found.get(at)) is None else Retrieved(searches[at], counts[at], rows) for at in counts]
 
@@ -34,6 +34,6 @@ def retrieve(state: StateView, wanted: list[tuple[int, int, int, Filter]]) -> li
 def widen(state: StateView, first: Retrieved, depth: int, shifts: Floats | None, error: float) -> Ints | None:
     """Those rows, and the best by the score with its further terms."""
     assert has_capability(state.learner, Retrieves)
-    search = Search(first.search.user, 0, first.search.top._replace(k=depth, shifts=shifts, error=error))
+    search = first.search._replace(length=0, top=first.search.top._replace(k=depth, shifts=shifts, error=error))
     (rows,) = state.learner.retrieve([search], len(state.items))
     return None if rows is None else union(first.rows, rows)

@@ -3,12 +3,15 @@
 from typing import Any
 
 import jinja2
+import polars as pl
 from plotly.offline import get_plotlyjs
 
+from palate.evaluation.backtest.result import Backtest
 from palate.evaluation.metric_names import LOWER_IS_BETTER, parse_metric
 from palate.evaluation.result import Evaluation
 from palate.files import PathLike, replacing
 from palate.reports import charts
+from palate.reports.backtest_tables import CAVEAT, backtest_tables, describe_backtest, heading_of
 from palate.reports.text_tables import (
     EXPOSURE,
     HEADINGS,
@@ -50,14 +53,32 @@ _PROTOCOLS = {
 }
 
 
-def report(result: Simulation | Evaluation, path: PathLike, title: str | None = None) -> None:
-    """Write the tables and the charts of a simulation or an evaluation to the page `path`."""
-    content = _simulation(result) if isinstance(result, Simulation) else _evaluation(result)
+def report(result: Simulation | Evaluation | Backtest, path: PathLike, title: str | None = None) -> None:
+    """Write the tables and the charts of a simulation, an evaluation or a backtest to the page `path`."""
+    if isinstance(result, Backtest):
+        content = _backtest(result)
+    else:
+        content = _simulation(result) if isinstance(result, Simulation) else _evaluation(result)
     page = _TEMPLATES.get_template("report.html").render(
         content, title=title or type(result).__name__, style=charts.style, plotly=get_plotlyjs()
     )
     with replacing(path) as file:
         file.write(page.encode(errors="replace"))
+
+
+def _backtest(result: Backtest) -> dict[str, Any]:
+    curves = result.curves.with_columns(pl.col("time").dt.strftime("%Y-%m-%d %H:%M:%S"))
+    sections = [
+        (
+            f"{heading_of(label)} over time",
+            "Each point is of the visits since the one before. Higher is better.",
+            charts.curves(curves, "time", label, "Time (UTC)", heading_of(label), digits=3),
+        )
+        for label in result.setup["metrics"]
+    ]
+    method = "At each visit a policy makes a list, knowing the user and the time, and then learns the visit."
+    tables, summary = backtest_tables(result), describe_backtest(result)
+    return {"summary": summary, "method": f"{method} {CAVEAT}", "tables": tables, "sections": sections}
 
 
 def _evaluation(result: Evaluation) -> dict[str, Any]:

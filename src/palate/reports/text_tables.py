@@ -39,12 +39,12 @@ def text_table(table: pl.DataFrame, headings: dict[str, str] = HEADINGS) -> tupl
     largest = table.select(pl.col(figures).abs().max().fill_null(0)).row(0, named=True)
     digits = {name: 0 if largest[name] >= 1000 else 2 if name == "seconds" else 3 for name in figures}
     rows = [
-        [row[label], *(_figure(row, name, digits[name]) for name in figures)] for row in table.iter_rows(named=True)
+        [row[label], *(figure_text(row, name, digits[name]) for name in figures)] for row in table.iter_rows(named=True)
     ]
     return [headings[name] for name in (label, *figures)], rows
 
 
-def _figure(row: dict[str, Any], name: str, digits: int) -> str:
+def figure_text(row: dict[str, Any], name: str, digits: int) -> str:
     if row[name] is None:
         return "-"
     high = row.get(f"{name}_high")
@@ -73,7 +73,11 @@ def describe(setup: dict[str, Any]) -> str:
 def evaluation_table(result: Evaluation) -> tuple[list[str], list[list[str]]]:
     metrics, seconds = result.setup["metrics"], ("fit_seconds", "validation_seconds")
     rows = [
-        [row["model"], *(_figure(row, name, 4) for name in metrics), *(_figure(row, name, 2) for name in seconds)]
+        [
+            row["model"],
+            *(figure_text(row, name, 4) for name in metrics),
+            *(figure_text(row, name, 2) for name in seconds),
+        ]
         for row in result.table.iter_rows(named=True)
     ]
     return ["Model", *metrics, "Fit, s", "Validation, s"], rows
@@ -85,7 +89,7 @@ def difference_table(result: Evaluation) -> tuple[list[str], list[list[str]]]:
     against_first = result.differences.filter(pl.col("baseline") == pl.col("baseline").first().over("metric"))
     for row in against_first.iter_rows(named=True):
         sign = "+" * (row["difference"] >= 0)
-        rows.setdefault((row["model"], row["baseline"]), {})[row["metric"]] = sign + _figure(row, "difference", 4)
+        rows.setdefault((row["model"], row["baseline"]), {})[row["metric"]] = sign + figure_text(row, "difference", 4)
     return ["Paired difference", *metrics], [
         [f"{model} less {baseline}", *(cells.get(name, "-") for name in metrics)]
         for (model, baseline), cells in rows.items()
@@ -109,7 +113,7 @@ def describe_evaluation(result: Evaluation) -> str:
 def tuning_table(heading: str, table: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
     metric = table.columns[1]
     digits = 0 if abs(table[metric][0]) >= 1000 else 4
-    return [heading, metric], [[row["spec"], _figure(row, metric, digits)] for row in table.iter_rows(named=True)]
+    return [heading, metric], [[row["spec"], figure_text(row, metric, digits)] for row in table.iter_rows(named=True)]
 
 
 def _with_interval(row: dict[str, Any], name: str, form: str) -> str:

@@ -69,6 +69,7 @@ class Stats(BaseModel):
     policy: str
     scale: list[float] | None
     outliers: int | None = Field(None, description="Ratings that count as an end of the scale, if there are any.")
+    signals: dict[str, float] | None = Field(None, description="Under `auto`, how much each signal counts.")
 
 
 class User(BaseModel):

@@ -64,6 +64,7 @@ class Recommend(Body):
     diversity: Annotated[float, Field(ge=0, le=1)] | None = _about("Trades score for items unlike each other.")
     cap: Cap | None = _about("For each attribute, the most items that may share a value.")
     explain: bool | None = _about("Adds each item's reasons.")
+    time: Time | None = _about("When the list is for, as ISO 8601 or epoch seconds; now by default.")
 
 
 class Onboard(Body):

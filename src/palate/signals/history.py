@@ -111,6 +111,7 @@ class Events(NamedTuple):
     kinds: Ints
     weights: Floats
     times: Ints
+    in_order: bool  # their rows say which came first, and their times do not
 
 
 @kernel
@@ -118,7 +119,7 @@ def note_events(history: History, policy: Handle, scale: Scale, events: Events, 
     for n, user in enumerate(events.users):
         event = new_interaction(
             scale, user, events.items[n], OUTSIDE, events.ratings[n],
-            kind=events.kinds[n], weight=events.weights[n], time=events.times[n], bulk=bulk,
+            kind=events.kinds[n], weight=events.weights[n], time=events.times[n], bulk=bulk, in_order=events.in_order,
         )  # fmt: skip
         note(history, policy, event)
 

@@ -7,6 +7,7 @@ from collections.abc import Container
 import numpy as np
 import polars as pl
 
+from palate.data.visits import has_order_of_rows
 from palate.engine.state.state import NAMELESS, State
 from palate.kernels.contract import (
     CLICKED,
@@ -39,9 +40,9 @@ def apply(state: State, entry: Entry, heard: Heard = None) -> None:
         case Feedback():
             _feedback(state, record, entry.time, heard)
         case Event():
-            _event(state, record, heard)
+            _event(state, record, entry.time, heard)
         case Block():
-            _block(state, record, heard)
+            _block(state, record, entry.time, heard)
         case Fit() if state.events and heard is None:
             _fit(state, record, entry.offset)
         case Attributes():
@@ -105,20 +106,19 @@ def _feedback(state: State, record: Feedback, time: int, heard: Heard) -> None:
             )
 
 
-def _event(state: State, event: Event, heard: Heard) -> None:
+def _event(state: State, event: Event, now: int, heard: Heard) -> None:
     user, item, rating = state.users.add(event.user), state.items.add(event.item), math.nan
     state.reserve(1)
     if event.rating is not None:
         _note_ratings(state, user, [rating := event.rating])
     weight = (state.settings.weights or {}).get(event.kind, 1.0) * (1.0 if event.quantity is None else event.quantity)
-    told = new_interaction(
-        state.scale, user, item, OUTSIDE, rating, kind=EVENT_KINDS.get(event.kind, 0), weight=weight, time=event.time
-    )
+    kind, time = EVENT_KINDS.get(event.kind, 0), min(event.time, now)
+    told = new_interaction(state.scale, user, item, OUTSIDE, rating, kind=kind, weight=weight, time=time)
     _note(state.history, _listener(state, heard), told)
     state.events += 1
 
 
-def _block(state: State, block: Block, heard: Heard) -> None:
+def _block(state: State, block: Block, now: int, heard: Heard) -> None:
     frame = block.events
     users, items = state.users.add_all(frame["user"]), state.items.add_all(frame["item"])
     state.reserve(max(len(frame), block.expected))
@@ -126,8 +126,9 @@ def _block(state: State, block: Block, heard: Heard) -> None:
     _follow_scale(state, block.bulk)
     kinds = frame["kind"].replace_strict(EVENT_KINDS, default=0, return_dtype=pl.Int64)
     weights = frame["kind"].replace_strict(state.settings.weights or {}, default=1.0, return_dtype=pl.Float64)
-    columns = frame["rating"], kinds, weights * frame["count"].fill_null(1), frame["time"].to_physical()
-    events = Events(users, items, *(column.to_numpy(writable=True) for column in columns))
+    columns = frame["rating"], kinds, weights * frame["count"].fill_null(1), frame["time"].to_physical().clip(None, now)
+    ratings, kind_numbers, amounts, times = (column.to_numpy(writable=True) for column in columns)
+    events = Events(users, items, ratings, kind_numbers, amounts, times, has_order_of_rows(frame))
     if ends := state.ratings.ends:
         state.outliers += int(np.count_nonzero((events.ratings < ends[0]) | (events.ratings > ends[1])))
     note_events(state.history, _listener(state, heard), state.scale, events, block.bulk)
@@ -151,7 +152,7 @@ def _attributes(state: State, record: Attributes) -> None:
     )
     changed = table.change({index.add(id): changes for id, changes in record.rows.items()})
     state.reserve(0)
-    if changed and isinstance(learner := state.learner, UsesFeatures):
+    if changed and has_capability(learner := state.learner, UsesFeatures):
         given = table.vocabulary.describe({row: table.rows[row] for row in changed}, table.kinds)
         if links := int(learner.links(side).by_row.used[2]) + len(given.attribute):  # else the side has no rows for any
             learner.describe(side, given, table.vocabulary.capacity(links), state.scale)

@@ -18,41 +18,46 @@ from palate.policies.capabilities import Attribution, Factors, Search
 
 
 class RatingLearner(Learner):
-    """It meets every protocol of `capabilities` but `Retrieves`."""
+    """It meets every protocol of `capabilities` but `Retrieves` and `BlendsSignals`."""
 
     objective: Any = rating
 
+    @property
+    def mf(self) -> Any:
+        """The factorization's pinned state."""
+        return self.pinned
+
     def item_embeddings(self) -> tuple[Floats, int]:
-        return self.state.items.posterior.mean, self.state.items.posterior.priors.biases
+        return self.mf.items.posterior.mean, self.mf.items.posterior.priors.biases
 
     def factors(self, users: Ints, items: Ints) -> Factors:
-        P, Q = (self.objective.vectors_of(self.pinned, side, rows) for side, rows in enumerate((users, items)))
-        return Factors(P, Q, self.objective.noise(self.state))
+        P, Q = (self.objective.vectors_of(self.mf, side, rows) for side, rows in enumerate((users, items)))
+        return Factors(P, Q, self.objective.noise(self.mf))
 
     def fit_from(self, scale: Scale, items: Ints, Q: Floats) -> None:
         self.fit(scale)
 
     def links(self, side: int) -> Links:
-        return (self.state.items if side else self.state.users).posterior.priors.links
+        return (self.mf.items if side else self.mf.users).posterior.priors.links
 
     def describe(self, side: int, given: Descriptions, needed: FeatureCapacity, scale: Scale) -> None:
         self.reserve_features(side, needed)
-        solver.describe(self.pinned, scale, side, given)
+        solver.describe(self.mf, scale, side, given)
 
     def knows_by_traits(self, user: int) -> bool:
-        return bool(self.state.users.posterior.priors.effect[traits_of(self.links(0), user)[0]].any())
+        return bool(self.mf.users.posterior.priors.effect[traits_of(self.links(0), user)[0]].any())
 
     def learn_context(self, context: Context, known: FeatureCapacity, interaction: Interaction) -> None:
-        self.reserve_features(2, known._replace(links=int(self.state.contexts.shown.used[2]) + len(context.traits)))
-        self.objective.learn_context(self.pinned, context, interaction)
+        self.reserve_features(2, known._replace(links=int(self.mf.contexts.shown.used[2]) + len(context.traits)))
+        self.objective.learn_context(self.mf, context, interaction)
 
     def context_shifts(self, context: Context, scale: Scale, items: int) -> Floats:
         shifts = np.zeros(items)
-        context_shifts(self.pinned, context, shifts)
+        context_shifts(self.mf, context, shifts)
         return self.objective.units(scale)[1] * shifts
 
     def attribute(self, scale: Scale, user: int, items: Ints) -> Attribution:
-        return attribution.attribute(self.objective, self.pinned, scale, user, items)
+        return attribution.attribute(self.objective, self.mf, scale, user, items)
 
 
 class ClickLearner(RatingLearner):
@@ -61,26 +66,26 @@ class ClickLearner(RatingLearner):
     objective = click
 
     def fit_from(self, scale: Scale, items: Ints, Q: Floats) -> None:
-        if Q.shape[1] != self.state.items.posterior.mean.shape[1]:
+        if Q.shape[1] != self.mf.items.posterior.mean.shape[1]:
             self.fit(scale)
         else:
-            click.place_items(self.pinned, items, Q)
-            click.fit(self.pinned, scale, sweeps=1)
+            click.place_items(self.mf, items, Q)
+            click.fit(self.mf, scale, sweeps=1)
 
     def _scan(self, queries: dict[int, VectorQuery], items: int) -> dict[int, Ints | None]:
-        Q, bounds, late = self.state.items.posterior.mean, self.state.bounds, self.state.trials.late
+        Q, bounds, late = self.mf.items.posterior.mean, self.mf.bounds, self.mf.trials.late
         return dict(zip(queries, scan(Q, bounds, items, list(queries.values()), late), strict=True)) if queries else {}
 
     def retrieve(self, searches: list[Search], items: int) -> list[Ints | None]:
         """Each user's best, and when a trial is due, the item that would get it."""
-        trials, queries, due = self.state.trials, dict[int, VectorQuery](), set[int]()
+        trials, queries, due = self.mf.trials, dict[int, VectorQuery](), set[int]()
         inflation, untried = inflation_of(trials), trials.untried[:items]
-        for n, (user, length, top) in enumerate(searches):
-            *weights, of_traits = click.user_query(self.pinned, user)
-            if not of_traits and self.state.place != BOTTOM:  # neither is in the bounds
+        for n, (user, length, top, _) in enumerate(searches):
+            *weights, of_traits = click.user_query(self.mf, user)
+            if not of_traits and self.mf.place != BOTTOM:  # neither is in the bounds
                 due.update([n] * is_trial_due(trials, length))
                 most = inflation * (2 + inflation) if n in due else inflation  # a trial inflates a score once more
-                queries[n] = VectorQuery(top, self.state.work.user[0].copy(), tuple(weights), most)  # type: ignore[arg-type]
+                queries[n] = VectorQuery(top, self.mf.work.user[0].copy(), tuple(weights), most)  # type: ignore[arg-type]
         found, owed = self._scan(queries, items), dict[int, VectorQuery]()
         for n in due if due and untried.any() else ():
             if (best := found[n]) is not None:
@@ -92,7 +97,5 @@ class ClickLearner(RatingLearner):
         return [found.get(n) for n in range(len(searches))]
 
     def estimate_cosines(self, direction: Floats, items: int) -> tuple[Floats, float, Ints]:
-        norms = self.state.bounds.norm[: items * bool(len(self.state.items.posterior.priors.lead))]
-        return *estimate_products(self.state.directions, direction, items), np.flatnonzero(
-            norms == np.float32(UNBOUNDED)
-        )
+        norms = self.mf.bounds.norm[: items * bool(len(self.mf.items.posterior.priors.lead))]
+        return *estimate_products(self.mf.directions, direction, items), np.flatnonzero(norms == np.float32(UNBOUNDED))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints
-from palate.policies.capabilities import Retrieves, has_capability
+from palate.policies.capabilities import BlendsSignals, Retrieves, has_capability
 from palate.ranking.request import Request, viewed_rows
 from palate.ranking.similarity import by_counting, cosines, embeddings, unit_embeddings
 from palate.ranking.terms.base import Term
@@ -15,6 +15,8 @@ WEIGHT = 2.0
 def term(state: StateView, request: Request) -> Term | None:
     if "context" not in request or not (viewed := viewed_rows(state.items, request)):
         return None
+    if has_capability(blend := state.learner, BlendsSignals) and any(map(blend.follows_from, viewed)):
+        return None  # the policy has learned how much they count
     (X, mask), share, learner = embeddings(state), WEIGHT / len(viewed), state.learner
     directions = unit_embeddings(X, mask, viewed)
     direction, embedded = share * directions.sum(axis=0), np.count_nonzero(directions, axis=1).tolist()

@@ -1,0 +1,38 @@
+"""Real logs, replayed in order of time."""
+
+import functools
+import warnings
+from typing import Any
+
+import polars as pl
+
+import palate
+from benchmarks.common import data_path, dataset, print_table
+
+LOGS = "ML-100K", "Online Retail", "Globo"
+POLICIES = "best-sellers", "trending", "follows", "buy-again", "bayes-mf", "auto"
+
+
+@functools.cache
+def events(name: str) -> pl.DataFrame:
+    if name == "ML-100K":
+        return dataset(name).drop("rating")
+    if name == "Globo":
+        return palate.read(data_path("globo/clicks.csv.gz"))
+    lines = pl.read_csv(data_path("online-retail/online_retail.csv.gz"), infer_schema=False)
+    sold = lines.filter(pl.col("CustomerID").is_not_null(), pl.col("Quantity").cast(int) > 0)
+    return palate.read(sold.select(user="CustomerID", item="StockCode", time="InvoiceDate"))
+
+
+def ndcg(name: str, policy: str, **options: Any) -> float:
+    repeats = "always" if name == "Online Retail" else "never"
+    with warnings.catch_warnings(action="ignore", category=palate.PalateWarning):
+        return palate.backtest(events(name), policy, repeats=repeats, progress=False, **options).table["ndcg@10"][0]
+
+
+def logs() -> None:
+    def cell(name: str, policy: str) -> str:
+        return "" if policy == "buy-again" and name != "Online Retail" else f"{ndcg(name, policy):.3f}"
+
+    rows = [[f"`{policy}`", *(cell(name, policy) for name in LOGS)] for policy in POLICIES]
+    print_table("`stream`: NDCG@10", ["Policy", *LOGS], rows)

@@ -1,0 +1,63 @@
+"""`palate backtest`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import palate
+from palate.cli.output import AsJson, check_output, print_json, print_table
+from palate.cli.reading import Reading, reads_events
+from palate.settings import parse_pairs
+
+
+@reads_events
+def run(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Past events, with their times.")],
+    *,
+    policy: Annotated[
+        list[str] | None, typer.Option(metavar="SPEC", help="Repeatable. By default the baselines, bayes-mf and auto.")
+    ] = None,
+    k: Annotated[int, typer.Option("--k", "-k", help="The length of a list.")] = 10,
+    test_share: Annotated[float, typer.Option(help="Of the events, the last share that is not imported.")] = 0.2,
+    visits: Annotated[
+        int, typer.Option(metavar="N", help="How many of the later visits to replay; 0 for all.")
+    ] = 10_000,
+    repeats: Annotated[str, typer.Option(help="Whether a user's own items may be listed: never or always.")] = "never",
+    weight: Annotated[
+        list[str] | None, typer.Option(metavar="KIND=W", help="Such as `purchase=3`. Repeatable.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")] = None,
+    as_json: AsJson = False,
+    reading: Reading,
+) -> None:
+    """Replay a log in order of time, and see whether a policy would beat your best sellers."""
+    from palate.reports.backtest_tables import CAVEAT, backtest_tables, describe_backtest
+
+    if report:
+        check_output(report, file)
+    weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
+    result = palate.backtest(
+        file,
+        policy,
+        k=k,
+        test=test_share,
+        visits=visits or None,
+        repeats=repeats,
+        weights=weights,
+        seed=seed,
+        **reading,
+    )
+    if as_json:
+        print_json(result.table.to_dicts())
+    else:
+        print(describe_backtest(result), end="\n\n")
+        for table in backtest_tables(result):
+            print_table(*table)
+            print()
+        print(CAVEAT)
+    if report:
+        palate.report(result, report, f"A backtest on {file.name}")
+        print(f"Wrote {report}.", file=sys.stderr)

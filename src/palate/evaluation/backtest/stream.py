@@ -1,0 +1,78 @@
+"""The `stream` protocol: import the start of a log, and then at each visit make a list before learning the visit."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from palate.data.read import default_kind
+from palate.data.table import warn
+from palate.data.visits import is_sorted_by_id
+from palate.engine.importing import blocks_of
+from palate.engine.state import learning
+from palate.engine.state.state import State
+from palate.errors import DataError
+from palate.kernels.draws import seed_of
+from palate.ranking.job import new_job
+from palate.signals.recent import SESSION
+from palate.store.records import EVENT_COLUMNS, Block, Entry, Event, Fit, LearningSettings
+
+
+class Stream(NamedTuple):
+    imported: pl.DataFrame
+    later: pl.DataFrame  # by visit: each event with its `visit`, and whether it is a `repeat` for its user
+    visits: pl.DataFrame  # `user`, `time`, and the user's `case`: new, in-session or returning
+    catalogue: int  # items, by the last visit
+
+
+def _in_order_of_time(events: pl.DataFrame) -> pl.DataFrame:
+    if "time" not in events:
+        if is_sorted_by_id(events):
+            raise DataError("A backtest needs the order of events. These have no times, and are sorted by id.")
+        warn("The events have no times, so each row counts as a visit, a second after the row before.")
+        events = events.with_columns(time=(pl.int_range(pl.len()) * 1_000_000).cast(EVENT_COLUMNS["time"]))
+    if missing := events["time"].null_count():
+        raise DataError(f"A backtest needs the order of events, and {missing:,} of these have no time.")
+    absent = [pl.lit(None, kind).alias(name) for name, kind in EVENT_COLUMNS.items() if name not in events]
+    events = (
+        events.with_columns(absent).select(EVENT_COLUMNS.names()).with_columns(pl.col("kind").fill_null(default_kind()))
+    )
+    return events.unique(["user", "item", "time"], keep="first", maintain_order=True).sort("time", maintain_order=True)
+
+
+def stream_of(events: pl.DataFrame, test: float, most_visits: int | None) -> Stream:
+    """The events from the time of the one at 1 − `test` on are replayed."""
+    events, visit = _in_order_of_time(events), ("user", "time")
+    cut = events["time"][min(int(len(events) * (1 - test)), len(events) - 1)] if len(events) else None
+    if cut is None or not len(imported := events.filter(pl.col("time") < cut)):
+        raise DataError("A backtest needs events before its cut and after it. These have too few different times.")
+    away = pl.col("time").diff().over("user").dt.total_microseconds() / 1e6
+    case = pl.when(away.is_null()).then(pl.lit("new")).when(away <= SESSION).then(pl.lit("in-session"))
+    visits = events.select(visit).unique(maintain_order=True).with_columns(case=case.otherwise(pl.lit("returning")))
+    visits = visits.filter(pl.col("time") >= cut)[:most_visits].with_row_index("visit")
+    later = events.with_columns(repeat=~pl.struct("user", "item").is_first_distinct())
+    later = later.join(visits.drop("case"), on=visit, maintain_order="left").sort("visit", maintain_order=True)
+    return Stream(imported, later, visits, pl.concat([imported["item"], later["item"]]).n_unique())
+
+
+def _events_by_visit(stream: Stream) -> Iterator[list[Event]]:
+    rows = stream.later.select(EVENT_COLUMNS.names()).with_columns(pl.col("time").to_physical()).iter_rows()
+    for size in np.bincount(stream.later["visit"].to_numpy()).tolist():
+        yield [Event._make(next(rows)) for _ in range(size)]
+
+
+def replay(stream: Stream, settings: LearningSettings, k: int, advance: Callable[[int], None]) -> list[list[str]]:
+    """A list for each visit. The state, the records and the pipeline are a store's, and only the log is left out."""
+    state, lists, now = State(settings), [], stream.visits["time"].to_physical()[0]
+    for rows in blocks_of(stream.imported, len(stream.imported)):
+        learning.apply(state, Entry(1, now, Block(True, rows)))
+    learning.apply(state, Entry(1, now, Fit(1, settings.seed)))
+    for number, events in enumerate(_events_by_visit(stream)):
+        job = new_job(state, events[0].user, {"k": k}, events[0].time)
+        job.seed = seed_of(settings.seed, number)
+        lists.append(state.pipeline.lists(state, [job], 0.0)[0].items)
+        for event in events:
+            learning.apply(state, Entry(1, event.time, event))
+        advance(1)
+    return lists

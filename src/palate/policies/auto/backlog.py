@@ -1,0 +1,53 @@
+"""The last events of an import, held back until the rest is fitted. The blend learns from them as if they were live."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.contract import OUTSIDE, Interaction, Scale, new_interaction
+from palate.kernels.jit import inline
+
+EVENTS = 2**17  # the most that are held
+VISITS = 16_000  # the most that the blend learns from,
+_SHARE = 0.75  # and the largest share of an import
+_USER, _TIME, _IN_ORDER = 2, 8, 9
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class Backlog(NamedTuple):
+    rows: Floats  # a ring
+    events: Ints  # [how many this import has had]
+
+
+def new_backlog() -> Backlog:
+    return Backlog(np.zeros((EVENTS, 10)), np.zeros(1, np.int64))
+
+
+@inline
+def write(row: Floats, event: Interaction) -> None:
+    row[0], row[1], row[2], row[3], row[4] = event.scale.low, event.scale.high, event.user, event.item, event.rating
+    row[5], row[6], row[7], row[8], row[9] = event.replaced, event.kind, event.weight, event.time, event.in_order
+
+
+@inline
+def read(row: Floats, bulk: bool) -> Interaction:
+    return new_interaction(
+        Scale(row[0], row[1]), row[2], row[3], OUTSIDE, row[4], row[5],
+        kind=row[6], weight=row[7], time=row[8], bulk=bulk, in_order=row[9] > 0,
+    )  # fmt: skip
+
+
+def drain(backlog: Backlog) -> tuple[Floats, Floats]:
+    """Empty it. Returns the events to fit, and the later ones to learn the blend from."""
+    count = int(backlog.events[0])
+    rows = np.roll(backlog.rows[:count], -count * (count > EVENTS), axis=0)
+    backlog.rows[:count], backlog.events[0] = 0, 0
+    if not count or not (rows[:, _IN_ORDER].any() or np.ptp(rows[:, _TIME])):  # they have no order
+        return rows, rows[:0]
+    if rows[:, _IN_ORDER].all():  # the users of such a file may be sorted, and the last ones unlike the rest
+        rows = rows[np.argsort(rows[:, _USER] * _GOLDEN % 1, kind="stable")]
+    opens = np.diff(rows[:, [_USER, _TIME]], axis=0, prepend=np.nan).any(axis=1) | (rows[:, _IN_ORDER] > 0)
+    starts = np.flatnonzero(opens)[-VISITS:]
+    first = min(starts[starts >= len(rows) - _SHARE * count], default=len(rows))
+    return rows[:first], rows[first:]

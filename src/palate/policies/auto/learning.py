@@ -1,0 +1,157 @@
+"""The blend learns from an event before the signals do, so no feature has seen its own label.
+
+A visit is a choice from the shortlist, under a softmax loss. An item that was seen in a list was clicked or not, under
+a logistic loss: a list says nothing of the items that it lacked.
+"""
+
+import math
+from typing import Any
+
+from palate.kernels.arrays import Floats, int64
+from palate.kernels.contract import OUTSIDE, UNSEEN, Interaction, Scale
+from palate.kernels.jit import inline, kernel
+from palate.kernels.least_squares import copy_row
+from palate.kernels.rows import active_rows
+from palate.policies.auto import backlog
+from palate.policies.auto.blend import forward, step
+from palate.policies.auto.features import case_of, describe, describe_few, expect
+from palate.policies.auto.shortlist import clear_user, shortlist, spread_user
+from palate.policies.auto.state import BOUNDS, CASE, LEARNED, LENGTH, WHO, AutoState
+from palate.policies.bayes_mf import click
+from palate.signals.clock import seconds_at
+from palate.signals.recent import place_for
+from palate.signals.signals import interest, observe, opens_visit, request_seconds
+
+_TASTE_POOL = 4096  # items among which a visit's shortlist takes its best by taste. A softmax may be fitted on any part
+_LIST_PACE = 0.1  # of a step on one item of a list, beside one on a visit
+_FREE_STEPS, _STEPS_A_STEP = 300, 100  # that one user may cause, and one more for each that many by anyone
+_INFLUENCE_MEMORY, _STEPS_A_READING = 200, 8  # readings
+
+
+@inline
+def _may_teach(state: AutoState, user: int) -> bool:
+    allowed = state.steps_by_user[user] < _FREE_STEPS + (state.blend.steps[0] + state.blend.steps[1]) // _STEPS_A_STEP
+    state.steps_by_user[user] += allowed
+    return bool(allowed)
+
+
+@kernel
+def _note_influence(state: AutoState, case: int, X: Floats, chosen: int) -> None:
+    """How much less a chosen item would have scored, had each signal said of it what it says of the mean item."""
+    work, signals = state.work, len(BOUNDS) - 1
+    for signal in range(signals + 1):
+        copy_row(X, chosen, work.features, signal)
+    for signal in range(signals):
+        for f in range(BOUNDS[signal], BOUNDS[signal + 1]):
+            work.features[signal, f] = X[:, f].mean()
+    forward(state.blend, state.blend.average, case, work.features, work.hidden, work.scores[: signals + 1])
+    for signal in range(signals):
+        gain = work.scores[signals] - work.scores[signal]
+        state.influence[signal] += (gain - state.influence[signal]) / _INFLUENCE_MEMORY
+
+
+@kernel
+def _close_visit(state: AutoState) -> None:
+    visit, work, length, case = state.visit, state.work, state.visit.counts[LENGTH], state.visit.counts[CASE]
+    chosen, errors, total, highest, hits = visit.chosen[:length], work.scores[:length], 0.0, -math.inf, 0.0
+    visit.counts[LENGTH] = 0
+    for own in chosen:
+        hits += own
+    if hits:
+        if state.blend.steps[min(case, 1)] % _STEPS_A_READING == 0:
+            _note_influence(state, case, visit.features[:length], int64(chosen.argmax()))
+        forward(state.blend, state.blend.weights, case, visit.features, work.hidden, errors)
+        for own in errors:
+            highest = max(highest, own)
+        for n in range(length):
+            errors[n] = math.exp(max(errors[n] - highest, -30.0))
+            total += errors[n]
+        for n in range(length):
+            errors[n], chosen[n] = min(hits, 1.0) * (errors[n] / total - chosen[n] / hits), 0
+        step(state.blend, case, visit.features, work.hidden, errors, 1.0)
+        visit.counts[LEARNED] += 1
+
+
+@kernel
+def _open_visit(state: AutoState, user: int, seconds: float) -> None:
+    visit, work, known, none = state.visit, state.work, state.mf.items.rows, state.work.best[:0]
+    first = state.blend.steps[1] * _TASTE_POOL % max(active_rows(known) - _TASTE_POOL + 1, 1)
+    pool = known.active[first : min(first + _TASTE_POOL, active_rows(known))]
+    tastes, reached = work.spare[: len(pool)], spread_user(state, user, none)
+    expect(state, user, pool, tastes)
+    length = shortlist(state, user, reached, pool, tastes, True)
+    for n in range(length):
+        visit.items[n] = work.shortlist[n]
+    expect(state, user, visit.items[:length], work.scores[:length])
+    describe(state, user, none, seconds, visit.items[:length], work.scores[:length], visit.features)
+    clear_user(state, user, reached, length)
+    visit.counts[WHO], visit.counts[CASE], visit.counts[LENGTH] = user, case_of(state, user, none, seconds), length
+
+
+@kernel
+def _learn_choice(state: AutoState, event: Interaction) -> None:
+    """A late event teaches the blend nothing, if the signals already know what its user did after it."""
+    visit, signals, seconds = state.visit, state.signals, seconds_at(state.signals.clock, event.time)
+    if place_for(signals.recent, event.user, seconds):
+        return
+    if opens_visit(signals, event, seconds):
+        _close_visit(state)
+        if _may_teach(state, event.user):
+            _open_visit(state, event.user, request_seconds(signals, event.time))
+            visit.seconds[0] = seconds
+    if visit.counts[WHO] == event.user and visit.seconds[0] == seconds:
+        for n in range(visit.counts[LENGTH]):
+            visit.chosen[n] = interest(event) if visit.items[n] == event.item else visit.chosen[n]
+
+
+@kernel
+def _learn_showing(state: AutoState, showing: Interaction) -> None:
+    work, user, seconds = state.work, showing.user, request_seconds(state.signals, showing.time)
+    item, none, error = work.shortlist[:1], work.best[:0], work.scores[:1]
+    item[0], case = showing.item, case_of(state, user, none, seconds)
+    expect(state, user, item, error)
+    describe_few(state, user, none, seconds, item, error, work.features)
+    forward(state.blend, state.blend.weights, case, work.features, work.hidden, error)
+    error[0] = 1 / (1 + math.exp(-error[0])) - interest(showing)
+    step(state.blend, case, work.features, work.hidden, error, _LIST_PACE)
+
+
+@kernel
+def _take_in(state: AutoState, interaction: Interaction) -> None:
+    if interaction.outcome != OUTSIDE:
+        if interaction.earlier == UNSEEN and _may_teach(state, interaction.user):
+            _learn_showing(state, interaction)
+    elif not interaction.bulk and interest(interaction) > 0:
+        _learn_choice(state, interaction)
+    observe(state.signals, interaction)
+    click.learn(state.mf, interaction)
+
+
+@kernel
+def learn(state: AutoState, interaction: Interaction) -> None:
+    if interaction.bulk:
+        count = state.backlog.events
+        row = state.backlog.rows[count[0] % backlog.EVENTS]
+        if count[0] >= backlog.EVENTS:
+            _take_in(state, backlog.read(row, True))
+        backlog.write(row, interaction)
+        count[0] += 1
+    else:
+        _take_in(state, interaction)
+
+
+@kernel
+def _replay(state: AutoState, rows: Floats, bulk: bool) -> None:
+    for row in rows:
+        event = backlog.read(row, bulk)
+        click.pair_for(state.mf, event.user, event.item, True)  # as part of the import, it is not late for any history
+        _take_in(state, event)
+
+
+def fit(state: Any, scale: Scale) -> None:
+    (earlier, later), mf = backlog.drain(state.backlog), state.part("mf")
+    _replay(state, earlier, True)
+    if len(later):
+        click.fit(mf, scale, click.IMPORT_SWEEPS // 2)
+        _replay(state, later, False)
+    click.fit(mf, scale, click.IMPORT_SWEEPS // (2 if len(later) else 1))

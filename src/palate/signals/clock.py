@@ -1,0 +1,55 @@
+"""The store's clock, which runs on its events. A long silence counts as a short one, so an old file serves today."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from palate.kernels.arrays import Ints
+from palate.kernels.jit import kernel
+
+HOUR, DAY = 3600.0, 86400.0
+_MICROSECONDS = 1_000_000
+_LONGEST_SILENCE = int(DAY) * _MICROSECONDS
+_SILENCES = 64  # that are remembered. To an event older than them all, the earlier ones count in full
+STARTED, LATEST, OFFSET = range(3)
+
+
+class Clock(NamedTuple):
+    """Times are in microseconds. The offset is a real time less the store's."""
+
+    now: Ints
+    silences: Ints  # the newest first: its start, its end, and the offset before it
+
+
+def new_clock() -> Clock:
+    return Clock(np.zeros(3, np.int64), np.zeros((_SILENCES, 3), np.int64))
+
+
+@kernel
+def seconds_at(clock: Clock, time: int) -> float:
+    """On the store's clock, since the first event that it was told of."""
+    latest, offset = clock.now[LATEST], clock.now[OFFSET]
+    if time >= latest or not clock.now[STARTED]:
+        return clock.now[STARTED] * (latest - offset + min(time - latest, _LONGEST_SILENCE)) / _MICROSECONDS
+    for silence in clock.silences:
+        start, end = silence[0], silence[1]
+        if time >= end or start == end:
+            break
+        offset = silence[2]
+        if time > start:
+            return (start - offset + (time - start) / (end - start) * _LONGEST_SILENCE) / _MICROSECONDS
+    return (time - offset) / _MICROSECONDS
+
+
+@kernel
+def advance(clock: Clock, time: int) -> None:
+    now, silences = clock.now, clock.silences
+    if not now[STARTED]:
+        now[STARTED], now[LATEST], now[OFFSET] = 1, time, time
+    if time - now[LATEST] > _LONGEST_SILENCE:
+        for at in range(len(silences) - 1, 0, -1):
+            for column in range(3):
+                silences[at, column] = silences[at - 1, column]
+        silences[0, 0], silences[0, 1], silences[0, 2] = now[LATEST], time, now[OFFSET]
+        now[OFFSET] += time - now[LATEST] - _LONGEST_SILENCE
+    now[LATEST] = max(now[LATEST], time)

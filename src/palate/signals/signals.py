@@ -1,0 +1,89 @@
+"""All the signals of time and order, and what an interaction adds to each."""
+
+import math
+from typing import NamedTuple
+
+from palate.kernels.arrays import int64
+from palate.kernels.contract import CLICKED, OUTSIDE, Interaction, as_stars
+from palate.kernels.jit import inline, kernel
+from palate.kernels.rows import pair_count
+from palate.signals.clock import LATEST, Clock, advance, new_clock, seconds_at
+from palate.signals.recent import Recent, insert, joins_visit, new_recent, place_for, recent_items
+from palate.signals.repeats import Repeats, count_use, new_repeats
+from palate.signals.transitions import Transitions, link, new_transitions
+from palate.signals.trending import Trending, count_event, new_trending
+
+REACH = 10  # events of a user, within which two items are linked
+_FULL_REPEATS = 3.0  # of one item by one user in about a month. Further ones count less and less for other users
+
+
+class Signals(NamedTuple):
+    clock: Clock
+    trending: Trending
+    recent: Recent
+    repeats: Repeats
+    after: Transitions  # what came after an item
+    beside: Transitions  # what came before it, or in the same visit
+    orders_visits: int  # whether a visit's events also count as coming after each other, as they arrived
+
+
+def new_signals(users: int, items: int, pairs: int, orders_visits: bool = False) -> Signals:
+    tables = new_transitions(items, pairs), new_transitions(items, pairs)
+    return Signals(
+        new_clock(), new_trending(items), new_recent(users), new_repeats(users, pairs), *tables, int(orders_visits)
+    )
+
+
+@inline
+def interest(interaction: Interaction) -> float:
+    """From 0 to 1. It is 0 for a skip, a click that was already told, and a rating of two stars or fewer."""
+    if interaction.outcome == OUTSIDE or (interaction.outcome == CLICKED and interaction.earlier != CLICKED):
+        stars = 4.0 if math.isnan(interaction.rating) else as_stars(interaction.scale, interaction.rating)
+        return min(interaction.weight, 1.0) * min(max(stars / 2 - 1, 0.0), 1.0)
+    return 0.0
+
+
+@inline
+def request_seconds(signals: Signals, time: int) -> float:
+    """A request is never earlier than the latest event."""
+    return seconds_at(signals.clock, max(time, signals.clock.now[LATEST]))
+
+
+@inline
+def opens_visit(signals: Signals, interaction: Interaction, seconds: float) -> bool:
+    recent, user = signals.recent, interaction.user
+    in_order = interaction.in_order or interaction.outcome == CLICKED
+    return in_order or not joins_visit(recent, user, place_for(recent, user, seconds), seconds)
+
+
+@inline
+def _link_neighbours(signals: Signals, user: int, item: int, seconds: float, opens: bool, weight: float) -> None:
+    items, times = recent_items(signals.recent, user), signals.recent.seconds[user]
+    at, pairs, together = place_for(signals.recent, user, seconds), pair_count(signals.repeats.by_user), 0
+    while not opens and at + together < len(items) and times[at + together] == seconds:
+        together += 1
+    for slot in range(max(at - REACH, 0), min(at + REACH, len(items))):
+        other, is_together = int64(items[slot]), at <= slot < at + together
+        first, second, distance = (other, item, slot - at + 1) if slot >= at else (item, other, at - slot)
+        if other != item and (signals.orders_visits or not is_together):
+            link(signals.after, first, second, weight / distance, pairs)
+        if other != item and is_together:
+            link(signals.beside, first, second, weight / math.sqrt(together + 1), pairs)
+            link(signals.beside, second, first, weight / math.sqrt(together + 1), pairs)
+        elif other != item:
+            link(signals.beside, second, first, weight / distance, pairs)
+
+
+@kernel
+def observe(signals: Signals, interaction: Interaction) -> None:
+    user, item, weight, recent = interaction.user, interaction.item, interest(interaction), signals.recent
+    if weight > 0:
+        advance(signals.clock, interaction.time)
+        seconds = seconds_at(signals.clock, interaction.time)
+        opens = opens_visit(signals, interaction, seconds)
+        recent.visits[user] += opens
+        earlier = count_use(signals.repeats, user, item, seconds, recent.visits[user], weight)
+        weight /= max(1.0, earlier + 2 - _FULL_REPEATS) ** 2
+        count_event(signals.trending, item, seconds, weight)
+        _link_neighbours(signals, user, item, seconds, opens, weight)
+        insert(recent, user, place_for(recent, user, seconds), item, seconds)

@@ -1,0 +1,75 @@
+"""Each item's count of events at several half-lives, and the items that lead at each.
+
+An event adds a weight that grows with its time (forward decay: Cormode and others 2009). Counts then keep their order
+as time passes, and do not depend on the order in which events arrive.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.jit import inline, kernel
+from palate.signals.clock import DAY, HOUR
+
+HALF_LIVES = (HOUR, DAY, 7 * DAY, 60 * DAY, math.inf)
+WEEK, EVER = 2, 4  # their places
+LEADERS = 48
+_MOST_DOUBLINGS = 500  # of the weights, before the landmark moves. A float holds 1,023
+
+
+class Trending(NamedTuple):
+    counts: Floats  # by item and half-life, as of the landmark
+    landmarks: Floats
+    leaders: Ints  # by half-life: items plus 1, or 0
+    floors: Floats  # by half-life: no leader has less
+    leads: Ints  # by item: a bit for each half-life
+
+
+def new_trending(items: int) -> Trending:
+    n = len(HALF_LIVES)
+    leaders = np.zeros((n, LEADERS), np.uint32)
+    return Trending(np.zeros((items, n)), np.zeros(n), leaders, np.zeros(n), np.zeros(items, np.uint8))
+
+
+@inline
+def decay(trending: Trending, life: int, seconds: float) -> float:
+    """What turns the kept counts of a half-life into those at a time."""
+    return 2.0 ** min((trending.landmarks[life] - seconds) / HALF_LIVES[life], 0.0)
+
+
+@kernel
+def _move_landmark(trending: Trending, life: int, seconds: float) -> None:
+    factor, counts = decay(trending, life, seconds), trending.counts
+    for item in range(len(counts)):
+        if counts[item, life]:  # spare rows stay untouched memory
+            counts[item, life] *= factor
+    trending.floors[life] *= factor
+    trending.landmarks[life] = seconds
+
+
+@kernel
+def _challenge(trending: Trending, life: int, item: int) -> None:
+    """Let an item take the place of the weakest leader, if it has passed it."""
+    leaders, weakest, least = trending.leaders[life], 0, math.inf
+    for at, leader in enumerate(leaders):
+        count = trending.counts[leader - 1, life] if leader else 0.0
+        if count < least:
+            weakest, least = at, count
+    trending.floors[life] = least
+    if trending.counts[item, life] > least:
+        if leaders[weakest]:
+            trending.leads[leaders[weakest] - 1] ^= 1 << life
+        leaders[weakest] = item + 1
+        trending.leads[item] |= 1 << life
+
+
+@kernel
+def count_event(trending: Trending, item: int, seconds: float, weight: float) -> None:
+    for life in range(len(HALF_LIVES)):
+        if seconds - trending.landmarks[life] > _MOST_DOUBLINGS * HALF_LIVES[life]:
+            _move_landmark(trending, life, seconds)
+        trending.counts[item, life] += weight * 2.0 ** ((seconds - trending.landmarks[life]) / HALF_LIVES[life])
+        if not trending.leads[item] >> life & 1 and trending.counts[item, life] > trending.floors[life]:
+            _challenge(trending, life, item)
