@@ -20,7 +20,7 @@ lint: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/python -m mkdocs build --strict
 
-figures: .venv/.dev .venv/.peers
+figures: .venv/.dev .venv/.peers build/sasrec build/tifu
 	$(BIN)/python -m benchmarks
 
 installed: .venv/.dev
@@ -32,6 +32,15 @@ oldest: .venv/.dev
 	$(BIN)/uv pip compile --quiet --resolution lowest-direct --no-deps $(EXTRAS:%=--extra %) pyproject.toml >build/oldest.txt
 	$(BIN)/uv pip install --quiet --python build/oldest --constraint build/oldest.txt --editable '.[dev]'
 	build/oldest/bin/pytest $(PARALLEL) $(TESTS)
+
+# Two peers that need different versions of numpy.
+build/sasrec:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet torch==2.13.0 'rectools[torch]'
+
+build/tifu:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet cornac pandas
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

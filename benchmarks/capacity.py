@@ -50,7 +50,7 @@ def _write(path: Path, users: int, events: int) -> None:
 
 
 def _import(path: Path, store: Path) -> None:
-    with palate.Engine(store) as engine:
+    with palate.Engine(store, policy="bayes-mf") as engine:
         engine.import_events(path)
 
 
@@ -140,7 +140,7 @@ def catalogue() -> None:
     import implicit
 
     threadpoolctl.threadpool_limits(1)
-    engine = palate.Engine()
+    engine = palate.Engine(policy="bayes-mf")
     engine.import_events(tailed(100_000, 10**6, 10**7))
     engine.put_items([{"item": item} for item in range(10**6)])
     state = engine._transactions.replica.current().state

@@ -66,7 +66,7 @@ def viewed() -> None:
     """The next film that a user rates, given the last as the one being viewed."""
     events = palate.read(data_path("ml-100k/u.data")).sort("time", maintain_order=True)
     last = events.with_row_index().group_by("user", maintain_order=True).tail(2)
-    engine = palate.Engine()
+    engine = palate.Engine(policy="bayes-mf")
     engine.import_events(events.with_row_index().filter(~pl.col("index").is_in(last["index"].implode())).drop("index"))
     pairs = last.group_by("user", maintain_order=True).agg("item").rows()
 

@@ -41,6 +41,16 @@ def history() -> None:
     print_table("`open` after an import: click rate (ERR@5)", ["History", "Learning", "Frozen"], map(row, (0.05, 0.5)))
 
 
+def auto() -> None:
+    cases = {"No history": {}} | {
+        f"History {share}{', frozen' * frozen}": {"history": share, "freeze": frozen}
+        for share in (0.05, 0.5)
+        for frozen in (False, True)
+    }
+    rows = ([name, cell("ML-1M", "auto", "click_rate", 2, protocol="open", **own)] for name, own in cases.items())
+    print_table("`auto` in `open` on ML-1M, over two runs", ["Start", "Click rate (ERR@5)"], rows)
+
+
 def click_table(policies: list[str]) -> None:
     def row(policy: str) -> list[str]:
         with ThreadPoolExecutor(2) as pool:

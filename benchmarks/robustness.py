@@ -61,8 +61,8 @@ def _split() -> tuple[pl.DataFrame, dict[str, list[str]], list[str]]:
     )
 
 
-def precision_after(name: str | None) -> float:
-    (train, liked, items), engine = _split(), palate.Engine()
+def precision_after(name: str | None, policy: str) -> float:
+    (train, liked, items), engine = _split(), palate.Engine(policy=policy)
     engine.import_events(train, progress=False)
     if name:
         events = [operations.check_event(**(FLOODS | CAMPAIGNS)[name](n, items)) for n in range(EVENTS)]
@@ -71,13 +71,12 @@ def precision_after(name: str | None) -> float:
 
 
 def floods() -> None:
-    usual = precision_after(None)
-    rows = ((name, f"{(own := precision_after(name)):.3f}", f"{own / usual - 1:+.1%}") for name in FLOODS | CAMPAIGNS)
-    print_table(
-        "Other users' precision@10 on ML-100K",
-        ["10,000 events", "Precision", "Change"],
-        [("None", f"{usual:.3f}", ""), *rows],
+    usual = {policy: precision_after(None, policy) for policy in ("auto", "bayes-mf")}
+    rows = (
+        [name, *(f"{precision_after(name, own) / usual[own] - 1:+.1%}" for own in usual)] for name in FLOODS | CAMPAIGNS
     )
+    headings = [f"`{policy}`, from {precision:.3f}" for policy, precision in usual.items()]
+    print_table("The change in other users' precision@10 on ML-100K", ["10,000 events", *headings], rows)
 
 
 def erasures() -> None:
@@ -99,7 +98,7 @@ def erasures() -> None:
 
     erased, usual, during, took = [f"user-{n}-id" for n in range(1, 101)], list[float](), list[float](), list[float]()
     with tempfile.TemporaryDirectory() as folder:
-        with palate.Engine(folder) as engine:
+        with palate.Engine(folder, policy="bayes-mf") as engine:
             engine.import_events(dataset("ML-1M").with_columns(user=pl.format("user-{}-id", "user")))
             for user in erased * 3:
                 engine.feedback(engine.recommend(user).id)

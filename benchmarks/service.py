@@ -106,7 +106,7 @@ def running(*arguments: str) -> Iterator[Load]:
 @contextlib.contextmanager
 def store() -> Iterator[str]:
     with tempfile.TemporaryDirectory() as folder:
-        with palate.Engine(folder) as engine:
+        with palate.Engine(folder, policy="bayes-mf") as engine:
             engine.import_events(dataset("ML-1M"))
         yield folder
 

@@ -58,11 +58,12 @@ def steps() -> None:
 def live() -> None:
     """A list of five from the whole catalogue, then a click on its second item. implicit's items never learn."""
     liked = dataset("ML-1M").filter(pl.col("rating") >= 4)
-    engine, matrix = palate.Engine(), rating_matrix(liked)
-    engine.import_events(liked)
+    engine, blended, matrix = palate.Engine(policy="bayes-mf"), palate.Engine(), rating_matrix(liked)
+    for own in engine, blended:
+        own.import_events(liked)
     users = matrix.users.to_list()
 
-    def ours(user: int) -> None:
+    def ours(user: int, engine: palate.Engine = engine) -> None:
         slate = engine.recommend(users[user], 5)
         engine.feedback(slate.id, clicked=slate.items[1:2])
 
@@ -82,11 +83,20 @@ def live() -> None:
             peer.recommend(user, histories[user], N=5)
             peer.partial_fit_users([user], histories[user])
 
-        turns = [[microseconds(theirs), microseconds(ours), microseconds(in_batches, 100) / 32] for _ in range(3)]
+        turns = [
+            [
+                microseconds(theirs),
+                microseconds(ours),
+                microseconds(in_batches, 100) / 32,
+                microseconds(lambda user: ours(user, blended)),
+            ]
+            for _ in range(3)
+        ]
     names = (
         "implicit `recommend`, `partial_fit_users`",
-        "`Engine` `recommend`, `feedback`",
+        "`Engine` `recommend`, `feedback`, under `bayes-mf`",
         "The same, 32 in one commit",
+        "One at a time, under `auto`",
     )
     times = dict(zip(names, np.median(turns, axis=0), strict=True))
     figures = [(name, f"{own:.0f}", f"{next(iter(times.values())) / own:.1f}") for name, own in times.items()]
@@ -96,7 +106,7 @@ def live() -> None:
 def live_features() -> None:
     """The same step in stores that take turns, so that the machine's moods fall on all alike."""
     liked, given = dataset("ML-1M").filter(pl.col("rating") >= 4), film_tables("ML-1M")
-    users, bare, described = liked["user"].unique().sort().to_list(), palate.Engine(), palate.Engine()
+    users, bare, described = liked["user"].unique().sort().to_list(), *(palate.Engine(policy="bayes-mf") for _ in "12")
     for engine in bare, described:
         engine.import_events(liked)
     described.put_items(given["items"])
@@ -126,7 +136,7 @@ def long_histories() -> None:
     """One user with every item, and one item with every user."""
 
     def row(length: int) -> list[str]:
-        others, engine = np.arange(length).astype(str), palate.Engine()
+        others, engine = np.arange(length).astype(str), palate.Engine(policy="bayes-mf")
         engine.import_events(pl.DataFrame({"user": [*others, *["fan"] * length], "item": [*["hit"] * length, *others]}))
         steps = (lambda n: engine.record("fan", f"new-{n}"), lambda n: engine.record(f"new-{n}", "hit"))
         return [f"{length:,}", *(f"{microseconds(step, length // 2):.0f}" for step in steps)]

@@ -8,9 +8,10 @@ import polars as pl
 
 import palate
 from benchmarks.common import data_path, dataset, print_table
+from palate.policies.auto.state import SIGNALS
 
 LOGS = "ML-100K", "Online Retail", "Globo"
-POLICIES = "best-sellers", "trending", "follows", "buy-again", "bayes-mf", "auto"
+POLICIES = "best-sellers", "trending", "follows", "buy-again", "bayes-mf", "auto:sequence=false", "auto"
 
 
 @functools.cache
@@ -28,6 +29,21 @@ def ndcg(name: str, policy: str, **options: Any) -> float:
     repeats = "always" if name == "Online Retail" else "never"
     with warnings.catch_warnings(action="ignore", category=palate.PalateWarning):
         return palate.backtest(events(name), policy, repeats=repeats, progress=False, **options).table["ndcg@10"][0]
+
+
+def signals() -> None:
+    def row(name: str) -> list[str]:
+        engine = palate.Engine(repeats="always")
+        engine.import_events(events(name))
+        shares = engine.stats()["signals"]
+        return [
+            name,
+            f"{ndcg(name, 'auto', visits=None):.3f}",
+            *(f"{shares[own]:.0%}" if own in shares else "Left out" for own in SIGNALS),
+        ]
+
+    headings = ["Log", "NDCG@10 over all later visits", *(f"`{signal}`" for signal in SIGNALS)]
+    print_table("`auto`, and each signal's share after an import of the whole log", headings, map(row, LOGS))
 
 
 def logs() -> None:

@@ -2,6 +2,7 @@ import os
 import secrets
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 # Kernels in this process check their bounds. Commands run by `palate_cli` are compiled as users get them.
@@ -35,6 +36,13 @@ def ml_1m(real_data):
 @pytest.fixture(scope="session")
 def films():
     return cinema(users=150).ratings
+
+
+@pytest.fixture
+def still_clock(monkeypatch):
+    """For comparing stores that were filled at different moments."""
+    now = time.time_ns()
+    monkeypatch.setattr(time, "time_ns", lambda: now)
 
 
 @pytest.fixture

@@ -76,6 +76,16 @@ def discard_snapshot(store):
         log.discard_snapshot()
 
 
+def second_order(users=2100):
+    """A log in which the next item, one of four, follows from the last two, and neither says anything of it alone."""
+    path = np.random.default_rng(0).integers(0, 4, (users, 10))
+    for step in range(2, 10):
+        path[:, step] = (path[:, step - 1] + path[:, step - 2]) % 4
+    seconds = 1_293_840_000 + np.arange(users)[:, None] * 700 + np.arange(10) * 60
+    log = {"user": np.arange(users).repeat(10), "item": (path + 4 * np.arange(10)).ravel(), "time": seconds.ravel()}
+    return pl.DataFrame(log).with_columns(pl.from_epoch("time"))
+
+
 def walks(items=100, users=300):
     """A log from 2011, in which each user mostly goes on from an item to the one with the next number."""
     rng = np.random.default_rng(0)

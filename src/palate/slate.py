@@ -15,9 +15,12 @@ WORDINGS = {
     "popular": "Popular with others",
     "exploration": "Something to try",
     "trending": "Trending",
-    "follows": "Often goes with {}",
+    "follows": "Often follows {}",
+    "beside": "Often goes with {}",
     "repeat": "You chose this before",
+    "regular": "You choose this regularly",
     "similar": "Like your recent choices",
+    "sequence": "A likely next choice for you",
     "taste": "Suits your ratings",
 }
 

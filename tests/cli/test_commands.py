@@ -113,7 +113,9 @@ def test_a_users_error_is_a_short_message_and_status_2(command, message, palate_
 
 
 def test_the_demo_shows_learning(palate_cli, tmp_path):
-    output = palate_cli("demo").stdout
+    backtest, output = palate_cli("demo").stdout.split("2. Four policies")
+    ndcg = dict(re.findall(r"^([a-z-]+) +(0\.\d+) ±", backtest, re.MULTILINE))
+    assert (max(ndcg, key=ndcg.get), len(ndcg)) == ("auto", 5)
     rates = [float(rate) for rate in re.findall(r"^[a-z-]+ +(0\.\d+) ±", output, re.MULTILINE)]
     assert (len(rates), max(rates), min(rates)) == (4, rates[0], rates[3])
     clicks = [line.rstrip().endswith("clicks") for line in output.splitlines() if " The " in line and "Ada" not in line]

@@ -14,7 +14,7 @@ from palate.engine.spool import Spool
 from palate.models import ALS, IALS
 from palate.store.records import Fit
 from tests.servers import eventually
-from tests.support import learned
+from tests.support import learned, walks
 
 pytestmark = [pytest.mark.skipif(not shutil.which("java"), reason="install Java 17 to test Spark")]
 EVENTS = tailed(users=800, items=1000, events=20_000)
@@ -69,8 +69,9 @@ def test_a_killed_worker_changes_nothing(spark, path):
 
 
 def test_a_store_is_the_single_machines(spark, path, tmp_path):
+    palate.Engine(tmp_path / "shop", policy="bayes-mf").close()
     assert spark.import_events(tmp_path / "shop", path) == len(EVENTS)
-    with palate.Engine(tmp_path / "shop") as spread, palate.Engine() as local:
+    with palate.Engine(tmp_path / "shop") as spread, palate.Engine(policy="bayes-mf") as local:
         local.import_events(path)
         assert spread.events().equals(local.events())
         theirs, ours = (own._transactions.replica.current().state.learner.state for own in (spread, local))
@@ -81,6 +82,18 @@ def test_a_store_is_the_single_machines(spark, path, tmp_path):
         assert learned(spread) == learned(local)
     with pytest.raises(palate.SettingError, match="first import"):
         spark.import_events(tmp_path / "shop", path)
+
+
+def test_a_store_gets_its_signals_too(spark, tmp_path):
+    walks().write_parquet(tmp_path / "log.parquet")
+    spark.import_events(tmp_path / "shop", tmp_path / "log.parquet")
+    with palate.Engine(tmp_path / "shop") as spread, palate.Engine() as local:
+        local.import_events(walks())
+        counts = [
+            own._transactions.replica.current().state.learner.state.signals.after.total for own in (spread, local)
+        ]
+        np.testing.assert_allclose(*counts)
+        assert spread.recommend(k=1, context={"item": 17}).items == ["18"]
 
 
 def test_a_store_uses_the_workers_factors_only_under_their_settings(tmp_path):

@@ -128,7 +128,7 @@ def test_a_context_that_makes_no_difference_changes_little():
 
 
 @pytest.mark.parametrize("keep_snapshot", [True, False])
-def test_a_restart_keeps_attributes_and_contexts_even_after_slates_expire(keep_snapshot, tmp_path):
+def test_a_restart_keeps_attributes_and_contexts_even_after_slates_expire(keep_snapshot, tmp_path, still_clock):
     def serve(engine, first):
         rng = np.random.default_rng(first)
         for n in range(first, first + 150):

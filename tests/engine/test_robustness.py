@@ -1,5 +1,8 @@
 """No accepted input harms a store, and one caller does one caller's worth of harm."""
 
+import functools
+import itertools
+
 import numpy as np
 import polars as pl
 import pytest
@@ -56,8 +59,8 @@ def test_what_would_not_fit_is_refused_before_it_is_logged(shop, monkeypatch):
 def test_a_store_whose_logged_policy_does_not_fit_still_serves(shop, monkeypatch):
     log(shop, StoreSettings(policy=HUGE))
     monkeypatch.setenv("PALATE_MEMORY_GB", "0.2")
-    with pytest.warns(palate.PalateWarning, match="bayes-mf serves in its place"), palate.Engine(shop) as engine:
-        assert (engine.stats()["policy"], len(engine.recommend("viewer-1").items)) == ("bayes-mf", 10)
+    with pytest.warns(palate.PalateWarning, match="auto serves in its place"), palate.Engine(shop) as engine:
+        assert (engine.stats()["policy"], len(engine.recommend("viewer-1").items)) == ("auto", 10)
 
 
 def test_a_change_that_fails_while_it_is_learned_leaves_the_working_state(shop, monkeypatch):
@@ -69,7 +72,7 @@ def test_a_change_that_fails_while_it_is_learned_leaves_the_working_state(shop, 
         monkeypatch.setattr(replay, "try_out", fail)
         with pytest.raises(MemoryError):
             engine.configure(policy="ucb1")
-        assert (engine._transactions.replica.current(), engine.configure()["policy"]) == (working, "bayes-mf")
+        assert (engine._transactions.replica.current(), engine.configure()["policy"]) == (working, "auto")
 
 
 @pytest.mark.parametrize("time", ["9999-12-31T23:59:59-12:00", "0001-01-01T00:00:00+01:00"])
@@ -86,23 +89,21 @@ def test_such_a_time_in_an_old_store_is_exported_as_the_last_moment(palate_cli, 
     assert palate.read(tmp_path / "events.csv")["time"].dt.to_string("%F %T").to_list() == ["9999-12-31 23:59:59"]
 
 
-@pytest.fixture(scope="module")
-def usual_precision(real_data):
-    return precision_after(None)
+usual_precision = functools.cache(functools.partial(precision_after, None))
+SIGNALS = "auto:sequence=false"  # which spares a fit for each flood
+_CRAZE = pytest.mark.xfail(reason="it looks like a real craze", strict=True)
+_FIRST_FEW = pytest.mark.xfail(reason="the first few of them count as real users would, and cost 6.6%", strict=True)
 
 
-@pytest.mark.parametrize(
-    "flood",
-    [
-        *FLOODS,
-        *(
-            pytest.param(name, marks=pytest.mark.xfail(reason="it looks like a real craze", strict=True))
-            for name in CAMPAIGNS
-        ),
-    ],
-)
-def test_ten_thousand_events_cost_other_users_at_most_two_percent(flood, usual_precision):
-    assert precision_after(flood) >= 0.98 * usual_precision
+def flood_cases():
+    for policy, flood in itertools.product(("bayes-mf", SIGNALS), FLOODS | CAMPAIGNS):
+        marks = [_CRAZE] * (flood in CAMPAIGNS) + [_FIRST_FEW] * (policy == SIGNALS and flood.startswith("667"))
+        yield pytest.param(policy, flood, marks=marks)
+
+
+@pytest.mark.parametrize(("policy", "flood"), list(flood_cases()))
+def test_ten_thousand_events_cost_other_users_at_most_two_percent(policy, flood, real_data):
+    assert precision_after(flood, policy) >= 0.98 * usual_precision(policy)
 
 
 STARS = dict(zip(range(1, 6), [60, 110, 270, 340, 220], strict=True))

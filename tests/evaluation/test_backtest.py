@@ -39,7 +39,7 @@ def test_the_figures_of_a_log_worked_by_hand():
     past = [(f"u{n}", item, n) for n, item in enumerate("aaaaaabbbc")]
     later = [("new", "b", 20), ("new", "z", 20), ("new", "z", 20), ("u0", "a", 30), ("u9", "a", 9000)]
     log = pl.DataFrame(past + later, ["user", "item", "time"], orient="row").with_columns(pl.col("time") + 10**9)
-    result, second = palate.backtest(log, "best-sellers", k=2, test=0.28), 1 / np.log2(3)
+    result, second = palate.backtest(log, "best-sellers", k=2, history=0.72), 1 / np.log2(3)
     assert lists_of(result) == [["a", "b"], ["b", lists_of(result)[1][1]], ["a", "b"]]
     figures = result.table.select("ndcg@2", "hit-rate@2", "recall@2", "mrr@2").row(0)
     assert figures == pytest.approx(((second / (1 + second) + 1) / 3, 2 / 3, 0.5, 0.5))
@@ -69,6 +69,7 @@ def test_the_command_compares_auto_with_the_baselines(palate_cli, tmp_path):
     run = palate_cli("backtest", "log.csv", "--json", "--report", "page.html")
     found = {row["policy"]: row for row in json.loads(run.stdout)}
     assert list(found) == ["best-sellers", "trending", "follows", "bayes-mf", "auto"]
+    assert found["auto"]["visits"] == 600
     assert found["auto"]["ndcg@10_low"] > 2 * found["best-sellers"]["ndcg@10_high"]
     assert "auto less best-sellers" in (tmp_path / "page.html").read_text()
 
@@ -90,4 +91,4 @@ def test_the_baselines_agree_with_an_independent_version(log, policy, reference,
 
 @pytest.mark.parametrize(("log", "target"), [("ML-100K", 0.125), ("Online Retail", 0.29), ("Globo", 0.355)])
 def test_auto_meets_its_target(log, target, real_data):
-    assert stream.ndcg(log, "auto") >= target
+    assert stream.ndcg(log, "auto:sequence=false") >= target

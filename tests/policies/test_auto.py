@@ -3,10 +3,12 @@ import polars as pl
 import pytest
 
 import palate
+from benchmarks.worlds import exposure
 from palate.kernels.jit import pin
 from palate.kernels.lanes import vectors
 from palate.policies.auto import blend
 from palate.ranking import retrieval
+from palate.signals.trending import EVER
 from tests.support import learned, walks
 
 
@@ -18,7 +20,7 @@ def engine():
 
 
 def test_the_blend_and_its_gradient_agree_with_numpy():
-    rng, own, X, hidden = np.random.default_rng(0), pin(blend.new_blend(np.ones(6))), vectors(9, 32), vectors(9, 32)
+    rng, own, X, hidden = np.random.default_rng(0), pin(blend.new_blend(np.ones(6), 6)), vectors(9, 32), vectors(9, 32)
     own.weights[1, blend.OUTPUT :], X[:, :6] = rng.normal(size=(5, 32)), rng.random((9, 6))
     W, scores, errors, case = own.weights[1].astype(float), np.zeros(9), rng.normal(size=9), blend.RETURNING
 
@@ -36,7 +38,7 @@ def test_the_blend_and_its_gradient_agree_with_numpy():
 def test_it_learns_that_order_counts_and_says_so(engine):
     engine.record("ada", 17)
     slate = engine.recommend("ada", 3, explain=True)
-    assert (slate.items[0], slate.reasons[0][0]["text"]) == ("18", "Often goes with 17")
+    assert (slate.items[0], slate.reasons[0][0]["text"]) == ("18", "Often follows 17")
     shares = engine.stats()["signals"]
     assert max(shares, key=shares.get) == "follows"
 
@@ -112,3 +114,67 @@ def test_erasure_and_a_replay_leave_the_state_of_a_store_that_never_had_the_user
 def test_under_the_rating_objective_it_is_bayes_mf(films):
     table = palate.simulate(films, ["auto", "bayes-mf"], steps=2000, runs=1).table
     assert table["regret"][0] == table["regret"][1]
+
+
+def test_a_new_store_has_it_and_an_old_one_switches_by_one_command(palate_cli, tmp_path):
+    with palate.Engine(tmp_path / "old", policy="bayes-mf") as engine:
+        engine.import_events(walks())
+    with palate.Engine(tmp_path / "old") as engine:
+        assert (engine.stats()["policy"], palate.Engine().stats()["policy"]) == ("bayes-mf", "auto")
+    assert "uses auto" in palate_cli("import", "old", "--policy", "auto").stdout
+    with palate.Engine(tmp_path / "old") as engine:
+        assert engine.recommend(k=1, context={"item": 17}).items == ["18"]
+
+
+def test_an_import_says_when_many_events_are_repeats(palate_cli, tmp_path):
+    pl.concat([walks(), walks()[:2000]]).write_csv(tmp_path / "log.csv")
+    assert "40% of the events are repeats" in palate_cli("import", "one", "log.csv").stderr
+    assert "repeats" not in palate_cli("import", "two", "log.csv", "--repeats", "always").stderr
+
+
+def test_a_regular_purchase_and_a_craze_are_named():
+    engine = palate.Engine(repeats="always")
+    for day in range(1, 20):
+        for user in range(20):
+            engine.record(user, "milk" if user == 0 else f"item-{(user + day) % 9}", time=f"2024-01-{day:02}")
+    for user in range(1, 9):
+        engine.record(user, "craze", time="2024-01-19T12:00")
+    assert engine.recommend(0, 1, explain=True).reasons[0][0]["text"] == "You choose this regularly"
+    assert "trending" in [own["kind"] for own in engine.recommend(candidates=["craze"], explain=True).reasons[0]]
+
+
+def test_a_few_artists_played_often_decide_a_new_listeners_list(real_data):
+    engine = palate.Engine()
+    engine.import_events(real_data / "lastfm/user_artists.dat")
+    for artist in 610, 613, 1772:  # Miles Davis, John Coltrane and Norah Jones
+        engine.record("ada", artist, kind="play", count=12)
+    assert len(set(engine.recommend("ada").items) & set(engine.recommend().items)) <= 2
+
+
+def test_one_users_events_count_a_bounded_amount():
+    engine = palate.Engine()
+    engine.import_events(pl.DataFrame({"user": "x", "item": np.arange(5000) % 2500, "time": "2024-01-01"}))
+    signals = engine._transactions.replica.current().state.learner.state.signals
+    assert signals.trending.totals[EVER] < 201
+    assert signals.after.total.sum() + signals.beside.total.sum() < 201 * 2 * 10
+
+
+def test_fake_profiles_gain_no_more_than_under_bayes_mf(real_data):
+    shares = [[exposure(real_data / "ml-100k/u.data", own, n, runs=4) for n in (0, 1)] for own in ("auto", "bayes-mf")]
+    gains = np.diff(shares).ravel()
+    assert gains[0] <= gains[1] + 0.002
+
+
+def test_the_blend_takes_over_from_bayes_mf_where_clicks_in_lists_follow_an_order():
+    def click_rate(policy):
+        engine, rng, clicks = palate.Engine(policy=policy, repeats="always", rest=0), np.random.default_rng(0), []
+        engine.put_items([{"item": n} for n in range(12)])
+        wanted = rng.integers(12, size=50)
+        for user in np.arange(4000) % 50:
+            slate = engine.recommend(int(user), 3)
+            clicks.append(str(wanted[user]) in slate.items)
+            engine.feedback(slate.id, [str(wanted[user])] * clicks[-1])
+            wanted[user] = (wanted[user] + clicks[-1]) % 12
+        return np.mean(clicks[-1000:])
+
+    assert click_rate("auto") > max(0.9, 2 * click_rate("bayes-mf"))

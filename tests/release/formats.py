@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import palate
@@ -17,8 +18,10 @@ from palate.engine.spool import Spool
 from palate.kernels.lanes import vectors
 from palate.models import fitted
 from palate.models.base import MODELS
+from palate.models.recurrent.network import first_weights
+from palate.models.recurrent.packing import pack
 from palate.store.places import open_log
-from palate.store.records import FORMAT_VERSION, KINDS, Allocation, Erasing, Fit
+from palate.store.records import FORMAT_VERSION, KINDS, Allocation, Erasing, Fit, Network
 from tests import databases
 
 FOLDER = Path(__file__).parent
@@ -45,6 +48,7 @@ def _use(engine):
     with Spool.of(EVENTS) as spool:
         factors = pl.DataFrame({"item": spool.ids["item"], "vector": vectors(len(FILMS), 32) + 0.1})
         log_events(engine._transactions, spool, False, Fit(0, 7, factors, engine.configure()))
+    network = pack(pl.Series(FILMS), first_weights(16, np.random.default_rng(0)), vectors(8, 16) + 0.1, np.ones(8))
     engine.put_items([*TABLES["items"], {"item": "007", "stock": 3, "tags": ["é", "b"], "price": 4.5}])
     engine.put_users(TABLES["users"])
     engine.record("ada", "007", kind="purchase", count=2, id="order-1", time="2024-01-31T12:00:00Z")
@@ -63,6 +67,7 @@ def _use(engine):
     engine.recommend_all(1)
     with engine._transactions.appending() as append:
         append(Allocation([0.4, 0.6], [0, 1], []))
+        append(Network(8, network))
     return {"expired": old.id, "open": [slate.id, slate.items[0]]}
 
 

@@ -18,7 +18,7 @@ from palate.service.worker import Worker
 LIST = Path(__file__).with_name("surface.txt")
 INTERNAL = {  # by which Palate itself runs each kind
     Algorithm: {*dir(Algorithm), "half"},
-    Policy: {*dir(Policy), "score", "targets", "of"},
+    Policy: {*dir(Policy), "score", "targets", "of", "factorization"},
     palate.rankers.Ranker: {"learn", "solve", "choose", "members"},
     palate.PalateError: {"at"},
     palate.Slate: {"as_json", "entries"},

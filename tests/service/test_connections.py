@@ -91,4 +91,4 @@ def test_settings_that_would_not_fit_are_refused_and_the_old_ones_serve(shop, se
     server = serve(PALATE_MEMORY_GB="0.5")
     refused = server.call("PUT", "/v1/settings", {"policy": "pts:particles=1000,factors=256"})
     assert (refused.status, "GB of memory" in refused.json()["error"]) == (422, True)
-    assert (server.client.configure()["policy"], len(server.client.recommend().items)) == ("bayes-mf", 10)
+    assert (server.client.configure()["policy"], len(server.client.recommend().items)) == ("auto", 10)

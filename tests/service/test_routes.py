@@ -23,7 +23,7 @@ def server(tmp_path_factory):
 
 
 def test_http_and_the_engine_give_the_same_lists_and_state(shop, serve, tmp_path):
-    with palate.Engine(shop) as engine:
+    with palate.Engine(shop, policy="bayes-mf") as engine:  # whose scores do not depend on the time of day
         engine.backup(tmp_path / "copy")
     (tmp_path / "twin").mkdir()
     (tmp_path / "copy").rename(tmp_path / "twin/log.sqlite")

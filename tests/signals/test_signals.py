@@ -22,7 +22,9 @@ EVENTS = list(
 def observed(events, users=30, items=300):
     signals = pin(new_signals(users, items, len(events)))
     for user, item, seconds in events:
-        observe(signals, new_interaction(Scale(1.0, 5.0), int(user), int(item), OUTSIDE, time=int(seconds) * 10**6))
+        observe(
+            signals, new_interaction(Scale(1.0, 5.0), int(user), int(item), OUTSIDE, time=int(seconds) * 10**6), 1.0
+        )
     return signals
 
 

@@ -171,12 +171,12 @@ def test_an_interrupt_while_learning_leaves_no_half_state(store, monkeypatch):
 
 
 def test_a_small_import_is_learned_like_single_events(store, place):
-    rows = [("ada", "x", 5), ("ada", "y", 1), ("viewer-1", "x", 4)]
+    rows = [("ada", "x", 5, "2024-01-01"), ("ada", "y", 1, "2024-01-02"), ("viewer-1", "x", 4, "2024-01-03")]
     copy_store(store, place("copy"))
     with palate.Engine(store) as imported, palate.Engine(place("copy")) as recorded:
-        imported.import_events(pl.DataFrame(rows, ["user", "item", "rating"], orient="row"))
-        for row in rows:
-            recorded.record(*row)
+        imported.import_events(pl.DataFrame(rows, ["user", "item", "rating", "time"], orient="row"))
+        for *row, time in rows:
+            recorded.record(*row, time=time)
         assert learned(imported) == learned(recorded)
 
 
@@ -196,7 +196,7 @@ def test_processes_create_and_write_one_store_at_once_and_need_not_close_it(plac
         assert engine.stats()["events"] == 300
 
 
-def test_a_large_state_is_mapped_grows_and_is_saved_by_a_twin(place, monkeypatch):
+def test_a_large_state_is_mapped_grows_and_is_saved_by_a_twin(place, monkeypatch, still_clock):
     monkeypatch.setattr(replay, "LARGE", 1000)
     store, events = place("large"), tailed(users=9000, items=500, events=100_000)
     with palate.Engine(store) as engine, palate.Engine() as never_saved:
@@ -204,7 +204,7 @@ def test_a_large_state_is_mapped_grows_and_is_saved_by_a_twin(place, monkeypatch
             own.import_events(events[:60_000])
         with palate.Engine(store) as mapped:
             assert isinstance(
-                mapped._transactions.replica.current().state.learner.state.users.posterior.mean.base, np.memmap
+                mapped._transactions.replica.current().state.learner.state.mf.users.posterior.mean.base, np.memmap
             )
             for own in mapped, never_saved:
                 own.import_events(events[60_000:])

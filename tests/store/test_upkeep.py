@@ -27,7 +27,7 @@ def fill(engine, films, user):
 
 
 @pytest.mark.parametrize("on_disk", [False, True])
-def test_an_erased_user_was_never_there(on_disk, films, place, tmp_path):
+def test_an_erased_user_was_never_there(on_disk, films, place, tmp_path, still_clock):
     with palate.Engine(place("shop") if on_disk else None) as engine, palate.Engine() as never:
         fill(engine, films, SECRET)
         fill(never, films, None)

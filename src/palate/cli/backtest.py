@@ -20,7 +20,7 @@ def run(
         list[str] | None, typer.Option(metavar="SPEC", help="Repeatable. By default the baselines, bayes-mf and auto.")
     ] = None,
     k: Annotated[int, typer.Option("--k", "-k", help="The length of a list.")] = 10,
-    test_share: Annotated[float, typer.Option(help="Of the events, the last share that is not imported.")] = 0.2,
+    history: Annotated[float, typer.Option(metavar="SHARE", help="Of the events, those that are imported.")] = 0.8,
     visits: Annotated[
         int, typer.Option(metavar="N", help="How many of the later visits to replay; 0 for all.")
     ] = 10_000,
@@ -43,7 +43,7 @@ def run(
         file,
         policy,
         k=k,
-        test=test_share,
+        history=history,
         visits=visits or None,
         repeats=repeats,
         weights=weights,

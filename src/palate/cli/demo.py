@@ -26,7 +26,7 @@ def run(
     port: Port = 8000,
     as_json: AsJson = False,
 ) -> None:
-    """Compare a few policies on made-up film ratings, then watch one viewer's list learn."""
+    """Backtest and simulate a few policies on made-up films, then watch one viewer's list learn."""
     from palate.data.synthetic import cinema
 
     world = cinema()
@@ -35,7 +35,8 @@ def run(
         return
     check_output(report)
     if not as_json:
-        print("1. Four policies start from nothing, and learn from each click and skip.\n", flush=True)
+        _backtest(world)
+        print("\n2. Four policies start from nothing, and learn from each click and skip.\n", flush=True)
     result = palate.simulate(world.ratings, POLICIES, protocol="open", rounds=20, runs=4)
     palate.report(result, report, "Four policies on made-up film ratings")
     if as_json:
@@ -46,13 +47,22 @@ def run(
     print(f"Charts: {report.resolve().as_uri()}")
     with progress_bar("Importing the other viewers", None):
         loved, rows = _visits(world)
-    print(f"\n2. The same bayes-mf, live. Ada is new. She clicks {loved}, and skips the rest.\n")
+    print(f"\n3. A live store. Ada is new. She clicks {loved}, and skips the rest.\n")
     print_table(["List", "Film", "Genre", "Score", "Ada"], rows, text_columns=3)
-    print("\n3. Now try your own file of users, items and ratings:\n")
-    print("   palate inspect ratings.csv")
-    print("   palate simulate ratings.csv --protocol open --report report.html")
-    print("   palate import shop ratings.csv && palate recommend shop --user ID")
+    print("\n4. Now try your own file of users, items and times:\n")
+    print("   palate inspect events.csv")
+    print("   palate backtest events.csv --report report.html")
+    print("   palate import shop events.csv && palate recommend shop --user ID")
     print("\n   Or click around a storefront that learns: palate demo --serve")
+
+
+def _backtest(world: "Cinema") -> None:
+    from palate.data.synthetic import viewings
+    from palate.reports.backtest_tables import CAVEAT, backtest_tables
+
+    print("1. Would it beat the best sellers? A made-up log of viewings, replayed in order of time.\n", flush=True)
+    print_table(*backtest_tables(palate.backtest(viewings(world)))[0])
+    print(f"\n{CAVEAT}")
 
 
 def _serve(world: "Cinema", port: int) -> None:

@@ -20,11 +20,21 @@ def run(
     test: Annotated[Path | None, typer.Option(metavar="FILE", help="Held-out events.")] = None,
     split: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="random (the default), k-fold, time, last-n, given-n, items or users."),
+        typer.Option(
+            metavar="NAME",
+            help="random (the default), k-fold, time, last-item, last-basket, last-n, given-n, items or users.",
+        ),
     ] = None,
     test_share: Annotated[float, typer.Option(help="What random, time, items and users hold out.")] = 0.2,
-    n: Annotated[int, typer.Option("--n", "-n", help="The n of last-n and given-n.")] = 1,
+    n: Annotated[int, typer.Option("--n", "-n", help="The n of last-item, last-n and given-n.")] = 1,
     folds: Annotated[int, typer.Option(help="The k of k-fold.")] = 5,
+    recent: Annotated[
+        int, typer.Option(metavar="N", help="Each user's last N training events are only input, and not trained on.")
+    ] = 0,
+    sessions: Annotated[
+        bool, typer.Option("--sessions", help="Each test user is a stranger, whose last event is to be found.")
+    ] = False,
+    repeats: Annotated[str, typer.Option(help="Whether a user's own items are ranked: never or always.")] = "never",
     model: Annotated[
         list[str] | None, typer.Option(metavar="SPEC", help="Such as `als:factors=32`. Repeat the flag to compare.")
     ] = None,
@@ -59,8 +69,14 @@ def run(
         reading = {key: value for key, value in reading.items() if key != "propensity" or not weighted}
         parts = [(events, palate.read(test, **reading))]
     else:
-        parts = palate.split(events, split or "random", test=test_share, n=n, folds=folds, seed=seed)
+        parts = palate.split(events, split or "random", test=test_share, n=n, folds=folds, seed=seed, repeats=repeats)
         parts = parts if split == "k-fold" else [parts]
+    told = None
+    if recent:
+        if len(parts) > 1:
+            raise palate.SettingError("--recent takes one split, not k-fold.")
+        train, told = palate.split(parts[0][0], "last-item", n=recent)
+        parts = [(train, parts[0][1])]
     rated = "rating" in events and relevant_from is None
     result = palate.evaluate(
         model or (["bias", "als"] if rated else ["popularity", "ials"]),
@@ -70,6 +86,9 @@ def run(
         users=given["users"],
         relevant_from=relevant_from,
         weighted=weighted,
+        repeats=repeats,
+        recent=told,
+        sessions=sessions,
         seed=seed,
         threads=threads,
     )

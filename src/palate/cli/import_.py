@@ -23,7 +23,7 @@ def run(
     store: Store,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Past events, or a backup.")] = None,
     *,
-    policy: Annotated[str | None, typer.Option(metavar="SPEC", help="The store's policy; bayes-mf at first.")] = None,
+    policy: Annotated[str | None, typer.Option(metavar="SPEC", help="The store's policy; auto at first.")] = None,
     seed: Annotated[int | None, typer.Option(help="The store's seed; 0 at first.")] = None,
     scale: Annotated[tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The rating scale.")] = None,
     repeats: Annotated[str | None, typer.Option(help="When a used item may return: never, rest or always.")] = None,
@@ -40,6 +40,7 @@ def run(
 ) -> None:
     """Learn from past events, take in attributes, and set a store's settings. The store is made if it is new."""
     from palate.data.features import check_kinds
+    from palate.data.visits import mention_repeats
     from palate.engine.spool import Spool
     from palate.store.backup import is_backup, restore
 
@@ -66,9 +67,13 @@ def run(
                 check_kinds(kinds, [*given["users"].kinds, *given["items"].kinds, *engine.features()["attribute"]])
                 engine.configure(kinds=(engine.configure()["kinds"] or {}) | kinds)
             imported = 0 if events is None else engine.import_events(events)
+            if events is not None and not repeats and engine.configure()["repeats"] == "never":
+                mention_repeats(events.events, events.pairs)
             if spark and file and not restored:
                 with palate.Spark(spark) as cluster:
                     imported = cluster.import_events(store, file, **reading)
+            if policy and file is None:
+                engine.refit()
             engine.put_items(given["items"])
             engine.put_users(given["users"])
             stats, features = engine.stats(), engine.features() if tables else None

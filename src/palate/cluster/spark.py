@@ -73,7 +73,7 @@ class Spark:
             return model._keep(models.fit(model, events, whole("seed", seed, 0, MAX_SEED), seen, progress))
 
     def import_events(self, store: PathLike, data: Any, *, progress: bool = True, **options: Any) -> int:
-        """As `Engine.import_events`, into a store without events, with the fit of `bayes-mf` done by the workers.
+        """As `Engine.import_events`, into a store without events, with the factorization fitted by the workers.
 
         The events pass through the driver's temporary folder into the log, a partition at a time.
         """

@@ -20,6 +20,7 @@ from palate.engine.state.state import State
 from palate.engine.transactions import Transactions
 from palate.errors import SettingError
 from palate.kernels.arrays import Floats
+from palate.policies.auto import Auto
 from palate.policies.bayes_mf import BayesMF, distributed
 from palate.progress import steps
 from palate.store.records import Block, Entry, Fit, LearningSettings
@@ -47,7 +48,7 @@ def _solve(shard: Shard, given: tuple[Any, ...]) -> distributed.Solved:
 def _item_vectors(events: Events, spool: Spool, policy: BayesMF, settings: LearningSettings, progress: bool) -> Floats:
     sizes, scaled = (
         [len(ids) for ids in spool.ids.values()],
-        settings._replace(scale=settings.scale or spool.scale.ends or None),
+        settings._replace(policy=policy.spec, scale=settings.scale or spool.scale.ends or None),
     )
     solved = distributed.first_items(policy, settings.seed, sizes[1])
     with ExitStack() as stack:
@@ -66,9 +67,10 @@ def _item_vectors(events: Events, spool: Spool, policy: BayesMF, settings: Learn
 def import_events(transactions: Transactions, events: Events, progress: bool) -> int:
     with transactions.view() as replayed:
         settings, policy, stored = replayed.state.settings, replayed.state.learner.policy, replayed.state.events
+    policy = policy.factorization if isinstance(policy, Auto) else policy
     if stored or not isinstance(policy, BayesMF) or policy.objective != "click":
         raise SettingError(
-            "Spark fits a store's first import, for bayes-mf with the click objective. Import without it."
+            "Spark fits a store's first import, for auto or bayes-mf with the click objective. Import without it."
         )
     with Spool(events) as spool:
         vectors = pl.DataFrame(

@@ -57,3 +57,22 @@ def cinema(users: int = 1500, seed: int = 0, pickiness: float = 0.7) -> Cinema:
     ratings = pl.DataFrame({"user": user + 1, "item": titles[film], "rating": stars.round().clip(1, 5)})
     favourites = {f"viewer-{n}": list(GENRES)[best] for n, best in enumerate(tastes.argmax(axis=1), 1)}
     return Cinema(ratings.with_columns(user=pl.format("viewer-{}", "user")), genres, favourites)
+
+
+def viewings(world: Cinema, seed: int = 0, events: int = 15_000) -> pl.DataFrame:
+    """A log of `user`, `item` and `time`, over two months. A viewer goes on to a film's sequel, to the film of the
+    moment, or to one that they would rate highly."""
+    rng, films, rows, days = np.random.default_rng(seed), list(world.genres), list[tuple[str, str, int]](), 60
+    liked = world.ratings.filter(pl.col("rating") >= 4).group_by("user", maintain_order=True).agg("item").rows()
+    sequels, hits = dict(zip(films, films[1:] + films[:1], strict=True)), rng.choice(films, days)
+    seen = {user: set[str]() for user, _ in liked}
+    while len(rows) < events:
+        (user, own), second = liked[rng.integers(len(liked))], len(rows) * days * 86_400 // events
+        film = own[rng.integers(len(own))]
+        for step in range(rng.integers(1, 6)):
+            if film not in seen[user]:
+                seen[user].add(film)
+                rows.append((user, film, 1_700_000_000 + second + 60 * step))
+            ways = sequels[film], str(hits[second // 86_400 // 3]), own[rng.integers(len(own))]
+            film = ways[rng.choice(3, p=(0.25, 0.2, 0.55))]
+    return pl.DataFrame(rows, ["user", "item", "time"], orient="row").with_columns(pl.from_epoch("time"))

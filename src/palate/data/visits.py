@@ -2,6 +2,9 @@
 
 import polars as pl
 
+from palate.data.table import warn
+
+_MANY_REPEATS = 0.1
 _SORTED = 0.95  # the share of a user's next rows with a higher id, from which the rows were sorted by id
 
 
@@ -15,6 +18,11 @@ def is_sorted_by_id(events: pl.DataFrame) -> bool:
     return any(share is not None and max(share, 1 - share) >= _SORTED for share in shares)
 
 
+def in_order(events: pl.DataFrame) -> pl.DataFrame:
+    """By time, and then by row. Events without a time come last, as in a store."""
+    return events.sort("time", maintain_order=True, nulls_last=True) if "time" in events else events
+
+
 def has_order_of_rows(events: pl.DataFrame) -> bool:
     """Whether only their rows say which came first. An import gives one time to all the events that have none."""
     return (
@@ -22,6 +30,7 @@ def has_order_of_rows(events: pl.DataFrame) -> bool:
     )
 
 
-def repeat_share(events: pl.DataFrame) -> float:
-    """Of the events, those whose user had already had one on the same item."""
-    return 1 - events.select("user", "item").n_unique() / max(len(events), 1)
+def mention_repeats(events: int, pairs: int) -> None:
+    """For a caller whose lists hold no repeats. `pairs` is how many distinct users and items the events join."""
+    if (share := 1 - pairs / max(events, 1)) >= _MANY_REPEATS:
+        warn(f"{share:.0%} of the events are repeats, which no list may hold: consider --repeats always (repeats=).")

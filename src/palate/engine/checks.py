@@ -37,7 +37,7 @@ def check_settings(
     if policy is not None:
         policy = as_policy(policy)
         if policy.hindsight or not is_registered(policy):
-            raise SettingError(f"{policy.name} runs only in simulations. A store can use 'bayes-mf', the default.")
+            raise SettingError(f"{policy.name} runs only in simulations. A store can use 'auto', the default.")
         given["policy"] = policy.spec
     if seed is not None:
         given["seed"] = whole("seed", seed, 0, MAX_SEED)

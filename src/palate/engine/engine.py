@@ -12,7 +12,7 @@ from palate.data.attributes import Rows, attribute_table, read_attributes
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_DAYS, MAX_ERASED
 from palate.data.tables import Features, summary
-from palate.engine import lookups, operations
+from palate.engine import lookups, operations, refitting
 from palate.engine.checks import check_settings, check_time
 from palate.engine.experiments import control as experiments
 from palate.engine.export import all_actions
@@ -199,6 +199,14 @@ class Engine:
         """
         with source if isinstance(source, Spool) else Spool.of(source, progress, **options) as spool:
             return import_events(self._transactions, spool, progress)
+
+    def refit(self, *, progress: bool = True) -> bool:
+        """Fit the sequence model of `auto` if that is due, and return whether it did. A server does so by itself.
+
+        It is due when the events have doubled since the last fit, or an erasure has voided that. Other threads and
+        processes go on serving meanwhile.
+        """
+        return refitting.refit(self._transactions, progress=progress)
 
     def put_items(self, source: Any, *, key: str | None = None, decimal: str | None = None) -> int:
         """Add or change items, from a path, a table or a list like `[{"item": "mug", "price": 4, "stock": 12}]`.

@@ -1,7 +1,7 @@
 """Users' actions as one table, for an export."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -9,17 +9,22 @@ import polars as pl
 from palate.kernels.contract import CLICKED
 from palate.store.records import EVENT_COLUMNS, Block, Entry, Event, Feedback
 
+_ENTRIES = 50_000  # that become one frame
+
+
+def action_frames(entries: Iterable[Entry]) -> Iterator[pl.DataFrame]:
+    for blocks, group in itertools.groupby(entries, lambda entry: isinstance(entry.record, Block)):
+        if blocks:
+            yield from (entry.record.events for entry in group if isinstance(entry.record, Block))
+        while some := list(itertools.islice(group, _ENTRIES)):
+            rows = [row for entry in some for row in _rows(entry)]
+            yield pl.DataFrame(rows, {**EVENT_COLUMNS, "time": pl.Int64}, orient="row").cast(EVENT_COLUMNS)
+
 
 def all_actions(entries: Iterable[Entry]) -> pl.DataFrame:
     """Each rating, click and purchase in the entries, once. One from a slate has the slate's id in its own."""
-    frames = [pl.DataFrame(schema=EVENT_COLUMNS)]
-    for blocks, group in itertools.groupby(entries, lambda entry: isinstance(entry.record, Block)):
-        if blocks:
-            frames += [entry.record.events for entry in group]  # type: ignore[union-attr]
-        else:
-            rows = [row for entry in group for row in _rows(entry)]
-            frames.append(pl.DataFrame(rows, {**EVENT_COLUMNS, "time": pl.Int64}, orient="row").cast(EVENT_COLUMNS))
-    return pl.concat(frames).filter(pl.col("id").is_null() | pl.col("id").is_last_distinct())
+    actions = pl.concat([pl.DataFrame(schema=EVENT_COLUMNS), *action_frames(entries)])
+    return actions.filter(pl.col("id").is_null() | pl.col("id").is_last_distinct())
 
 
 def _rows(entry: Entry) -> list[tuple[Any, ...]]:

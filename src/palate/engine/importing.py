@@ -7,17 +7,16 @@ import polars as pl
 
 from palate.data.table import warn
 from palate.engine.checks import check_scale
+from palate.engine.refitting import fit_for_store
 from palate.engine.spool import Spool
 from palate.engine.transactions import Transactions
 from palate.progress import progress_bar
 from palate.store.log import Log
-from palate.store.records import EVENT_COLUMNS, Block, Fit
+from palate.store.records import EVENT_COLUMNS, Block, Fit, Network, Record
 
 BLOCK_ROWS = 250_000
-_FEWEST_ROWS, _BLOCKS = (
-    16_000,
-    64,
-)  # an erasure rewrites a block while writers wait, so a smaller import has smaller ones
+# An erasure rewrites a block while writers wait, so a smaller import has smaller ones.
+_FEWEST_ROWS, _BLOCKS = 16_000, 64
 _BULK_SHARE = 0.1  # a smaller import is learned event by event, which costs less than a fit to the whole store
 
 
@@ -26,34 +25,50 @@ def blocks_of(events: pl.DataFrame, total: int) -> Iterator[pl.DataFrame]:
     return events.iter_slices(min(BLOCK_ROWS, max(_FEWEST_ROWS, total // _BLOCKS)))
 
 
-def _unknown(spool: Spool, log: Log) -> Iterator[pl.DataFrame]:
-    """Blocks of the events whose ids the log lacks."""
+def _unknown(spool: Spool, log: Log, now: int) -> Iterator[pl.DataFrame]:
+    """Blocks of the events whose ids the log lacks. Those without a time are given `now`."""
     for part in spool:
         fresh = []
-        for rows in part.iter_slices(BLOCK_ROWS):
+        for rows in part.with_columns(pl.col("time").fill_null(pl.lit(now).cast(EVENT_COLUMNS["time"]))).iter_slices(
+            BLOCK_ROWS
+        ):
             known = log.known(ids) if (ids := rows["id"].drop_nulls().to_list()) else ()
             fresh.append(rows.filter(~pl.col("id").is_in(list(known)).fill_null(False)) if known else rows)
         yield from blocks_of(pl.concat(fresh), spool.events) if fresh else ()
+
+
+def bulk_records(networks: tuple[Network, Network] | None, fit: Fit) -> list[Record]:
+    """What follows the blocks of a bulk import."""
+    return (
+        [networks[0], fit, networks[1]]
+        if networks and networks[1].vectors is not None
+        else [fit, *(networks or ())[1:]]
+    )
 
 
 def log_events(transactions: Transactions, spool: Spool, progress: bool, fit: Fit | None = None) -> int:
     """Returns how many were new. A `fit` from elsewhere takes the place of the store's own, and is not learned here."""
     with transactions.view() as replayed:
         stored, now, imported = replayed.state.events, max(time.time_ns() // 1000, replayed.time), 0
+        check_scale(replayed.state.settings.scale, *spool.ratings)
+    with transactions.log.reader() as log:  # the slow fit comes before the lock, so that others go on serving
+        new = sum(map(len, _unknown(spool, log, now))) if spool.has_ids and stored else spool.events
+        bulk, expected = new > _BULK_SHARE * stored, min(new, spool.pairs) * (new > _FEWEST_ROWS)
+        erasure, networks = (
+            fit_for_store(transactions, _unknown(spool, log, now), new, progress=progress) if bulk else (0, None)
+        )
     with transactions.appending(learning=not fit) as append:
         settings, first = transactions.log.settings(), transactions.log.last() + 1
         assert settings is not None
         check_scale(settings.scale, *spool.ratings)
-        new = sum(map(len, _unknown(spool, transactions.log))) if spool.has_ids and stored else spool.events
-        bulk, expected = new > _BULK_SHARE * stored, min(new, spool.pairs) * (new > _FEWEST_ROWS)
         with progress_bar("Storing", new, progress) as advance:
-            for rows in _unknown(spool, transactions.log):
-                timed = rows.with_columns(pl.col("time").fill_null(pl.lit(now).cast(EVENT_COLUMNS["time"])))
-                append(Block(bulk, timed, 0 if imported else expected))
+            for rows in _unknown(spool, transactions.log, now):
+                append(Block(bulk, rows, 0 if imported else expected))
                 imported += len(rows)
                 advance(len(rows))
-        if bulk:
-            append(fit._replace(first=first) if fit else Fit(first, settings.seed))
+        networks = networks if transactions.log.last_erasure() == erasure else None
+        for record in bulk_records(networks, (fit or Fit(0, settings.seed))._replace(first=first)) if bulk else ():
+            append(record)
         if not fit:
             with progress_bar("Learning", transactions.log.last() + 1 - first, progress) as advance:
                 transactions.replica.current(advance)

@@ -16,7 +16,7 @@ from palate.errors import DataError
 from palate.store.records import EVENT_COLUMNS
 
 SORTED_ROWS = 2_000_000  # that are put in order of time together
-_SAMPLED = 64  # pairs are counted among one in that many, by their 64-bit hashes
+_SAMPLED = 64  # in a longer import, pairs are counted among one in that many, by their 64-bit hashes
 
 
 class Spool:
@@ -55,7 +55,8 @@ class Spool:
         for side, known in self.ids.items():
             self.ids[side] = pl.concat([known, events[side].unique(maintain_order=True)]).unique(maintain_order=True)
         keys = events["user"].hash(1) ^ events["item"].hash(2)
-        self._sample = pl.concat([self._sample, keys.filter(keys % _SAMPLED == 0)])
+        self._sampling = 1 if self.events <= SORTED_ROWS else _SAMPLED
+        self._sample = (keys := pl.concat([self._sample, keys])).filter(keys % self._sampling == 0)
         events.write_parquet(packed := io.BytesIO(), compression="lz4", statistics=False)
         try:
             self._sizes.append(self._file.write(packed.getbuffer()))
@@ -65,7 +66,7 @@ class Spool:
     @property
     def pairs(self) -> int:
         """About how many distinct ones there are."""
-        return min(self.events, _SAMPLED * self._sample.n_unique())
+        return min(self.events, self._sampling * self._sample.n_unique())
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         """Frames of `EVENT_COLUMNS`, in which a time may be missing."""

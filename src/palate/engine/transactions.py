@@ -101,7 +101,7 @@ class Transactions:
         One that is refused gets its error for an answer, and harms no other. A failure of the store fails them all.
         """
         with self._lock:
-            self._refuse_if_closed()
+            self.refuse_if_closed()
             if self.log.durable:
                 replayed = self.replica.current()  # most catching up happens here, where it holds up no other process
                 for operation in operations:
@@ -115,7 +115,7 @@ class Transactions:
     @contextmanager
     def _locked(self) -> Iterator[None]:
         with self._lock:
-            self._refuse_if_closed()
+            self.refuse_if_closed()
             yield
 
     @contextmanager
@@ -228,7 +228,7 @@ class Transactions:
         if copy:
             write()
 
-    def _refuse_if_closed(self) -> None:
+    def refuse_if_closed(self) -> None:
         if self._closed:
             raise StoreError("This engine is closed. Open the store again with palate.Engine.")
 

@@ -11,19 +11,21 @@ import polars as pl
 from palate.data.limits import MAX_RATING
 from palate.data.matrix import has_ratings, require_ratings
 from palate.data.read import read
+from palate.data.split import allows_repeats, split
 from palate.data.table import warn
 from palate.data.tables import Features, read_tables
 from palate.errors import DataError, SettingError, brief
 from palate.evaluation.measure import Ranking, Shares, in_training, rating_shares
 from palate.evaluation.metric_names import ERRORS, Metric, parse_metric
 from palate.evaluation.result import Evaluation, summarise
-from palate.evaluation.served import Served
+from palate.evaluation.served import SERVED
 from palate.kernels.threads import workers
 from palate.models import Model
 from palate.models.base import MODELS, context_of
 from palate.models.fitted import Fitted
-from palate.policies import BayesMF
 from palate.settings import labelled, number, parse_spec
+
+_SESSION = "session "  # starts the id of a test session, whose number may also be that of a user in training
 
 
 def evaluate(
@@ -37,6 +39,9 @@ def evaluate(
     kinds: Mapping[str, str] | None = None,
     relevant_from: float | None = None,
     weighted: bool = False,
+    repeats: str = "never",
+    recent: Any = None,
+    sessions: bool = False,
     seed: int = 0,
     threads: int | None = None,
     progress: bool = True,
@@ -50,6 +55,10 @@ def evaluate(
 
     `items` and `users` are tables of attributes for the fits, and `kinds` overrides the kind of some. If no test item
     has a training event, the test items are ranked among themselves.
+
+    With `repeats="always"`, a user's own items are ranked too. `recent` are events between the training and the test:
+    a model is told them when it ranks, and does not learn from them. With `sessions`, each user of `test` is a
+    stranger, whose last event is to be found from their earlier ones.
     """
     contestants = labelled(models, as_model, "model")
     if relevant_from is not None:
@@ -57,6 +66,13 @@ def evaluate(
     pairs = test if isinstance(test, list) and test and train is None else [(train, test)]
     context = context_of(contestants.values())
     parts = [(past if past is None else read(past, context=context), read(now, context=context)) for past, now in pairs]
+    if sessions and (recent is not None or len(parts) > 1):
+        raise SettingError("Sessions take one test set, and hold their own recent events.")
+    if sessions:
+        recent, targets = split(parts[0][1].with_columns(user=_SESSION + pl.col("user")), "last-item")
+        parts = [(parts[0][0], targets)]
+    elif recent is not None:
+        recent = read(recent)
     if metrics is None:
         metrics = ["rmse", "ndcg@10"] if has_ratings(parts[0][1]) else ["ndcg@10", "recall@10"]
     wanted = [parse_metric(label) for label in dict.fromkeys([metrics] if isinstance(metrics, str) else metrics)]
@@ -66,7 +82,8 @@ def evaluate(
         raise DataError("Weighting needs a `propensity` column. Name it with --propensity-column (propensity=).")
 
     tables = read_tables(users, items, kinds)
-    trial, facts, shares = Trial(wanted, tables, relevant_from, weighted, seed, threads, progress), {}, {}
+    trial = Trial(wanted, tables, relevant_from, weighted, seed, threads, progress, recent, allows_repeats(repeats))
+    facts, shares = {}, {}
     for label, model in contestants.items():
         folds = [trial.run(model, *part) for part in parts]
         facts[label] = _pooled([fold[0] for fold in folds])
@@ -79,7 +96,9 @@ def evaluate(
         "held_out_items": any(m.ranks for m in wanted) and _held_out_items(model, *parts[0]) is not None,
         "metrics": [m.label for m in wanted],
     }
-    return summarise(facts, shares, wanted, setup | {"relevant_from": relevant_from, "weighted": weighted})
+    return summarise(
+        facts, shares, wanted, setup | {"relevant_from": relevant_from, "weighted": weighted, "repeats": repeats}
+    )
 
 
 @dataclasses.dataclass
@@ -93,6 +112,8 @@ class Trial:
     seed: int
     threads: int | None
     progress: bool
+    recent: pl.DataFrame | None
+    repeats: bool
 
     def run(
         self, model: Model, train: pl.DataFrame | None, test: pl.DataFrame
@@ -115,7 +136,7 @@ class Trial:
             if not fits or (self.relevant_from is not None and train is not None):
                 fits.append((self._fit(model, train), test))
             with workers(self.threads) as spread:
-                shares |= Ranking(fits[-1][0], test, among).shares(by_rank, spread)
+                shares |= Ranking(fits[-1][0], test, among, self.recent, self.repeats).shares(by_rank, spread)
         return _facts(fits), shares
 
     def _positives(self, events: pl.DataFrame, keep: bool) -> pl.DataFrame:
@@ -171,9 +192,7 @@ def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
 
 def as_model(given: Any) -> tuple[str, Model]:
     if isinstance(given, str):
-        return given, parse_spec(
-            given, "model", MODELS | {"bayes-mf": lambda **settings: Served(policy=BayesMF(**settings))}
-        )
+        return given, parse_spec(given, "model", MODELS | SERVED)
     if not isinstance(given, Model):
         raise SettingError(
             f"{brief(given)} is not a model. Give a name such as 'als', or one such as palate.models.ALS()."

@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 
 from palate.data.ids import rows_of
+from palate.data.visits import in_order
 from palate.errors import DataError
 from palate.evaluation.metric_names import CASCADES, ERRORS, LISTS, ORDERS, Metric
 from palate.kernels.arrays import Array, Floats, Ints
 from palate.kernels.contract import as_stars, scale_between
-from palate.kernels.sparse import Sparse, as_scipy, row_numbers, sparse
+from palate.kernels.sparse import Sparse, as_scipy, columns_of, grouped, row_numbers, sparse
 from palate.kernels.threads import Spread
 from palate.metrics import definitions
 from palate.models.fitted import Fitted
@@ -62,18 +63,33 @@ class Ranking:
     A grade is the rating if ratings lie within (0, 5], and else the rating in stars. Without ratings it is 1.
     An item that training never saw is relevant, and can never be found. But given the items to rank `among`,
     those that the model does not know all get its score for an unknown one.
+
+    The model is told each user's `recent` events. Without `repeats`, these items and the user's own are left out.
     """
 
-    def __init__(self, fitted: Fitted, test: pl.DataFrame, among: pl.Series | None = None) -> None:
+    def __init__(
+        self,
+        fitted: Fitted,
+        test: pl.DataFrame,
+        among: pl.Series | None = None,
+        recent: pl.DataFrame | None = None,
+        repeats: bool = False,
+    ) -> None:
         known = fitted.items if among is None else pl.concat([fitted.items, among]).unique(maintain_order=True)
         self.pool = np.arange(len(known)) if among is None else rows_of(among, known).astype(np.int64)
         self.fitted, self.top, grade = fitted, 1.0, pl.lit(1.0)
         if "rating" in test and test["rating"].null_count() == 0:
             low, high = test.select(pl.col("rating").min(), high=pl.col("rating").max()).row(0)
             self.top, grade = 5.0, as_stars(scale_between(low, high), pl.col("rating").mean())
-        pairs = test.filter(~in_training(fitted, test)).group_by("user", "item").agg(grade=grade)
+        recent = test.clear() if recent is None else in_order(recent)
+        if not repeats:
+            test = test.filter(~in_training(fitted, test)).join(recent, on=("user", "item"), how="anti")
+        pairs = test.group_by("user", "item").agg(grade=grade)
         if pairs.is_empty():
-            raise DataError("Every test row repeats a user and item of the training data, so there is nothing to find.")
+            raise DataError(
+                "Every test row repeats a user and item of the training data, so there is nothing to find. "
+                "To let lists hold repeats, give --repeats always (repeats=)."
+            )
         self.users = pairs["user"].unique().sort()
         self.rows = rows_of(self.users, fitted.users)
         users, items = rows_of(pairs["user"], self.users), rows_of(pairs["item"], known)
@@ -81,6 +97,19 @@ class Ranking:
         starts = np.searchsorted(users[order], np.arange(len(self.users) + 1))
         self.truth: Sparse = sparse(starts, items[order], pairs["grade"].to_numpy()[order])
         self.audience = np.bincount(fitted.seen.columns, minlength=len(known))
+        users, items = rows_of(recent["user"], self.users), rows_of(recent["item"], fitted.items)
+        is_known = (users < len(self.users)) & (items < len(fitted.items))
+        self.recent, self.repeats = grouped(users[is_known], items[is_known], len(self.users)), repeats
+        self.barred = fitted.seen._replace(starts=0 * fitted.seen.starts) if repeats else fitted.seen
+
+    def _scores(self, first: int, last: int) -> Floats:
+        if not len(self.recent.columns):
+            return self.fitted.scores(self.rows[first:last])
+        recent = [columns_of(self.recent, user) for user in range(first, last)]
+        scores = self.fitted.scores_after(self.rows[first:last], recent)
+        for own, items in () if self.repeats else zip(scores, recent, strict=True):
+            own[items] = -np.inf
+        return scores
 
     @functools.cached_property
     def _directions(self) -> object:
@@ -89,17 +118,17 @@ class Ranking:
 
     def _best(self, scores: Floats, first: int, last: int, k: int) -> Ints:
         pool, fitted = self.pool, self.fitted
-        return best_items(scores, self.rows[first:last], fitted.seen, pool, k, fitted.seed, np.arange(first, last))[0]
+        return best_items(scores, self.rows[first:last], self.barred, pool, k, fitted.seed, np.arange(first, last))[0]
 
     def _auc(self, scores: Floats, user: int) -> float:
-        hits = self.truth.columns[self.truth.starts[user] : self.truth.starts[user + 1]]
+        hits = columns_of(self.truth, user)
         scores[-1] = -np.inf  # where unknown items are
         others = scores[np.setdiff1d(self.pool, hits, assume_unique=True)]
         return definitions.auc(scores[hits], others[others > -np.inf])
 
     def _block(self, metrics: list[Metric], first: int, last: int) -> dict[str, Array]:
         k, users = max(1, *(metric.k for metric in metrics)), np.arange(first, last, dtype=np.uint32)
-        scores = self.fitted.scores(self.rows[first:last])
+        scores = self._scores(first, last)
         if unknown := len(self.audience) - len(self.fitted.items):
             scores = np.pad(scores, ((0, 0), (0, unknown)), "edge")
         ranked, values = self._best(scores, first, last, k), dict[str, Array]()

@@ -1,7 +1,10 @@
-"""`bayes-mf` as a model: what a store serves after importing the training events, with exploration off."""
+"""A policy as a model: what a store serves after importing the training events, with exploration off."""
 
 import itertools
+import threading
 import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -16,13 +19,48 @@ from palate.engine.importing import import_events
 from palate.engine.spool import Spool
 from palate.engine.state.state import State
 from palate.engine.transactions import Transactions
+from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import from_stars
+from palate.kernels.draws import seed_of
 from palate.kernels.sparse import lengths, sparse
 from palate.models import Model
+from palate.models.algorithm import pair_scores_by_user
 from palate.models.fitted import Fitted
 from palate.models.training import Units
-from palate.policies import BayesMF
+from palate.policies import Auto, BayesMF, BuyAgain, Follows, Trending
+from palate.policies.base import Policy
+from palate.ranking.eligibility import NO_ROWS
+from palate.ranking.job import new_job
+from palate.ranking.request import VIEWED
 from palate.settings import Span
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stocked(Fitted):
+    """Its scores are those of a store's pipeline."""
+
+    state: State
+    user_ids: list[str | None]  # by row
+    item_rows: Ints  # in the store
+    lock: threading.Lock = field(default_factory=threading.Lock)  # a pipeline has one scratch space
+
+    def scores(self, users: Ints, context: pl.DataFrame | None = None) -> Floats:
+        return self.scores_after(users, [NO_ROWS] * len(users))
+
+    def scores_after(self, users: Ints, recent: list[Ints]) -> Floats:
+        scores, by_row = np.zeros((len(users), len(self.item_rows))), np.full(len(self.state.items) + 1, -np.inf)
+        for own, user, items in zip(scores, users.tolist(), recent, strict=True):
+            request: Any = {"k": 10, "context": {VIEWED: self.items.gather(items).to_list()}}
+            job = new_job(self.state, self.user_ids[user], request, 0)
+            job.seed, job.filter = seed_of(self.seed, user), job.filter._replace(excluded=NO_ROWS)
+            with self.lock:
+                scored = self.state.pipeline.score(self.state, job, None, job.terms)
+                by_row[scored.rows] = scored.scores
+            own[:] = by_row[self.item_rows]
+        return scores
+
+    def pair_scores(self, users: Ints, items: Ints, context: pl.DataFrame | None = None) -> Floats:
+        return pair_scores_by_user(self.scores, users, items)
 
 
 class Served(Model):
@@ -31,7 +69,7 @@ class Served(Model):
     learns_from = "either"
     takes_tables = True
 
-    policy: BayesMF
+    policy: Policy
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -46,7 +84,7 @@ class Served(Model):
 
     @property
     def predicts(self) -> bool:  # type: ignore[override]
-        return self.policy.objective == "rating"
+        return isinstance(self.policy, BayesMF) and self.policy.objective == "rating"
 
     def __new__(cls, **given: Any) -> Self:
         return object.__new__(cls)
@@ -54,7 +92,7 @@ class Served(Model):
     def _stocked(self, events: pl.DataFrame, tables: tuple[Features, ...], seed: int) -> State:
         first, second = (table.kinds for table in tables)  # a store has one kind for a name, or infers each side's
         agreed = {name: kind for name, kind in (first | second).items() if first.get(name, kind) == kind}
-        store = Transactions(None, check_settings(self.policy, seed, kinds=agreed))
+        store = Transactions(None, check_settings(self.policy, seed, repeats="always", kinds=agreed))
         for side, table in zip(SIDES, tables, strict=True):
             store.commit(operations.put(side, table.rows))
         with Spool([events]) as spool:
@@ -74,11 +112,19 @@ class Served(Model):
         pairs = number_pairs(events, [table.rows for table in tables])[0]
         sides = (state.users, pairs.users), (state.items, pairs.items)
         rows = [np.append(index.rows(ids.to_list()), len(index)) for index, ids in sides]
-        P, Q, _noise = state.learner.factors(*rows)  # type: ignore[attr-defined]
         seen, (low, high) = sparse(np.append(pairs.starts, pairs.starts[-1]), pairs.columns, pairs.values), state.scale
         units = Units(from_stars(state.scale, 3.0), (high - low) / 4, low, high) if self.predicts else None
         taught = lengths(seen) + [row in state.profiles.rows for row in rows[0]]
-        popularity = np.bincount(pairs.columns, minlength=len(Q))
-        return self._keep(
-            Fitted(self, {"P": P, "Q": Q}, taught, popularity, units, seed, summary, pairs.users, pairs.items, seen)
-        )
+        popularity = np.bincount(pairs.columns, minlength=len(rows[1]))
+        known = taught, popularity, units, seed, summary, pairs.users, pairs.items, seen
+        if not isinstance(self.policy, BayesMF):
+            return self._keep(Stocked(self, {}, *known, state=state, user_ids=[*pairs.users, None], item_rows=rows[1]))
+        P, Q, _noise = state.learner.factors(*rows)  # type: ignore[attr-defined]
+        return self._keep(Fitted(self, {"P": P, "Q": Q}, *known))
+
+
+def _serving(policy: type[Policy]) -> Callable[..., Served]:
+    return lambda **settings: Served(policy=policy(**settings))
+
+
+SERVED = {policy.name: _serving(policy) for policy in (BayesMF, Auto, Trending, Follows, BuyAgain)}

@@ -24,6 +24,16 @@ def sparse(starts: Array, columns: Array, values: Array, weights: Array | None =
     return Sparse(*(np.require(part, kind, ["C", "W"]) for part, kind in zip(parts, types, strict=True)))
 
 
+def grouped(rows: Array, columns: Array, count: int) -> Sparse:
+    """`count` rows of ones, each with its columns in the order given."""
+    order = np.argsort(rows, kind="stable")
+    return sparse(np.searchsorted(rows[order], np.arange(count + 1)), columns[order], np.ones(len(order)))
+
+
+def columns_of(matrix: Sparse, row: int) -> Ints:
+    return matrix.columns[matrix.starts[row] : matrix.starts[row + 1]]
+
+
 def lengths(matrix: Sparse) -> Ints:
     return np.diff(matrix.starts)
 

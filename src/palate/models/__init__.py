@@ -18,6 +18,7 @@ from palate.models.algorithms.item_knn import ItemKNN as ItemKNN
 from palate.models.algorithms.nmf import NMF as NMF
 from palate.models.algorithms.pmf import PMF as PMF
 from palate.models.algorithms.popularity import Popularity as Popularity
+from palate.models.algorithms.sequence import Sequence as Sequence
 from palate.models.algorithms.sgd import SGD as SGD
 from palate.models.algorithms.svd import SVD as SVD
 from palate.models.algorithms.svdpp import SVDpp as SVDpp

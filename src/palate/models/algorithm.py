@@ -1,7 +1,8 @@
 """The part of a model that each algorithm writes: training, and scoring by row number."""
 
-from collections.abc import Iterator
-from typing import Any, ClassVar, Literal
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,15 @@ from palate.models.training import Parameters, Training
 from palate.settings import Settings
 
 
+def pair_scores_by_user(scores: Callable[[Ints], Floats], users: Ints, items: Ints) -> Floats:
+    """From a function that scores all items, called once for each distinct user."""
+    out, order = np.zeros(len(users)), np.argsort(users, kind="stable")
+    distinct, firsts = np.unique(users[order], return_index=True)
+    for at, cells in enumerate(np.split(order, firsts[1:]) if len(order) else []):
+        out[cells] = scores(distinct[at : at + 1])[0, items[cells]]
+    return out
+
+
 class Algorithm(Settings):
     """Unless it says otherwise, an algorithm's scores are products of its parameters `P` and `Q`."""
 
@@ -20,12 +30,17 @@ class Algorithm(Settings):
     orders_rated: ClassVar[bool] = False  # it learns the order of rated items, and nothing of the unrated
     takes_weights: ClassVar[bool] = False
     takes_tables: ClassVar[bool] = False  # of attributes; it then also knows the ids that have no event
+    reads_order: ClassVar[bool] = False  # it is to be given `Training.order`
     personal: ClassVar[bool] = True
     biases: ClassVar[int] = 0  # leading columns of P and Q that say nothing of taste
 
     def search_grid(self, data: Training) -> dict[str, tuple[float, float]]:
         """For each setting that may be left to validation: a first guess, and the ratio between steps."""
         return {}
+
+    def sized_for(self, data: Training) -> Self:
+        """With the settings filled in that follow from the size of the data."""
+        return self
 
     def needs_table(self, side: str) -> bool:
         """Whether it cannot do without the attributes of each "user", or of each "item"."""
@@ -56,14 +71,9 @@ class Algorithm(Settings):
         return parameters["P"][users] @ parameters["Q"].T
 
     def pair_scores(self, parameters: Parameters, users: Ints, items: Ints) -> Floats:
-        out = np.zeros(len(users))
-        if "P" in parameters:
-            pair_dots(parameters["P"], users, parameters["Q"], items, out)
-            return out
-        order = np.argsort(users, kind="stable")
-        distinct, firsts = np.unique(users[order], return_index=True)
-        for at, cells in enumerate(np.split(order, firsts[1:]) if len(order) else []):
-            out[cells] = self.scores(parameters, distinct[at : at + 1])[0, items[cells]]
+        if "P" not in parameters:
+            return pair_scores_by_user(functools.partial(self.scores, parameters), users, items)
+        pair_dots(parameters["P"], users, parameters["Q"], items, out := np.zeros(len(users)))
         return out
 
     def item_similarities(self, parameters: Parameters, item: int) -> Floats | None:
@@ -75,6 +85,10 @@ class Algorithm(Settings):
 
     def contributions(self, parameters: Parameters, user: int, item: int) -> tuple[Ints, Floats] | None:
         """A user's past items, and each one's term in the score of `item`; or None if scores have no such terms."""
+        return None
+
+    def scores_after(self, parameters: Parameters, users: Ints, recent: list[Ints]) -> Floats | None:
+        """`scores`, once each user has gone on to their `recent` items; or None if order means nothing to it."""
         return None
 
     def in_context(self, parameters: Parameters, users: Ints, context: pl.DataFrame) -> Floats | None:

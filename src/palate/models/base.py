@@ -24,7 +24,7 @@ from palate.models.context import context_frame
 from palate.models.encoding import encode
 from palate.models.fitted import Fitted
 from palate.models.fitting import learn_from, warm_up
-from palate.models.training import Training, rated_events, tabulate
+from palate.models.training import Training, order_of, rated_events, tabulate
 from palate.settings import MAX_SEED, whole
 
 MODELS: dict[str, type["Model"]] = {}
@@ -80,8 +80,9 @@ class Model(Algorithm):
             for table, ids in zip(tables, (pairs.users, pairs.items), strict=True)
         )
         occasions = rated_events(events, pair, units, weighted) if units and self.hears_context(events) else None
+        order = order_of(events, pairs, pair) if self.reads_order else None
         with workers(threads) as spread:
-            training = Training(cells, len(pairs.items) + 1, units, seed, spread, encoded, occasions)
+            training = Training(cells, len(pairs.items) + 1, units, seed, spread, encoded, occasions, order)
             held = None if validation is None else _cells_of(read(validation), pairs.users, pairs.items, training)
             warm_up(self, training)
             trained = learn_from(self, training, held, progress)
@@ -141,17 +142,20 @@ class Model(Algorithm):
         exclude: Any = None,
         where: Mapping[str, Any] | None = None,
         context: Mapping[str, Any] | None = None,
+        recent: Any = None,
         repeats: bool = False,
         threads: int | None = None,
     ) -> pl.DataFrame:
         """The `k` best items for one user, many, or all: rows of `user`, `rank`, `item`, `score`, `personalised`.
 
         A list keeps to `candidates` and `where`. It leaves out `exclude` and, without `repeats`, the training items.
+        `recent` are items that the users have since gone on to, the newest last. `sequence` follows them; any model
+        leaves them out.
         """
         fitted, k = self._fitted, whole("k", k, 1, MAX_K)
         ids = fitted.users if users is None else id_series("user", users).unique(maintain_order=True)
         rows = fitted.rows(0, ids)
-        offer = Candidates(fitted, candidates, exclude, where, context_frame(fitted, context, 1), repeats)
+        offer = Candidates(fitted, candidates, exclude, where, context_frame(fitted, context, 1), repeats, recent)
         with workers(threads) as spread:
             blocks = spread(lambda first, last: offer.best(rows[first:last], k), len(rows), offer.block)
         blocks = blocks or [offer.best(rows, k)]
@@ -163,7 +167,8 @@ class Model(Algorithm):
                 "rank": place + 1,
                 "item": offer.names.gather(lists[user, place]),
                 "score": fitted.in_units(scores[user, place]),
-                "personalised": (fitted.taught[rows[user]] > 0) & self.personal,
+                "personalised": ((fitted.taught[rows[user]] > 0) | (self.reads_order and len(offer.recent) > 0))
+                & self.personal,
             }
         )
 

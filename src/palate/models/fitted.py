@@ -44,6 +44,14 @@ class Trained:
             scores[self.taught[users] == 0] = self.popularity
         return scores
 
+    def scores_after(self, users: Ints, recent: list[Ints]) -> Floats:
+        """The same, for users who have since gone on to their `recent` items, of which the last is the newest."""
+        scores = self.algorithm.scores_after(self.parameters, users, recent)
+        if scores is None:
+            return self.scores(users)
+        scores[(self.taught[users] == 0) & [not len(own) for own in recent]] = self.popularity
+        return scores
+
     def pair_scores(self, users: Ints, items: Ints, context: pl.DataFrame | None = None) -> Floats:
         scores = self.algorithm.pair_scores(self.parameters, users, items)
         for first in range(0, len(users), _BLOCK):

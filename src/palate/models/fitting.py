@@ -120,7 +120,7 @@ def coordinate_search(
 
 def tune(algorithm: A, data: Training, progress: bool = False) -> A:
     """The algorithm with every setting filled in, by validation on a tenth of the training cells."""
-    search_grid = algorithm.search_grid(data)
+    algorithm, search_grid = algorithm.sized_for(data), algorithm.search_grid(data)
     if data.pairs < MIN_CELLS or all(getattr(algorithm, key) is not None for key in search_grid):
         return coordinate_search(algorithm, search_grid, None)
     rest, held = data.hold_out(HELD_OUT)
@@ -131,8 +131,8 @@ def tune(algorithm: A, data: Training, progress: bool = False) -> A:
 def warm_up(algorithm: Algorithm, data: Training) -> None:
     """One epoch on four cells, so that compiling and loading kernels is not timed as fitting."""
     cells = sparse(np.array([0, 2, 4, 4]), np.array([0, 1, 0, 1]), np.array([1, 0.5, 0.5, 1]))
-    tiny = dataclasses.replace(data, by_user=cells, items=3, tables=(None, None), events=None)
-    next(coordinate_search(algorithm, algorithm.search_grid(tiny), None).train(tiny))
+    tiny = dataclasses.replace(data, by_user=cells, items=3, tables=(None, None), events=None, order=None)
+    next(tune(algorithm, tiny).train(tiny))
 
 
 def learn_from(algorithm: Algorithm, data: Training, held: Sparse | None = None, progress: bool = False) -> Trained:

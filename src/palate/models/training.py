@@ -11,10 +11,11 @@ import scipy.sparse
 
 from palate.data.matrix import Matrix
 from palate.data.names import CONTEXT
+from palate.data.visits import in_order, is_sorted_by_id
 from palate.kernels.arrays import Array, Floats, Ints
 from palate.kernels.contract import scale_between
 from palate.kernels.lanes import vectors
-from palate.kernels.sparse import Sparse, lengths, select, sparse, transpose
+from palate.kernels.sparse import Sparse, grouped, lengths, row_numbers, select, sparse, transpose
 from palate.kernels.threads import Spread
 from palate.models.encoding import Encoded
 
@@ -56,6 +57,12 @@ class Training:
     spread: Spread
     tables: tuple[Encoded | None, ...] = (None, None)  # of the users and the items
     events: pl.DataFrame | None = None  # with their context and time, and their `cell` and `value`
+    order: Ints | None = None  # the cell of each event, from the earliest
+
+    def sequences(self) -> Sparse:
+        """Each user's items in order. Where none is known it is a random one, so that no order of ids is learned."""
+        order = self.rng().permutation(self.pairs) if self.order is None else self.order
+        return grouped(row_numbers(self.by_user)[order], self.by_user.columns[order], self.users)
 
     def features(self, side: int) -> Encoded:
         """Those of the users (side 0) or the items (side 1). Without a table there are no columns."""
@@ -107,15 +114,30 @@ class Training:
         if events is not None:
             cells = events["cell"].to_numpy()
             events = events.with_columns(cell=(np.cumsum(kept) - 1)[cells]).filter(kept[cells])
-        return replace(self, by_user=select(self.by_user, kept), events=events)
+        order = None if self.order is None else among_kept(self.order, kept)
+        return replace(self, by_user=select(self.by_user, kept), events=events, order=order)
 
     def positives(self) -> "Training":
         """As events: the ratings from the mean up."""
         if not self.units:
             return self
         cells = self.by_user
-        liked = select(cells._replace(values=cells.weights), cells.values >= min(0, cells.values.max()))
-        return replace(self, by_user=liked, units=None, events=None)
+        as_events = replace(self, by_user=cells._replace(values=cells.weights), units=None, events=None)
+        return as_events.keeping(cells.values >= min(0, cells.values.max()))
+
+
+def among_kept(cells: Ints, kept: Array) -> Ints:
+    """Those of `cells` that are kept, by their new numbers."""
+    return (np.cumsum(kept) - 1)[cells[kept[cells]]]
+
+
+def order_of(events: pl.DataFrame, pairs: Matrix, pair: Ints) -> Ints | None:
+    """`Training.order`: by time, or by row unless the rows are sorted by id."""
+    if ("time" not in events or events["time"].n_unique() == 1) and is_sorted_by_id(events):
+        return None
+    ordered = in_order(events.with_columns(pair=pair))
+    ordered = ordered.filter(pl.col("count").fill_null(1) > 0) if "count" in events else ordered
+    return among_kept(ordered["pair"].to_numpy(), pair_values(events, pairs, pair, False)[0])
 
 
 def alternate(algorithm: Any, data: Training, P: Floats, Q: Floats, warm: bool = False) -> Iterator[Parameters]:

@@ -27,13 +27,14 @@ class Task(NamedTuple):
     objective: str = "rating"
     truth: Matrix | None = None  # the hidden ratings, given only to a policy with hindsight
     features: tuple[FeatureCapacity, ...] = (FeatureCapacity(),) * 3  # of users, items and contexts
+    network: tuple[int, ...] = (0, 0)  # its factors, and how many users' states are kept
 
     def capacity(self) -> list[int]:
-        return [*self[:3], *(size for own in self.features for size in own)]
+        return [*self[:3], *(size for own in self.features for size in own), *self.network]
 
     def with_capacity(self, users: int, items: int, pairs: int, *sizes: int) -> Self:
         features = tuple(FeatureCapacity(*sizes[at : at + 3]) for at in (0, 3, 6))
-        return self._replace(users=users, items=items, pairs=pairs, features=features)
+        return self._replace(users=users, items=items, pairs=pairs, features=features, network=sizes[9:])
 
 
 @kernel

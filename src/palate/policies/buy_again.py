@@ -23,7 +23,7 @@ class CountingState(NamedTuple):
 
 @kernel
 def learn(state: CountingState, interaction: Interaction) -> None:
-    observe(state.signals, interaction)
+    observe(state.signals, interaction, 1.0)
 
 
 @kernel

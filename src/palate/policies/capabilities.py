@@ -2,10 +2,11 @@
 
 from typing import NamedTuple, Protocol, TypeGuard, TypeVar, runtime_checkable
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Array, Floats, Ints
 from palate.kernels.contract import Interaction, Scale
 from palate.kernels.links import Context, Descriptions, FeatureCapacity, Links
 from palate.kernels.scan import TopK
+from palate.models.recurrent.packing import Unpacked
 
 Capability = TypeVar("Capability")
 
@@ -61,6 +62,17 @@ class UsesContext(Protocol):
         """What a context adds to the score of each of the first `items`."""
 
 
+@runtime_checkable
+class UsesNetwork(Protocol):
+    """The network of `sequence`, which the store fits for it."""
+
+    def wants_network(self, events: int) -> bool:
+        """Whether a store of that many events should fit one."""
+
+    def install(self, events: int, network: Unpacked | None, rows: Ints, continues: bool) -> None:
+        """Take the result of a fit, whose items are in those `rows`."""
+
+
 class Search(NamedTuple):
     user: int
     length: int  # of the list, which decides whether it has a trial; 0 to look for none
@@ -99,13 +111,15 @@ class SignalParts(NamedTuple):
     expected: Floats  # the score without exploration
     parts: dict[str, Floats]  # by how much it would be lower, were the signal to say nothing
     recent: Ints  # the user's items, the newest first
-    transitions: Floats  # by item and recent item: how strongly one leads to the other
+    transitions: Floats  # by item: how strongly it follows each recent item, and how strongly it goes with each
+    rising: Array  # by item: whether it is more popular now than it used to be
+    uses: Floats  # by item: how often the user chose it
 
 
 @runtime_checkable
 class BlendsSignals(Protocol):
-    def follows_from(self, item: int) -> bool:
-        """Whether anything is known to go with an item."""
+    def heeds(self, item: int) -> float:
+        """From 0 to 1: how far its own scores already follow an item that is being viewed."""
 
     def signal_parts(self, user: int, viewed: Ints, time: int, items: Ints) -> SignalParts: ...
 

@@ -97,7 +97,9 @@ def training(state: RefitState, use: int, spread: Spread) -> Training:
     ]
     ratings, starts = state.aside[order, use].astype(float), users[order].searchsorted(np.arange(sizes[0] + 1))
     cells, units = standardised(sparse(starts, items[order], ratings), ratings)
-    data = Training(cells, sizes[1], units, state.work.seed, spread, tuple(map(_features, links, sizes)))
+    data = Training(
+        cells, sizes[1], units, state.work.seed, spread, tuple(map(_features, links, sizes)), order=order.argsort()
+    )
     return data.positives() if model.learns_from == "events" else data
 
 

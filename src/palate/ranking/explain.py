@@ -19,6 +19,7 @@ NAMED = 3  # past items in a reason
 _NEGLIGIBLE = 0.02  # of the largest reason's weight
 _USUAL_BONUS = 0.3  # likewise. Even a favourite's score has some
 _LEAST_TASTE = 0.05  # below which a score is too near 0 to be divided into shares
+_REGULAR = 3  # uses of an item
 _RECENT = 200  # past items among which a trait is looked for
 
 
@@ -82,7 +83,7 @@ def _by_signal(state: StateView, job: Job, items: Ints, scores: Floats) -> list[
     """The part of taste is divided as the factorization's own score is."""
     learner, viewed = state.learner, np.array(viewed_rows(state.items, job.request), np.uint32)
     assert has_capability(learner, BlendsSignals)
-    expected, parts, recent, transitions = learner.signal_parts(job.user, viewed, job.time, items)
+    expected, parts, recent, transitions, rising, uses = learner.signal_parts(job.user, viewed, job.time, items)
     assert has_capability(learner, Explains)
     tastes = learner.attribute(state.scale, job.user, items)
     found = _attributed(state, job.user, tastes, tastes.expected)
@@ -90,13 +91,19 @@ def _by_signal(state: StateView, job: Job, items: Ints, scores: Floats) -> list[
         unit = max(parts["taste"][at], 0.0) / max(tastes.expected[at], _LEAST_TASTE)
         is_related = parts["similar"][at] > 0 or transitions[at].any()  # else past items add only to its popularity
         own[:] = [each | {"weight": float(unit * each["weight"])} for each in own if is_related or "items" not in each]
-        own += [reason("exploration", scores[at] - expected[at]), reason("trending", parts["trending"][at])]
+        own.append(reason("exploration", scores[at] - expected[at]))
+        if rising[at]:
+            own.append(reason("trending", parts["trending"][at]))
+        else:
+            own[0]["weight"] += float(parts["trending"][at])  # "popular"
         if parts["repeat"][at] > 0:
-            own.append(reason("repeat", parts["repeat"][at]))
+            own.append(reason("regular" if uses[at] >= _REGULAR else "repeat", parts["repeat"][at]))
         if transitions[at].any():
-            own.append(naming(state, "follows", parts["follows"][at], [recent[transitions[at].argmax()]]))
-        if parts["similar"][at] > 0:
-            own.append(reason("similar", parts["similar"][at]))
+            after, beside = transitions[at, :, source := transitions[at].sum(axis=0).argmax()]
+            own.append(
+                naming(state, "follows" if after >= beside else "beside", parts["follows"][at], [recent[source]])
+            )
+        own += [reason(kind, parts[kind][at]) for kind in ("similar", "sequence") if parts[kind][at] > 0]
     return found
 
 

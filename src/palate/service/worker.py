@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 from palate.engine.engine import ServerEngine
+from palate.engine.refitting import Refitter
 from palate.engine.slates import Recommend
 from palate.engine.transactions import Operation
 from palate.errors import PalateError, StoreError
@@ -16,6 +17,7 @@ from palate.service.monitor import log
 from palate.service.warm_up import warm_up
 
 _EXPIRY_SECONDS, _ERASURE_SECONDS, _COUNTING_SECONDS = 600, 5, 1
+_REFIT_SECONDS = 30
 _PAUSE_SECONDS = 0.02
 _GROUP = 64
 
@@ -50,6 +52,7 @@ class Worker:
         log.info("ready", extra={"facts": {"seconds": round(time.monotonic() - began, 2)}})
         chores = [self._repeat(1, self._check), self._repeat(self._snapshot_seconds, self.transactions.save, True)]
         chores.append(self._repeat(_ERASURE_SECONDS, self.transactions.finish_erasures))
+        chores.append(self._repeat(_REFIT_SECONDS, Refitter(self.transactions).start_if_due))
         if self._keep_days is not None:
             chores.append(self._repeat(_EXPIRY_SECONDS, self.engine.expire, self._keep_days))
         await asyncio.gather(*chores)

@@ -16,11 +16,12 @@ class Recent(NamedTuple):
     seconds: Floats  # of each
     events: Ints  # by user
     visits: Ints
+    is_undated: Ints  # by user: whether their last event has only its place in a file
 
 
 def new_recent(users: int) -> Recent:
     counts = (np.zeros(users, np.int64) for _ in "12")
-    return Recent(np.zeros((users, RECENT), np.uint32), np.zeros((users, RECENT)), *counts)
+    return Recent(np.zeros((users, RECENT), np.uint32), np.zeros((users, RECENT)), *counts, np.zeros(users, np.uint8))
 
 
 @slicer

@@ -75,15 +75,17 @@ def _link_neighbours(signals: Signals, user: int, item: int, seconds: float, ope
 
 
 @kernel
-def observe(signals: Signals, interaction: Interaction) -> None:
+def observe(signals: Signals, interaction: Interaction, vote: float) -> None:
+    """`vote` is how much it counts for other users."""
     user, item, weight, recent = interaction.user, interaction.item, interest(interaction), signals.recent
     if weight > 0:
         advance(signals.clock, interaction.time)
         seconds = seconds_at(signals.clock, interaction.time)
         opens = opens_visit(signals, interaction, seconds)
         recent.visits[user] += opens
+        recent.is_undated[user] = interaction.in_order
         earlier = count_use(signals.repeats, user, item, seconds, recent.visits[user], weight)
-        weight /= max(1.0, earlier + 2 - _FULL_REPEATS) ** 2
+        weight *= vote / max(1.0, earlier + 2 - _FULL_REPEATS) ** 2
         count_event(signals.trending, item, seconds, weight)
         _link_neighbours(signals, user, item, seconds, opens, weight)
         insert(recent, user, place_for(recent, user, seconds), item, seconds)

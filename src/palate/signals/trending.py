@@ -9,18 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Array, Floats, Ints
 from palate.kernels.jit import inline, kernel
 from palate.signals.clock import DAY, HOUR
 
 HALF_LIVES = (HOUR, DAY, 7 * DAY, 60 * DAY, math.inf)
-WEEK, EVER = 2, 4  # their places
+TODAY, WEEK, EVER = 1, 2, 4  # their places
 LEADERS = 48
+_RISING = 1.5  # times its share of all events, that an item has of the latest
 _MOST_DOUBLINGS = 500  # of the weights, before the landmark moves. A float holds 1,023
 
 
 class Trending(NamedTuple):
     counts: Floats  # by item and half-life, as of the landmark
+    totals: Floats  # of those, by half-life
     landmarks: Floats
     leaders: Ints  # by half-life: items plus 1, or 0
     floors: Floats  # by half-life: no leader has less
@@ -30,7 +32,12 @@ class Trending(NamedTuple):
 def new_trending(items: int) -> Trending:
     n = len(HALF_LIVES)
     leaders = np.zeros((n, LEADERS), np.uint32)
-    return Trending(np.zeros((items, n)), np.zeros(n), leaders, np.zeros(n), np.zeros(items, np.uint8))
+    return Trending(np.zeros((items, n)), np.zeros(n), np.zeros(n), leaders, np.zeros(n), np.zeros(items, np.uint8))
+
+
+def are_rising(trending: Trending, items: Ints) -> Array:
+    shares = trending.counts[items] / np.maximum(trending.totals, 1e-300)
+    return shares[:, : WEEK + 1].max(axis=1) > _RISING * shares[:, EVER]
 
 
 @inline
@@ -46,6 +53,7 @@ def _move_landmark(trending: Trending, life: int, seconds: float) -> None:
         if counts[item, life]:  # spare rows stay untouched memory
             counts[item, life] *= factor
     trending.floors[life] *= factor
+    trending.totals[life] *= factor
     trending.landmarks[life] = seconds
 
 
@@ -70,6 +78,8 @@ def count_event(trending: Trending, item: int, seconds: float, weight: float) ->
     for life in range(len(HALF_LIVES)):
         if seconds - trending.landmarks[life] > _MOST_DOUBLINGS * HALF_LIVES[life]:
             _move_landmark(trending, life, seconds)
-        trending.counts[item, life] += weight * 2.0 ** ((seconds - trending.landmarks[life]) / HALF_LIVES[life])
+        added = weight * 2.0 ** ((seconds - trending.landmarks[life]) / HALF_LIVES[life])
+        trending.counts[item, life] += added
+        trending.totals[life] += added
         if not trending.leads[item] >> life & 1 and trending.counts[item, life] > trending.floors[life]:
             _challenge(trending, life, item)

@@ -8,10 +8,10 @@ import orjson
 import polars as pl
 
 from palate.store.ranges import in_range
-from palate.store.records import KINDS, Block, Entry, Fit
+from palate.store.records import KINDS, Block, Entry, Fit, Network
 
 _KIND_OF = {record: kind for kind, record in KINDS.items()}
-_FRAME_OF: dict[type, str] = {Block: "events", Fit: "factors"}  # the field that is kept as Parquet
+_FRAME_OF: dict[type, str] = {Block: "events", Fit: "factors", Network: "vectors"}  # the field that is kept as Parquet
 
 
 class Row(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 
 from palate.data.limits import EARLIEST, LATEST, MAX_COUNT, MAX_K, MAX_RATING
+from palate.models.recurrent.packing import is_sound
 from palate.store.records import (
     EVENT_COLUMNS,
     Allocation,
@@ -15,6 +16,7 @@ from palate.store.records import (
     Experiment,
     Exposure,
     Feedback,
+    Network,
     Record,
     Sale,
     Shown,
@@ -56,6 +58,8 @@ def _is_valid(record: Record) -> bool:
             return _are_ids(user, item, kind) and _within(MAX_RATING, rating) and _within(MAX_COUNT, quantity)
         case Block():
             return _block_is_valid(record.events) and 0 <= record.expected < 2**32
+        case Network(events, vectors):
+            return 0 <= events < 2**62 and (vectors is None or is_sound(vectors))
         case Attributes(side, rows):
             return side in ("user", "item") and all(isinstance(row, dict) for row in rows.values())
         case Sale():

@@ -45,7 +45,7 @@ class ServingSettings(NamedTuple):
 class StoreSettings(NamedTuple):
     """Both kinds, as they are logged. The last of these in a log holds for all of it."""
 
-    policy: str = "bayes-mf"  # a SPEC
+    policy: str = "auto"  # a SPEC
     seed: int = 0
     scale: list[float] | None = None  # None to infer it from the ratings
     repeats: str = "never"
@@ -123,6 +123,14 @@ class Fit(NamedTuple):
     seed: int
     factors: pl.DataFrame | None = None  # each `item` and its `vector`, if they were fitted elsewhere
     settings: dict[str, Any] | None = None  # under which they were; with any others, the store fits its own
+
+
+class Network(NamedTuple):
+    """The result of fitting the sequence model of `auto`, so that no replay fits it again. An erasure voids it."""
+
+    events: int  # that the store had
+    vectors: pl.DataFrame | None = None  # as `models.recurrent.packing` has them; None if there is nothing to use
+    continues: bool = False  # from the last one, and so is of no use if that was not
 
 
 class Attributes(NamedTuple):
@@ -216,6 +224,7 @@ Record = (
     | Event
     | Block
     | Fit
+    | Network
     | Attributes
     | Sale
     | Erasing
@@ -234,6 +243,7 @@ KINDS: dict[str, type[Record]] = {
     "event": Event,
     "block": Block,
     "fit": Fit,
+    "network": Network,
     "attributes": Attributes,
     "sale": Sale,
     "erasing": Erasing,

@@ -29,8 +29,8 @@ def pieces_of(saved: dict[str, Any], arrays: dict[str, Array]) -> Iterator[Piece
     for path, array in arrays.items():
         places[path], raw = (array.dtype.str, array.shape, position), bytes_of(array)
         for at in range(0, len(raw), CHUNK):
-            if len(piece := raw[at : at + CHUNK]) == len(raw) or piece.any():
-                sums.append((position + at, len(piece), zlib.crc32(piece.data)))
+            sums.append((position + at, len(piece := raw[at : at + CHUNK]), zlib.crc32(piece.data)))
+            if len(piece) == len(raw) or piece.any():
                 yield position + at, piece.data
         position += -(-len(raw) // 64) * 64  # so that rows still start on cache lines
     index = json.dumps([saved, places, sums]).encode()

@@ -21,10 +21,12 @@ from palate.kernels.contract import (
     scale_between,
 )
 from palate.kernels.jit import direct
-from palate.policies.capabilities import Factorizes, UsesContext, UsesFeatures, has_capability
+from palate.models.recurrent.packing import unpack
+from palate.policies.capabilities import Factorizes, UsesContext, UsesFeatures, UsesNetwork, has_capability
+from palate.ranking.eligibility import NO_ROWS
 from palate.ranking.request import learned_context
 from palate.signals.history import Events, clip_ratings, note, note_events, note_showing
-from palate.store.records import Attributes, Block, Entry, Erasure, Event, Feedback, Fit, Sale, StoreSettings
+from palate.store.records import Attributes, Block, Entry, Erasure, Event, Feedback, Fit, Network, Sale, StoreSettings
 
 VISITOR_ROWS = 4093  # that visitors without an id take turns in. A prime, since slates' offsets come at even steps
 _FULL_VOTES = 50  # a user's first events, after which their ratings count less and less in the scale
@@ -45,6 +47,8 @@ def apply(state: State, entry: Entry, heard: Heard = None) -> None:
             _block(state, record, entry.time, heard)
         case Fit() if state.events and heard is None:
             _fit(state, record, entry.offset)
+        case Network() if entry.offset > state.erasure:
+            _network(state, record)
         case Attributes():
             _attributes(state, record)
         case Sale():
@@ -144,6 +148,14 @@ def _fit(state: State, fit: Fit, offset: int) -> None:
         state.learner.fit_from(state.scale, rows, np.ascontiguousarray(Q))
     else:
         state.learner.fit(state.scale)
+
+
+def _network(state: State, record: Network) -> None:
+    if has_capability(state.learner, UsesNetwork):
+        network = None if record.vectors is None else unpack(record.vectors)
+        rows = state.items.add_all(network.items) if network else NO_ROWS
+        state.reserve(0)
+        state.learner.install(record.events, network, rows, record.continues)
 
 
 def _attributes(state: State, record: Attributes) -> None:

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from palate.data.read import read
-from palate.data.table import warn
-from palate.data.visits import repeat_share
+from palate.data.visits import mention_repeats
 from palate.engine.checks import check_settings
 from palate.evaluation.backtest.result import Backtest, summarise_lists
 from palate.evaluation.backtest.stream import replay, stream_of
@@ -14,8 +13,7 @@ from palate.progress import progress_bar
 from palate.settings import labelled, number, whole
 from palate.store.records import StoreSettings
 
-MAX_K = 100
-_MANY_REPEATS = 0.1
+_LONGEST_LIST = 100
 
 
 def backtest(
@@ -23,7 +21,7 @@ def backtest(
     policies: Any = None,
     *,
     k: int = 10,
-    test: float = 0.2,
+    history: float = 0.8,
     visits: int | None = 10_000,
     repeats: str = "never",
     weights: Mapping[str, float] | None = None,
@@ -33,13 +31,13 @@ def backtest(
 ) -> Backtest:
     """Replay a log in order of time, and measure how well each policy's lists foresee what users did next.
 
-    All but the last `test` of the events are imported. At each of the next `visits` (None for all), a policy lists `k`
+    The first `history` of the events are imported. At each of the next `visits` (None for all), a policy lists `k`
     items, knowing the user and the time, and then learns the visit. A visit is all of one user's events at one moment.
 
     `policies` is a SPEC or a list of them: by default the baselines, `bayes-mf` and `auto`. `repeats`, `weights` and
     `seed` are a store's settings, and other keywords go to `palate.read`.
     """
-    k, test = whole("k", k, 1, MAX_K), number("test", test, 0.001, 0.999)
+    k, history = whole("k", k, 1, _LONGEST_LIST), number("history", history, 0.001, 0.999)
     visits = None if visits is None else whole("visits", visits, 1, 1e12)
     if policies is None:
         policies = ["best-sellers", "trending", "follows", *["buy-again"] * (repeats == "always"), "bayes-mf", "auto"]
@@ -48,9 +46,9 @@ def backtest(
         label: StoreSettings(**check_settings(policy=policy, seed=seed, repeats=repeats, weights=weights)).learning
         for label, policy in specs.items()
     }
-    stream, made = stream_of(read(data, **reading), test, visits), {}
-    if repeats != "always" and (share := repeat_share(stream.imported)) >= _MANY_REPEATS:
-        warn(f"{share:.0%} of the events are repeats, which no list may hold: consider --repeats always (repeats=).")
+    stream, made = stream_of(read(data, **reading), history, visits), {}
+    if repeats == "never":
+        mention_repeats(len(stream.imported), stream.imported.select("user", "item").n_unique())
     for label, settings in chosen.items():
         with progress_bar(label, len(stream.visits), progress) as advance:
             made[label] = replay(stream, settings, k, advance)

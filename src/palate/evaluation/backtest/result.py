@@ -77,7 +77,7 @@ def summarise_lists(stream: Stream, made: dict[str, list[list[str]]], setup: dic
         lists.append(own.select(pl.lit(policy).alias("policy"), pl.all()))
         visits = _by_visit(events, ranks := own.select("visit", "item", "rank"), k)
         shares[policy] = {label: _shares(visits, label) for label in labels}
-        facts[policy] = {"coverage": own["item"].n_unique() / stream.catalogue}
+        facts[policy] = {"visits": len(visits), "coverage": own["item"].n_unique() / stream.catalogue}
         for segment, belongs in SEGMENTS.items():
             if len(part := events.filter(belongs)):
                 segments.append({"policy": policy, "segment": segment} | _figures(_by_visit(part, ranks, k), labels))

@@ -9,7 +9,8 @@ import polars as pl
 from palate.data.read import default_kind
 from palate.data.table import warn
 from palate.data.visits import is_sorted_by_id
-from palate.engine.importing import blocks_of
+from palate.engine.importing import blocks_of, bulk_records
+from palate.engine.refitting import fit_networks, wants_network
 from palate.engine.state import learning
 from palate.engine.state.state import State
 from palate.errors import DataError
@@ -41,10 +42,10 @@ def _in_order_of_time(events: pl.DataFrame) -> pl.DataFrame:
     return events.unique(["user", "item", "time"], keep="first", maintain_order=True).sort("time", maintain_order=True)
 
 
-def stream_of(events: pl.DataFrame, test: float, most_visits: int | None) -> Stream:
-    """The events from the time of the one at 1 − `test` on are replayed."""
+def stream_of(events: pl.DataFrame, history: float, most_visits: int | None) -> Stream:
+    """The events from the time of the one at the share `history` on are replayed."""
     events, visit = _in_order_of_time(events), ("user", "time")
-    cut = events["time"][min(int(len(events) * (1 - test)), len(events) - 1)] if len(events) else None
+    cut = events["time"][min(int(len(events) * history), len(events) - 1)] if len(events) else None
     if cut is None or not len(imported := events.filter(pl.col("time") < cut)):
         raise DataError("A backtest needs events before its cut and after it. These have too few different times.")
     away = pl.col("time").diff().over("user").dt.total_microseconds() / 1e6
@@ -65,9 +66,10 @@ def _events_by_visit(stream: Stream) -> Iterator[list[Event]]:
 def replay(stream: Stream, settings: LearningSettings, k: int, advance: Callable[[int], None]) -> list[list[str]]:
     """A list for each visit. The state, the records and the pipeline are a store's, and only the log is left out."""
     state, lists, now = State(settings), [], stream.visits["time"].to_physical()[0]
-    for rows in blocks_of(stream.imported, len(stream.imported)):
-        learning.apply(state, Entry(1, now, Block(True, rows)))
-    learning.apply(state, Entry(1, now, Fit(1, settings.seed)))
+    blocks = list(blocks_of(stream.imported, n := len(stream.imported)))
+    networks = fit_networks(blocks, n, n, settings) if wants_network(state, n) else None
+    for record in *(Block(True, rows) for rows in blocks), *bulk_records(networks, Fit(1, settings.seed)):
+        learning.apply(state, Entry(1, now, record))
     for number, events in enumerate(_events_by_visit(stream)):
         job = new_job(state, events[0].user, {"k": k}, events[0].time)
         job.seed = seed_of(settings.seed, number)

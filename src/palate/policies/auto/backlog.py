@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Array, Floats, Ints
 from palate.kernels.contract import OUTSIDE, Interaction, Scale, new_interaction
 from palate.kernels.jit import inline
 
@@ -38,16 +38,24 @@ def read(row: Floats, bulk: bool) -> Interaction:
     )  # fmt: skip
 
 
+def split(users: Ints, times: Array, in_order: Array, count: int) -> tuple[Ints, Ints]:
+    """Of the last events of an import of `count`: the places of those to fit, and of those to learn the blend from."""
+    order = np.arange(len(users))
+    if not count or not (in_order.any() or np.ptp(times)):  # they have no order
+        return order, order[:0]
+    if in_order.all():  # the users of such a file may be sorted, and the last ones unlike the rest
+        _, firsts, inverse = np.unique(users, return_index=True, return_inverse=True)
+        order = np.argsort(firsts[inverse] * _GOLDEN % 1, kind="stable")
+    opens = np.diff([users[order], times[order]], prepend=np.nan).any(axis=0) | in_order[order]
+    starts = np.flatnonzero(opens)[-VISITS:]
+    first = min(starts[starts >= len(order) - _SHARE * count], default=len(order))
+    return order[:first], order[first:]
+
+
 def drain(backlog: Backlog) -> tuple[Floats, Floats]:
-    """Empty it. Returns the events to fit, and the later ones to learn the blend from."""
+    """Empty it, and return its events as they are `split`."""
     count = int(backlog.events[0])
     rows = np.roll(backlog.rows[:count], -count * (count > EVENTS), axis=0)
     backlog.rows[:count], backlog.events[0] = 0, 0
-    if not count or not (rows[:, _IN_ORDER].any() or np.ptp(rows[:, _TIME])):  # they have no order
-        return rows, rows[:0]
-    if rows[:, _IN_ORDER].all():  # the users of such a file may be sorted, and the last ones unlike the rest
-        rows = rows[np.argsort(rows[:, _USER] * _GOLDEN % 1, kind="stable")]
-    opens = np.diff(rows[:, [_USER, _TIME]], axis=0, prepend=np.nan).any(axis=1) | (rows[:, _IN_ORDER] > 0)
-    starts = np.flatnonzero(opens)[-VISITS:]
-    first = min(starts[starts >= len(rows) - _SHARE * count], default=len(rows))
-    return rows[:first], rows[first:]
+    earlier, later = split(rows[:, _USER].astype(int), rows[:, _TIME], rows[:, _IN_ORDER] > 0, count)
+    return rows[earlier], rows[later]

@@ -7,14 +7,14 @@ import numpy as np
 from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import LANES, load, store
-from palate.kernels.least_squares import clear, dot, dots
+from palate.kernels.least_squares import clear, copy_row, dot, dots
 from palate.kernels.rows import find
 from palate.policies.auto.blend import IN_SESSION, NEW, RETURNING, WIDTH
+from palate.policies.auto.sequence import add_features, find_user_query
 from palate.policies.auto.shortlist import weights_at
-from palate.policies.auto.state import AFTER, BESIDE, REPEATS, SIMILAR, TASTE, TRENDING, USER, AutoState
-from palate.policies.bayes_mf import click
-from palate.signals.recent import RECENT, SESSION, latest, recent_items
-from palate.signals.repeats import counts_at
+from palate.policies.auto.state import AFTER, BESIDE, REPEATS, SEQUENCE, SIMILAR, TASTE, TRENDING, USER, AutoState
+from palate.signals.recent import RECENT, SESSION, Recent, latest, recent_items
+from palate.signals.repeats import VISITS_A_HALVING, counts_at
 from palate.signals.transitions import share_of
 from palate.signals.trending import HALF_LIVES, decay
 
@@ -24,17 +24,28 @@ _SIMILAR_TO = 8  # recent items
 
 
 @inline
+def _away(recent: Recent, user: int, viewed: Ints, seconds: float) -> float:
+    """Seconds since a user's last event, or 0 if that is not known."""
+    is_known = recent.events[user] and not (len(viewed) or recent.is_undated[user])
+    return max(seconds - recent.seconds[user, 0], 0.0) if is_known else 0.0
+
+
+@inline
 def case_of(state: AutoState, user: int, viewed: Ints, seconds: float) -> int:
     recent = state.signals.recent
     if not (recent.events[user] or len(viewed)):
         return NEW
-    return IN_SESSION if len(viewed) or seconds - recent.seconds[user, 0] <= SESSION else RETURNING
+    return IN_SESSION if _away(recent, user, viewed, seconds) <= SESSION else RETURNING
 
 
 @kernel
 def expect(state: AutoState, user: int, items: Ints, tastes: Floats) -> None:
-    """The scores of `bayes-mf`, without optimism."""
-    click.expected_user(state.mf, user, state.mf.work.user)
+    """The scores of `bayes-mf`, without optimism. For a user whom it has not met, they are a stranger's."""
+    users = state.mf.users
+    if users.rows.length[user]:
+        copy_row(users.posterior.mean, user, state.mf.work.user, 0)
+    else:
+        copy_row(users.seeds, 0, state.mf.work.user, 0)
     dots(state.mf.work.user, 0, state.mf.items.posterior.mean, items, tastes)
 
 
@@ -65,14 +76,26 @@ def _take_logarithms(X: Floats) -> None:
         values[at] = np.float32(np.int32(bits - np.int32(127 << 23))) * np.float32(math.log(2) / 2**24)
 
 
+@inline
+def _repeats(state: AutoState, user: int, item: int, seconds: float) -> tuple[float, float, float, float]:
+    pair, times, lately = state.work.pair[item], float(state.work.viewed[item, 0]), float(state.work.viewed[item, 1])
+    if not pair:
+        return times, lately, times, times
+    own = counts_at(state.signals.repeats, pair - 1, seconds, state.signals.recent.visits[user])
+    return own[0] + times, own[1] + lately, own[2] + times, own[3] + times
+
+
 @kernel
 def describe(state: AutoState, user: int, viewed: Ints, seconds: float, items: Ints, tastes: Floats, X: Floats) -> None:
-    """Fill a row of `X` for each item, from the user's transitions and pairs in the workspace."""
+    """Fill a row of `X` for each item, from the user's transitions, pairs and query in the workspace."""
     signals, work, Q, rows = state.signals, state.work, state.mf.items.posterior.mean, X[: len(items)]
     recent, case, counts = signals.recent, case_of(state, user, viewed, seconds), signals.trending.counts
-    visits, away = recent.visits[user], 0.0 if case == NEW or len(viewed) else seconds - recent.seconds[user, 0]
+    visits, away = recent.visits[user], _away(recent, user, viewed, seconds)
     _find_directions(Q, viewed, recent_items(recent, user), work.directions)
     clear(rows)
+    for age, item in enumerate(viewed[::-1]):
+        work.viewed[item, 0] += 1
+        work.viewed[item, 1] += 0.5 ** (age / VISITS_A_HALVING)
     for life in range(len(HALF_LIVES)):
         factor = _COUNT * decay(signals.trending, life, seconds)
         for n, item in enumerate(items):
@@ -81,19 +104,22 @@ def describe(state: AutoState, user: int, viewed: Ints, seconds: float, items: I
         x, norm = rows[n], _norm(Q, item)
         for column in range(REPEATS - AFTER):
             x[AFTER + column] = _SHARE * work.shares[item, column]
-        if work.pair[item]:
-            count, by_visit, by_month, by_hour = counts_at(signals.repeats, work.pair[item] - 1, seconds, visits)
+        if work.pair[item] or work.viewed[item, 0]:
+            count, by_visit, by_month, by_hour = _repeats(state, user, item, seconds)
             x[REPEATS], x[REPEATS + 1], x[REPEATS + 2] = _COUNT * count, 10 * by_visit, _COUNT * by_month
-            x[REPEATS + 3], x[REPEATS + 4], x[REPEATS + 5] = _COUNT * by_hour, _ONE, 20 * count / visits
+            x[REPEATS + 3], x[REPEATS + 4], x[REPEATS + 5] = _COUNT * by_hour, _ONE, 20 * count / (visits + len(viewed))
         x[TASTE], x[TASTE + 1] = 50 * tastes[n], 2 * (tastes[n] + 0.2)
         for row in range(2):
             x[SIMILAR + row] = 10 * max(dot(work.directions, row, Q, item) / norm, 0.0) ** 3
-        x[USER], x[USER + 1], x[USER + 2] = _ONE, _ONE * (case == RETURNING), math.sqrt(max(away, 0.0) / 60)
+        x[USER], x[USER + 1], x[USER + 2] = _ONE, _ONE * (case == RETURNING), math.sqrt(away / 60)
         x[USER + 3], x[USER + 4] = (
             math.sqrt(recent.events[user] + len(viewed)),
             recent.events[user] / max(visits, 1) - 1,
         )
+    for item in viewed:
+        work.viewed[item, 0] = work.viewed[item, 1] = 0
     _take_logarithms(rows)
+    add_features(state.sequence, items, rows, int64(SEQUENCE))
 
 
 @kernel
@@ -113,6 +139,7 @@ def describe_few(
             for column in range(BESIDE - AFTER):
                 work.shares[item, column] += weights[column] * after
                 work.shares[item, BESIDE - AFTER + column] += weights[column] * beside
+    find_user_query(state.sequence, signals, user, viewed)
     describe(state, user, viewed, seconds, items, tastes, X)
     for item in items:
         work.pair[item] = 0

@@ -4,22 +4,31 @@ from typing import Any
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints, union
+from palate.kernels.arrays import Ints, learned_arrays, union
 from palate.kernels.contract import Scale
 from palate.kernels.lanes import vectors
-from palate.kernels.links import Context
-from palate.kernels.rows import cells_of
+from palate.kernels.rows import cells_of, find
+from palate.kernels.scan import TopK, VectorQuery, scan
+from palate.models.recurrent.network import LONGEST_READ
+from palate.models.recurrent.packing import Unpacked
+from palate.policies.auto import ablation, learning, sequence
 from palate.policies.auto.blend import WIDTH, forward
 from palate.policies.auto.features import case_of, describe_few, expect
-from palate.policies.auto.shortlist import clear_user, spread_user, weights_at
-from palate.policies.auto.state import BOUNDS, BY_TASTE, SIGNALS
+from palate.policies.auto.scoring import LOGITS, combine, shares_of
+from palate.policies.auto.shortlist import clear_user, spread_user, strength_of, weights_at
+from palate.policies.auto.state import BY_SEQUENCE, BY_TASTE, BY_TRANSITIONS, SEQUENCE, SIGNALS, SPANS
 from palate.policies.bayes_mf.learner import ClickLearner
 from palate.policies.capabilities import Search, SignalParts
 from palate.signals.recent import RECENT, recent_items
+from palate.signals.repeats import COUNT
 from palate.signals.signals import request_seconds
 from palate.signals.transitions import share_of
+from palate.signals.trending import are_rising
 
-_LOGITS_A_CLICK = 4.0  # the slope of a logit in a chance near a half. A context's effect is learned as a chance
+_FEWEST_EVENTS = 20_000  # from which a store fits a sequence model
+_SPARE_SLOTS = 10_000
+_READ_AT_ONCE = 1_000_000  # events of the latest users, whose states are made when a fit is installed
+_ENOUGH_ORDER = 0.3  # the influence of recent items from which the blend alone says what a viewed item changes
 
 
 class AutoLearner(ClickLearner):
@@ -29,40 +38,104 @@ class AutoLearner(ClickLearner):
     def mf(self) -> Any:
         return self.pinned.part("mf")
 
-    def fit_from(self, scale: Scale, items: Ints, Q: Floats) -> None:
-        self.fit(scale)
+    def _fit_placed(self, scale: Scale) -> None:
+        learning.fit(self.pinned, scale, sweeps=2)
 
-    def context_shifts(self, context: Context, scale: Scale, items: int) -> Floats:
-        return _LOGITS_A_CLICK * super().context_shifts(context, scale, items)
+    def wants_network(self, events: int) -> bool:
+        fitted = self.state.sequence.status[sequence.EVENTS]
+        return self.policy.sequence and events >= max(_FEWEST_EVENTS, 2 * fitted)  # type: ignore[attr-defined]
+
+    def _latest_users(self) -> Ints:
+        recent = self.state.signals.recent
+        users = np.flatnonzero(recent.events).astype(np.uint32)
+        users = users[np.argsort(-recent.seconds[users, 0], kind="stable")][: sequence.MOST_SLOTS]
+        return users[np.cumsum(np.minimum(recent.events[users], LONGEST_READ)) <= _READ_AT_ONCE][::-1].copy()
+
+    def _resize_network(self, factors: int, slots: int) -> None:
+        empty = learned_arrays(sequence.new_sequence(self.capacity[1], factors, slots))
+        arrays = self.arrays() | {f"sequence.{path}": array for path, array in empty.items()}
+        self._allocate([*self.capacity[:-2], factors, slots], arrays)
+
+    def install(self, events: int, network: Unpacked | None, rows: Ints, continues: bool) -> None:
+        """A first network is then compared with none."""
+        if network and self.policy.sequence:  # type: ignore[attr-defined]
+            learning.close_visit(self.pinned)
+            was_in_use = self.state.sequence.status[sequence.IN_USE]
+            if continues and not was_in_use:
+                self._resize_network(0, 0)
+            else:
+                self._resize_network(
+                    network.Q.shape[1], min(2 * int(self.mf.users.rows.used[1]) + _SPARE_SLOTS, sequence.MOST_SLOTS)
+                )
+                own = self.pinned.part("sequence")
+                own.weights.flat[:], own.centre[0], own.Q[rows], own.is_fitted[rows] = (
+                    network.weights,
+                    network.centre,
+                    network.Q,
+                    1,
+                )
+                own.status[sequence.IN_USE] = 1
+                sequence.prepare(own, self.pinned.part("signals"), self._latest_users(), rows)
+                if not was_in_use:
+                    ablation.begin(self.pinned.part("ablation"), self.pinned.part("blend"))
+                    self.state.blend.features[0] = SEQUENCE + sequence.FEATURES
+        self.state.sequence.status[sequence.EVENTS] = events
+
+    def _by_sequence(self, searches: list[Search], items: int) -> list[Ints | None]:
+        own, queries = self.pinned.part("sequence"), dict[int, VectorQuery]()
+        for n, (user, _, top, viewed) in enumerate(searches) if own.status[sequence.IN_USE] else ():
+            sequence.find_user_query(own, self.pinned.part("signals"), user, viewed)
+            if own.work.last[0]:
+                queries[n] = VectorQuery(TopK(BY_SEQUENCE, top.allowed, top.barred), own.work.buffers.query[0].copy())
+        found = (
+            dict(zip(queries, scan(own.Q, own.bounds, items, list(queries.values())), strict=True)) if queries else {}
+        )
+        return [found.get(n, np.zeros(0, np.uint32)) for n in range(len(searches))]
+
+    def _named(self, search: Search) -> Ints:
+        """The items that a signal may put in the shortlist."""
+        state, (user, _, top, viewed), work = self.pinned, search, self.state.work
+        count, own = spread_user(state, user, viewed), cells_of(state.signals.repeats.by_user, user)[0]
+        reached = work.reached[:count]
+        reached = reached[(work.pair[reached] == 0) & (True if top.allowed is None else top.allowed[reached])]
+        if len(reached) > (most := BY_TRANSITIONS + len(top.barred)):
+            strengths = strength_of(work.shares[reached].T)
+            reached = reached[strengths >= (1 - 1e-5) * np.partition(strengths, -most)[-most]]
+        clear_user(state, user, count, 0)
+        leaders = state.signals.trending.leaders
+        rows = np.concatenate((reached, own, leaders[leaders > 0] - 1))
+        return rows if top.allowed is None else rows[top.allowed[rows]]
 
     def retrieve(self, searches: list[Search], items: int) -> list[Ints | None]:
-        """The best by taste, and all that any signal names."""
-        state, by_taste, named = self.pinned, list[Search](), list[Ints]()
-        leaders = state.signals.trending.leaders[state.signals.trending.leaders > 0] - 1
-        for user, length, top, viewed in searches:
-            reached, own = spread_user(state, user, viewed), cells_of(state.signals.repeats.by_user, user)[0]
-            rows = np.concatenate((state.work.reached[:reached], own, leaders))
-            clear_user(state, user, reached, 0)
-            named.append(rows if top.allowed is None else rows[top.allowed[rows]])
-            shifts = None if top.shifts is None else top.shifts / np.float32(_LOGITS_A_CLICK)
-            others = top._replace(k=max(top.k, BY_TASTE), barred=union(top.barred, own), shifts=shifts)
-            by_taste.append(Search(user, length, others, viewed))
-        found = zip(super().retrieve(by_taste, items), named, strict=True)
-        return [None if best is None else union(best, rows) for best, rows in found]
+        """The best by taste among the items that are new to the user, and those of the other signals."""
 
-    def follows_from(self, item: int) -> bool:
-        return bool(self.state.signals.after.length[item] or self.state.signals.beside.length[item])
+        def by_taste(search: Search) -> Search:
+            top, own = search.top, cells_of(self.pinned.signals.repeats.by_user, search.user)[0]
+            return search._replace(top=top._replace(k=max(top.k, BY_TASTE), barred=union(top.barred, own)))
+
+        new = list(map(by_taste, searches))
+        found = zip(super().retrieve(new, items), self._by_sequence(new, items), searches, strict=True)
+        return [
+            None if best is None or next_ is None else union(best, np.append(next_, self._named(search)))
+            for best, next_, search in found
+        ]
+
+    def heeds(self, item: int) -> float:
+        signals, shares = self.state.signals, self.influence()
+        if not (shares and (signals.after.length[item] or signals.beside.length[item])):
+            return 0.0
+        return min(shares_of(self.pinned, 1)[1] * (shares["follows"] + shares.get("sequence", 0)) / _ENOUGH_ORDER, 1.0)
 
     def signal_parts(self, user: int, viewed: Ints, time: int, items: Ints) -> SignalParts:
         state, n, signals = self.pinned, len(items), self.pinned.part("signals")
-        seconds, tastes, X = request_seconds(signals, time), np.zeros(n), vectors(len(BOUNDS), n, WIDTH)
+        seconds, tastes, X = request_seconds(signals, time), np.zeros(n), vectors(len(SPANS) + 1, n, WIDTH)
         expect(state, user, items, tastes)
         distinct, first, places = np.unique(items, return_index=True, return_inverse=True)
         describe_few(state, user, viewed, seconds, distinct, tastes[first], X[-1])
         X[:] = X[-1, places]
-        for signal in range(len(SIGNALS)):
-            X[signal, :, BOUNDS[signal] : BOUNDS[signal + 1]] = 0
-        scores, case = np.zeros((len(BOUNDS), n)), case_of(state, user, viewed, seconds)
+        for signal, (first_feature, last) in enumerate(SPANS):
+            X[signal, :, first_feature:last] = 0
+        scores, case = np.zeros((len(X), n)), case_of(state, user, viewed, seconds)
         forward(
             state.part("blend"),
             state.blend.average,
@@ -73,13 +146,25 @@ class AutoLearner(ClickLearner):
         )
         recent = [*viewed[::-1].tolist(), *recent_items(signals.part("recent"), user).tolist()][:RECENT]
         tables = signals.part("after"), signals.part("beside")
-        shares = [
-            [sum(share_of(own, earlier, item) for own in tables) for earlier in recent] for item in items.tolist()
-        ]
+        shares = [[[share_of(own, earlier, item) for earlier in recent] for own in tables] for item in items.tolist()]
         by_age = [sum(weights_at(age)) for age in range(len(recent))]
-        parts = dict(zip(SIGNALS, scores[-1] - scores[:-1], strict=True))
-        return SignalParts(scores[-1], parts, np.array(recent, np.uint32), np.array(shares) * by_age)
+        parts = dict(
+            zip(
+                SIGNALS,
+                (scores[-1] - scores[:-1]) * (unit := shares_of(state, signals.recent.events[user])[1] / LOGITS),
+                strict=True,
+            )
+        )
+        parts["taste"] -= unit * scores[-1]
+        combine(state, user, items, tastes, expected := scores[-1])
+        parts["taste"] += expected
+        rising = are_rising(state.signals.trending, items)
+        repeats, transitions = signals.part("repeats"), np.array(shares) * by_age
+        pairs = np.array([find(repeats.part("by_user"), user, item) for item in items.tolist()], int)
+        uses = np.where(pairs < 0, 0, repeats.counts[pairs, COUNT])
+        return SignalParts(expected, parts, np.array(recent, np.uint32), transitions, rising, uses)
 
     def influence(self) -> dict[str, float]:
         gains = np.maximum(self.state.influence, 0)
-        return dict(zip(SIGNALS, (gains / gains.sum()).round(3).tolist(), strict=True)) if gains.any() else {}
+        gains = gains if self.state.sequence.status[sequence.IN_USE] else gains[:-1]
+        return dict(zip(SIGNALS, (gains / gains.sum()).round(3).tolist(), strict=False)) if gains.any() else {}

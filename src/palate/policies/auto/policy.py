@@ -9,11 +9,13 @@ from palate.policies.auto.learner import AutoLearner
 from palate.policies.auto.state import AutoState, new_state
 from palate.policies.base import Learner, Policy, Task
 from palate.policies.bayes_mf import BayesMF
+from palate.settings import choice
 
 
 class Auto(Policy):
-    """It learns from a log how much trends, transitions, repeats and tastes count there, and has no settings.
+    """It learns from a log how much trends, transitions, repeats and tastes count there.
 
+    With `sequence`, a store also fits that model for it, and keeps it if it helps.
     Under the `rating` objective it is `bayes-mf`.
     """
 
@@ -22,11 +24,17 @@ class Auto(Policy):
     learn = staticmethod(learning.learn)
     hears_clicks = True
 
+    sequence: bool = choice(True, False)
+
+    @property
+    def factorization(self) -> BayesMF:
+        return BayesMF().aimed_at("click")
+
     def aimed_at(self, objective: str) -> Any:
         return BayesMF().aimed_at(objective) if objective == "rating" else self
 
     def start(self, task: Task) -> AutoState:
-        return new_state(task, BayesMF().aimed_at("click").start(task))
+        return new_state(task, self.factorization.start(task))
 
     def fit(self, state: Any, scale: Scale) -> None:
         learning.fit(state, scale)

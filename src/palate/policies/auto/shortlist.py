@@ -1,18 +1,23 @@
 """The few hundred items that the blend ranks: the best of each signal, among those that are eligible.
 
 The user's own items come through their repeats alone. So whether they are eligible changes nothing for the others,
-and a blend that was learned with them serves a store that never shows them.
+and a blend that was learned with them serves a store that never shows them. It is learned without them from a log that
+has no repeats, which would teach it that nobody comes back to anything.
 """
+
+from typing import Any
 
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints, int64
-from palate.kernels.jit import inline, kernel
+from palate.kernels.jit import inline, kernel, shared
+from palate.kernels.least_squares import dots
 from palate.kernels.rows import mark, span, unmark
 from palate.kernels.selection import kth_highest, top
-from palate.policies.auto.state import BY_REPEATS, BY_TASTE, BY_TRANSITIONS, AutoState, Workspace
+from palate.policies.auto.sequence import find_user_query, has_query
+from palate.policies.auto.state import BY_REPEATS, BY_SEQUENCE, BY_TASTE, BY_TRANSITIONS, AutoState, Workspace
 from palate.signals.recent import RECENT, latest, recent_items
-from palate.signals.repeats import BY_VISIT, COUNT
+from palate.signals.repeats import BY_VISIT, COUNT, has_repeats
 from palate.signals.transitions import Transitions, row_of, share_unit
 
 _REACHED = 7  # the column of `shares`
@@ -22,6 +27,12 @@ _REACHED = 7  # the column of `shares`
 def weights_at(age: int) -> tuple[float, float, float]:
     """Of a recent item in three sums of transitions: of the last alone, of the last few, and of many."""
     return 1.0 * (age == 0), 0.3 * 0.7**age, 0.05 * 0.95**age
+
+
+@shared
+def strength_of(shares: Floats) -> Any:
+    """By which the items that transitions reach are shortlisted."""
+    return shares[1] + shares[2] + shares[4] + shares[5]
 
 
 @kernel
@@ -42,12 +53,13 @@ def _spread(work: Workspace, table: Transitions, column: int, item: int, age: in
 
 @kernel
 def spread_user(state: AutoState, user: int, viewed: Ints) -> int:
-    """Write a user's transitions and pairs into the workspace, by item. Returns how many items those reach."""
+    """Write a user's transitions, pairs and query into the workspace. Returns how many items the first reach."""
     signals, own, reached = state.signals, recent_items(state.signals.recent, user), 0
     for age in range(min(RECENT, len(own) + len(viewed))):
         item = latest(viewed, own, age)
         reached = _spread(state.work, signals.after, int64(0), item, int64(age), int64(reached))
         reached = _spread(state.work, signals.beside, int64(3), item, int64(age), reached)
+    find_user_query(state.sequence, signals, user, viewed)
     mark(signals.repeats.by_user, user, state.work.pair)
     return reached
 
@@ -87,27 +99,39 @@ def _add_best(work: Workspace, count: int, most: int, length: int) -> int:
 
 
 @kernel
-def shortlist(state: AutoState, user: int, reached: int, items: Ints, tastes: Floats, all_eligible: bool) -> int:
-    """After `spread_user`, fill the shortlist and return its length. `tastes` are of the `items`, and are used up."""
-    work, repeats, rows, length = state.work, state.signals.repeats, state.signals.repeats.by_user, 0
+def _add_top(work: Workspace, items: Ints, scores: Floats, most: int, length: int) -> int:
+    """Of the items that are new to the user."""
     for n, item in enumerate(items):
-        tastes[n] = -np.inf if work.pair[item] else tastes[n]
-    best = work.best[: min(BY_TASTE, len(items))]
-    top(tastes, np.uint64(0), best)
+        scores[n] = -np.inf if work.pair[item] else scores[n]
+    best = work.best[: min(most, len(items))]
+    top(scores, np.uint64(0), best)
     for n in best:
-        length = _add(work, items[n], length) if tastes[n] > -np.inf else length
-    count = 0
+        length = _add(work, items[n], length) if scores[n] > -np.inf else length
+    return length
+
+
+@kernel
+def shortlist(
+    state: AutoState, user: int, viewed: Ints, reached: int, items: Ints, tastes: Floats, all_eligible: bool
+) -> int:
+    """After `spread_user`, fill the shortlist and return its length. `tastes` are of the `items`, and are used up."""
+    work, repeats, rows = state.work, state.signals.repeats, state.signals.repeats.by_user
+    length, count = _add_top(work, items, tastes, int64(BY_TASTE), int64(0)), 0
+    if has_query(state.sequence):
+        dots(state.sequence.work.buffers.query, 0, state.sequence.Q, items, tastes)
+        length = _add_top(work, items, tastes, int64(BY_SEQUENCE), length)
     for item in work.reached[:reached]:
-        own = work.shares[item]
-        work.pool[count], work.priorities[count] = item, own[1] + own[2] + own[4] + own[5]
+        work.pool[count], work.priorities[count] = item, strength_of(work.shares[item])
         count += (all_eligible | work.eligible[item]) & (work.pair[item] == 0)
     length, count = _add_best(work, count, int64(BY_TRANSITIONS), int64(length)), 0
-    for slot in range(*span(rows, user)):
+    for slot in range(*span(rows, user)) if has_repeats(repeats) or not all_eligible else range(0):
         item, pair = rows.other[slot], rows.pair[slot]
         lately = repeats.counts[pair, BY_VISIT] / (1 + state.signals.recent.visits[user] - repeats.visit[pair])
         work.pool[count], work.priorities[count] = item, repeats.counts[pair, COUNT] + 3 * lately
         count += all_eligible | work.eligible[item]
     length = _add_best(work, count, int64(BY_REPEATS), length)
+    for item in viewed[-RECENT:]:
+        length = _add(work, item, length) if work.eligible[item] else length
     for leaders in state.signals.trending.leaders:
         for leader in leaders:
             if leader and (all_eligible or work.eligible[leader - 1]) and not work.pair[leader - 1]:

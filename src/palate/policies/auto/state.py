@@ -6,8 +6,12 @@ import numpy as np
 
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.lanes import vectors
+from palate.policies.auto.ablation import Ablation, new_ablation
 from palate.policies.auto.backlog import Backlog, new_backlog
 from palate.policies.auto.blend import WIDTH, Blend, new_blend
+from palate.policies.auto.sequence import SequenceState, new_sequence
+from palate.policies.auto.trust import Activity, new_activity
+from palate.policies.auto.weighting import SUMS
 from palate.policies.base import Task
 from palate.policies.bayes_mf.click_model import ClickState
 from palate.signals.recent import RECENT
@@ -16,14 +20,21 @@ from palate.signals.transitions import SLOTS
 from palate.signals.trending import HALF_LIVES, LEADERS
 
 # How many items each source gives to a shortlist, besides the leaders of trending.
-BY_TASTE, BY_TRANSITIONS, BY_REPEATS = 64, 160, 96
-LONGEST = BY_TASTE + BY_TRANSITIONS + BY_REPEATS + len(HALF_LIVES) * LEADERS
+BY_TASTE, BY_SEQUENCE, BY_TRANSITIONS, BY_REPEATS = 64, 64, 160, 96
+LONGEST = BY_TASTE + BY_SEQUENCE + BY_TRANSITIONS + BY_REPEATS + RECENT + len(HALF_LIVES) * LEADERS
 
-# Where each signal's features start. The last are of the user, and the same for every item.
-TRENDING, AFTER, BESIDE, REPEATS, TASTE, SIMILAR, USER = 0, 5, 8, 11, 17, 19, 21
-SIGNALS = {"trending": TRENDING, "follows": AFTER, "repeat": REPEATS, "taste": TASTE, "similar": SIMILAR}
-BOUNDS = (*SIGNALS.values(), USER)
-_PRIOR = [0.05] * 5 + [0.3] * 3 + [0.1] * 3 + [1, 0.5, 1, 0, 0, 1] + [1.5, 4] + [0.2, 0.2] + [-6] + [0] * 4
+# Where each group of features starts. Those of the user are the same for every item.
+TRENDING, AFTER, BESIDE, REPEATS, TASTE, SIMILAR, USER, SEQUENCE = 0, 5, 8, 11, 17, 19, 21, 26
+SIGNALS = {
+    "trending": (TRENDING, AFTER),
+    "follows": (AFTER, REPEATS),
+    "repeat": (REPEATS, TASTE),
+    "taste": (TASTE, SIMILAR),
+    "similar": (SIMILAR, USER),
+    "sequence": (SEQUENCE, SEQUENCE + 2),
+}
+SPANS = tuple(SIGNALS.values())
+_PRIOR = [0.05] * 5 + [0.3] * 6 + [1, 0.5, 1, 0, 0, 1] + [1.5, 4] + [0.2, 0.2] + [-6] + [0] * 4 + [2, 2, 0, 0]
 WHO, CASE, LENGTH, LEARNED = range(4)
 
 
@@ -42,6 +53,7 @@ class Workspace(NamedTuple):
 
     shares: Floats  # by item: its sums of transitions, and last whether it is among those `reached`
     pair: Ints  # by item: the user's pair plus 1
+    viewed: Floats  # by item: how often the request names it, plainly and decayed as by visits
     place: Ints  # by item: its place in the shortlist plus 1
     eligible: Ints  # by item
     taste: Floats  # by item, while it is eligible: its score under `bayes-mf`
@@ -61,9 +73,12 @@ class AutoState(NamedTuple):
     mf: ClickState
     signals: Signals
     blend: Blend
+    sequence: SequenceState
+    ablation: Ablation
     visit: Visit
     backlog: Backlog
-    steps_by_user: Ints
+    activity: Activity
+    showings: Floats  # the sums of `weighting`
     influence: Floats  # by signal: the running mean of what it added to the chosen items' scores, over the others'
     work: Workspace
 
@@ -79,6 +94,7 @@ def new_state(task: Task, mf: Any) -> AutoState:
     work = Workspace(
         shares=by_item(np.float32, 8),
         pair=by_item(np.uint32),
+        viewed=by_item(np.float32, 2),
         place=by_item(np.uint16),
         eligible=by_item(np.uint8),
         taste=by_item(np.float32),
@@ -86,12 +102,23 @@ def new_state(task: Task, mf: Any) -> AutoState:
         pool=by_item(np.uint32),
         priorities=by_item(np.float64),
         spare=by_item(np.float64),
-        best=rows(BY_TASTE),
+        best=rows(max(BY_TASTE, BY_SEQUENCE)),
         shortlist=rows(LONGEST),
         features=vectors(LONGEST, WIDTH),
         hidden=vectors(LONGEST, WIDTH),
         scores=np.zeros(LONGEST),
         directions=vectors(2, mf.k),
     )
-    signals, blend, steps = new_signals(*task[:3]), new_blend(np.array(_PRIOR)), np.zeros(task.users, np.int64)
-    return AutoState(mf, signals, blend, visit, new_backlog(), steps, np.zeros(len(SIGNALS)), work)
+    return AutoState(
+        mf=mf,
+        signals=new_signals(*task[:3]),
+        blend=new_blend(np.array(_PRIOR), SEQUENCE),
+        sequence=new_sequence(task.items, *task.network),
+        ablation=new_ablation(new_blend(np.array(_PRIOR), SEQUENCE)),
+        visit=visit,
+        backlog=new_backlog(),
+        activity=new_activity(task.users),
+        showings=np.zeros(SUMS),
+        influence=np.zeros(len(SIGNALS)),
+        work=work,
+    )

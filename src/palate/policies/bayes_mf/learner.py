@@ -70,7 +70,11 @@ class ClickLearner(RatingLearner):
             self.fit(scale)
         else:
             click.place_items(self.mf, items, Q)
-            click.fit(self.mf, scale, sweeps=1)
+            self._fit_placed(scale)
+
+    def _fit_placed(self, scale: Scale) -> None:
+        """What is left of an import's fit, once the items have vectors from elsewhere."""
+        click.fit(self.mf, scale, sweeps=1)
 
     def _scan(self, queries: dict[int, VectorQuery], items: int) -> dict[int, Ints | None]:
         Q, bounds, late = self.mf.items.posterior.mean, self.mf.bounds, self.mf.trials.late

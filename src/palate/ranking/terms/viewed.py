@@ -15,9 +15,10 @@ WEIGHT = 2.0
 def term(state: StateView, request: Request) -> Term | None:
     if "context" not in request or not (viewed := viewed_rows(state.items, request)):
         return None
-    if has_capability(blend := state.learner, BlendsSignals) and any(map(blend.follows_from, viewed)):
-        return None  # the policy has learned how much they count
-    (X, mask), share, learner = embeddings(state), WEIGHT / len(viewed), state.learner
+    learner = state.learner
+    if (heeded := max(map(learner.heeds, viewed)) if has_capability(learner, BlendsSignals) else 0.0) == 1:
+        return None
+    (X, mask), share = embeddings(state), (1 - heeded) * WEIGHT / len(viewed)
     directions = unit_embeddings(X, mask, viewed)
     direction, embedded = share * directions.sum(axis=0), np.count_nonzero(directions, axis=1).tolist()
     counted = [share * by_counting(state, row) for row, has_one in zip(viewed, embedded, strict=True) if not has_one]

@@ -1,0 +1,164 @@
+"""Fitting the sequence model of `auto` to a store's latest events. It holds no lock, and its result is logged."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import polars as pl
+import scipy.sparse
+
+from palate.data.scale import RatingScale
+from palate.data.table import warn
+from palate.data.visits import has_order_of_rows
+from palate.engine.export import action_frames
+from palate.engine.replica.replayed import Replayed
+from palate.engine.state.state import State
+from palate.engine.transactions import Transactions
+from palate.errors import PalateError
+from palate.kernels.arrays import Ints
+from palate.kernels.contract import as_stars, scale_between
+from palate.kernels.sparse import grouped
+from palate.kernels.threads import workers
+from palate.models.recurrent import schedule
+from palate.models.recurrent.packing import pack
+from palate.models.recurrent.trainer import Recipe, Trainer
+from palate.policies.auto import backlog
+from palate.policies.capabilities import UsesNetwork, has_capability
+from palate.progress import progress_bar
+from palate.store.records import LearningSettings, Network
+
+MOST_EVENTS = 4_000_000  # the latest, that a fit learns from
+_FEWEST_STEPS = 5000  # from one visit of a user to their next
+
+
+def wants_network(state: State, more: int) -> bool:
+    """Once it has that many `more` events."""
+    return has_capability(state.learner, UsesNetwork) and state.learner.wants_network(state.events + more)
+
+
+def is_due(replayed: Replayed, more: int = 0) -> bool:
+    """Never during an experiment, whose arms would all learn from it."""
+    return not replayed.arms and wants_network(replayed.state, more)
+
+
+def _latest(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    kept = deque[pl.DataFrame]()
+    for frame in frames:
+        kept.append(frame)
+        while sum(map(len, kept)) - len(kept[0]) >= MOST_EVENTS:
+            kept.popleft()
+    marked = (frame.drop("id").with_columns(in_order=has_order_of_rows(frame)) for frame in kept)
+    return pl.concat(marked).tail(MOST_EVENTS)
+
+
+def _numbers(ids: pl.Series) -> Ints:
+    return ids.rank("dense").to_numpy() - 1
+
+
+def _with_held_back(events: pl.DataFrame, imported: int) -> pl.DataFrame:
+    """Mark those of the last `imported` that the blend will learn from."""
+    last, held = events.tail(min(imported, backlog.EVENTS)), np.zeros(len(events), bool)
+    columns = _numbers(last["user"]), last["time"].to_physical().to_numpy(), last["in_order"].to_numpy()
+    held[len(events) - len(last) + backlog.split(*columns, imported)[1]] = True
+    return events.with_columns(held=held)
+
+
+def _of_interest(events: pl.DataFrame, settings: LearningSettings) -> pl.DataFrame:
+    """As `signals.interest` has it."""
+    (ratings := RatingScale(settings.scale)).add_all(events["rating"])
+    weight = pl.col("kind").replace_strict(settings.weights or {}, default=1.0, return_dtype=pl.Float64)
+    stars = as_stars(scale_between(*ratings.ends or (1, 5)), pl.col("rating"))
+    return events.filter(weight * pl.col("count").fill_null(1) > 0, (stars > 2).fill_null(True))
+
+
+def fit_networks(
+    frames: Iterable[pl.DataFrame],
+    total: int,
+    imported: int,
+    settings: LearningSettings,
+    threads: int | None = None,
+    progress: bool = False,
+    each: Callable[[], None] = lambda: None,
+) -> tuple[Network, Network]:
+    """For a store of `total` events: one that has not seen what the blend will learn from, and one that has seen all.
+
+    The last `imported` events are those of an import that is about to be logged. `each` is called after every epoch.
+    """
+    events = _of_interest(_with_held_back(_latest(frames), imported), settings).sort(
+        "held", "time", maintain_order=True
+    )
+    opens = pl.col("in_order") | pl.struct("user", "time").is_first_distinct()
+    if events.select((opens & ~pl.col("user").is_first_distinct()).sum()).item() < _FEWEST_STEPS:
+        return Network(total), Network(total)
+    users, items, ids = _numbers(events["user"]), _numbers(events["item"]), events["item"].unique().sort()
+    sequences, epochs = grouped(users, items, int(users.max()) + 1), schedule.epochs_for(len(events))
+    known: Ints = np.bincount(users, ~events["held"].to_numpy()).astype(np.int64)
+    if known.sum() == len(events) or not (known > 1).any():
+        known = schedule.without_last_items(sequences, settings.seed)
+    sizes = schedule.factors_for(len(events)), schedule.dropout_for(len(events), len(ids))
+    recipe, networks = Recipe(*sizes, schedule.LEARNING_RATE, schedule.REGULARIZATION), []
+    with workers(threads) as spread, progress_bar("Fitting the sequence model", epochs, progress) as advance:
+        trainer = Trainer(sequences, known, scipy.sparse.csr_array((len(ids), 0)), recipe, settings.seed, spread)
+        for phase in schedule.level_epochs(trainer, epochs), schedule.falling_epochs(trainer):
+            for _ in phase:
+                advance(1)
+                each()
+            networks.append(pack(ids, trainer.weights, trainer.item_vectors(), trainer.counts))
+    if any(own is None for own in networks):
+        warn("The fit of the sequence model diverged, so the store serves as before.")
+        return Network(total), Network(total)
+    return Network(total, networks[0]), Network(total, networks[1], continues=True)
+
+
+def fit_for_store(
+    transactions: Transactions,
+    blocks: Iterable[pl.DataFrame] = (),
+    imported: int = 0,
+    threads: int | None = None,
+    progress: bool = False,
+) -> tuple[int, tuple[Network, Network] | None]:
+    """The offset of the last erasure, and if a fit is due, its networks. They are void if another erasure follows."""
+    with transactions.view() as replayed:
+        erasure, upto, state = transactions.log.last_erasure(), replayed.offset, replayed.state
+        if not is_due(replayed, imported) or state.erasure != erasure:
+            return erasure, None
+        total = state.events + imported
+    with transactions.log.reader() as log:
+        frames = itertools.chain(action_frames(log.read(0, upto)), blocks)
+        return erasure, fit_networks(
+            frames, total, imported, state.settings, threads, progress, transactions.refuse_if_closed
+        )
+
+
+def refit(transactions: Transactions, threads: int | None = None, progress: bool = False) -> bool:
+    """If one is due. Returns whether a network was logged."""
+    erasure, networks = fit_for_store(transactions, threads=threads, progress=progress)
+    if networks is None:
+        return False
+    with transactions.appending() as append:
+        if holds := transactions.log.last_erasure() == erasure:
+            append(networks[1]._replace(continues=False))
+    with transactions.view():
+        return holds and networks[1].vectors is not None
+
+
+class Refitter:
+    """A server's refits. Each runs on one thread, and after one that failed in an unforeseen way there are no more."""
+
+    def __init__(self, transactions: Transactions) -> None:
+        self._transactions, self._busy = transactions, threading.Lock()
+
+    def start_if_due(self) -> None:
+        with self._transactions.view() as replayed:
+            due = is_due(replayed)
+        if due and self._busy.acquire(blocking=False):
+            threading.Thread(target=self._run, daemon=True).start()
+
+    def _run(self) -> None:
+        try:
+            refit(self._transactions, threads=1)
+        except PalateError as error:
+            warn(f"The sequence model was not fitted again, and the store serves as before. {error}")
+        self._busy.release()

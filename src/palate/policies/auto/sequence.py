@@ -1,0 +1,141 @@
+"""The network of `sequence` in a store: users' states, its features, and its small steps between fits.
+
+States are kept in slots that users share, so that their memory has a bound. A user who has none has their history read.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from palate.kernels.arrays import Floats, Ints, int64
+from palate.kernels.jit import inline, kernel
+from palate.kernels.lanes import LANES, load, store, vectors
+from palate.kernels.least_squares import copy_row, dot
+from palate.kernels.rows import span
+from palate.kernels.scan import ScoreBounds, new_score_bounds, update_bounds
+from palate.models.recurrent import network
+from palate.models.recurrent.network import LONGEST_READ, PARTS, Buffers, Weights, advance, find_query
+from palate.signals.recent import RECENT, latest, recent_items
+from palate.signals.signals import Signals
+
+MOST_SLOTS = 2**17
+FEATURES = 4  # the logit of an item that the fit knew, and of any other; whether it knew the item, and the user's last
+_UNIT = 4.0  # logits
+_LEAST_ERROR = 1e-3  # that moves an item
+IN_USE, EVENTS = range(2)
+
+
+class SequenceWork(NamedTuple):
+    buffers: Buffers
+    last: Ints  # [the last item that the query has read, plus 1; or 0 if there is no query]
+
+
+class SequenceState(NamedTuple):
+    status: Ints  # [whether it is in use, how many events the store had at the last fit]
+    weights: Weights
+    Q: Floats
+    is_fitted: Ints  # by item
+    centre: Floats  # the mean vector of the fit's events. A query times that is the logit of a usual item
+    bounds: ScoreBounds
+    owners: Ints  # by slot: its user plus 1
+    states: Floats
+    visit_query: Floats  # of the visit that the blend has yet to learn
+    work: SequenceWork
+
+
+def new_sequence(items: int, factors: int, slots: int) -> SequenceState:
+    """Without factors, it is an empty place for one."""
+    d, rows = factors or LANES, items if factors else 1
+    return SequenceState(
+        status=np.zeros(2, np.int64),
+        weights=network.as_weights(vectors(network.weight_count(d)), d),
+        Q=vectors(rows, d),
+        is_fitted=np.zeros(rows, np.uint8),
+        centre=vectors(1, d),
+        bounds=new_score_bounds(0.0, np.zeros((rows, 2), np.float32), d),
+        owners=np.zeros(slots, np.uint32),
+        states=vectors(slots, PARTS * d),
+        visit_query=vectors(1, d),
+        work=SequenceWork(network.new_buffers(d), np.zeros(1, np.int64)),
+    )
+
+
+@kernel
+def _read_history(sequence: SequenceState, signals: Signals, user: int, states: Floats, row: int) -> None:
+    """Before the recent items, it reads each earlier one once."""
+    pairs, recent = signals.repeats.by_user, recent_items(signals.recent, user)
+    start, stop = span(pairs, user)
+    states[row] = 0
+    for slot in range(max(start, stop - LONGEST_READ), stop - len(recent)):
+        advance(sequence.weights, sequence.Q, int64(pairs.other[slot]), states, row, sequence.work.buffers)
+    for item in recent[::-1]:
+        advance(sequence.weights, sequence.Q, int64(item), states, row, sequence.work.buffers)
+
+
+@kernel
+def prepare(sequence: SequenceState, signals: Signals, users: Ints, items: Ints) -> None:
+    """After a fit, bound the scores of its items, and give those users their slots."""
+    for item in items:
+        update_bounds(sequence.bounds, sequence.Q, int64(item), 0.0)
+    for user in users:
+        slot = int64(user % len(sequence.owners))
+        _read_history(sequence, signals, int64(user), sequence.states, slot)
+        sequence.owners[slot] = user + 1
+
+
+@kernel
+def follow(sequence: SequenceState, signals: Signals, user: int, item: int, bulk: bool) -> None:
+    """Take an event into its user's state, once the signals have it."""
+    if sequence.status[IN_USE]:
+        slot = user % len(sequence.owners)
+        if bulk:
+            sequence.owners[slot] = 0
+        elif sequence.owners[slot] == user + 1 and signals.recent.items[user, 0] == item:
+            advance(sequence.weights, sequence.Q, item, sequence.states, slot, sequence.work.buffers)
+        else:
+            _read_history(sequence, signals, user, sequence.states, slot)
+            sequence.owners[slot] = user + 1
+
+
+@kernel
+def find_user_query(sequence: SequenceState, signals: Signals, user: int, viewed: Ints) -> None:
+    """Into the workspace."""
+    buffers, own = sequence.work.buffers, recent_items(signals.recent, user)
+    sequence.work.last[0] = latest(viewed, own, 0) + 1 if sequence.status[IN_USE] and len(own) + len(viewed) else 0
+    if sequence.work.last[0]:
+        slot = user % len(sequence.owners)
+        if sequence.owners[slot] == user + 1:
+            copy_row(sequence.states, slot, buffers.state, 0)
+        else:
+            _read_history(sequence, signals, user, buffers.state, int64(0))
+        for item in viewed[-RECENT:]:
+            advance(sequence.weights, sequence.Q, int64(item), buffers.state, int64(0), buffers)
+        find_query(sequence.weights, buffers.state, int64(0), buffers)
+
+
+@inline
+def has_query(sequence: SequenceState) -> bool:
+    return bool(sequence.work.last[0] > 0)
+
+
+@kernel
+def add_features(sequence: SequenceState, items: Ints, X: Floats, first: int) -> None:
+    if has_query(sequence):
+        query, knew_last = sequence.work.buffers.query, sequence.is_fitted[sequence.work.last[0] - 1]
+        usual = dot(query, 0, sequence.centre, 0)
+        for n, item in enumerate(items):
+            known = sequence.is_fitted[item]
+            X[n, first + 1 - known] = (dot(query, 0, sequence.Q, item) - known * usual) / _UNIT
+            X[n, first + 2], X[n, first + 3] = known, knew_last
+
+
+@kernel
+def step_items(sequence: SequenceState, query: Floats, items: Ints, errors: Floats, rate: float) -> None:
+    """Descend the blend's loss, whose slope in each item's score is in `errors`."""
+    Q = sequence.Q
+    for n, item in enumerate(items):
+        if abs(errors[n]) > _LEAST_ERROR:
+            step = np.float32(rate * errors[n] / Q.shape[1])
+            for column in range(0, Q.shape[1], LANES):
+                store(Q, item, column, load(Q, item, column) - step * load(query, 0, column))
+            update_bounds(sequence.bounds, Q, int64(item), 0.0)
