@@ -22,6 +22,7 @@ from palate.data.synthetic import cinema
 from palate.models.base import MODELS
 from palate.policies.registry import POLICIES
 from tests.rankers.test_rankers import TRAIN
+from tests.support import walks
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -68,6 +69,8 @@ def test_the_examples_run(page, follow, films, tmp_path, request):
     films.head(1500).write_csv(tmp_path / "ratings.csv")
     for name, rows in zip(("films", "viewers", "rows"), (*cinema(users=150).tables.values(), TRAIN), strict=True):
         pl.DataFrame(rows).write_csv(tmp_path / f"{name}.csv")
+    for name in "events", "orders", "train", "sessions":
+        walks(users=40).write_csv(tmp_path / f"{name}.csv")
     (tmp_path / "baskets.csv").write_text("tea,milk\nmilk\n")
     if "palate.Client(" in (text := page.read_text()):
         request.getfixturevalue("shop")
@@ -97,11 +100,14 @@ def test_a_shop_goes_from_its_invoices_to_an_experiment(follow, tmp_path):
     rows += ["536000,22420,,1,2010-12-01 08:26:00,0.5,,France", "C536001,22420,Mug,-2,2010-12-02 08:00:00,0.5,17820,"]
     (tmp_path / "online_retail.csv.gz").write_bytes(gzip.compress("\n".join(rows).encode()))
     done = follow(guide("shop"))
-    cheap, bought, own, heard = done["answers"]
-    assert [int(entry["item"]) % 4 < 2 and bool(entry["reasons"]) for entry in cheap["items"]] == [True] * 5
-    assert (bought["recorded"], own["personalised"], heard["ok"]) == (1, True, True)
-    assert {int(entry["item"]) // 10 for entry in own["items"][:3]} == {2242}
-    assert re.search(r"Mug \d+ +Because you liked Mug.*experiment-1: running", done["printed"], re.DOTALL)
+    added, merged, cart, bought = done["answers"]
+    assert (added["recorded"], merged["merged"], cart["personalised"], bought["recorded"]) == (1, True, True, 1)
+    assert [entry["fields"]["title"][:8] for entry in cart["items"]] == ["Mug 2242"] * 3
+    assert re.search(
+        r"Mug \d+ +(Because you liked|Often \w+( with)?) Mug.*experiment-1: running", done["printed"], re.DOTALL
+    )
+    with palate.Engine("retail") as engine:
+        assert engine.placements()[2]["totals"]["revenue"] == 2.95
 
 
 def test_a_music_site_brings_favourites_back(follow, tmp_path):

@@ -57,7 +57,7 @@ LIMITS = {
     "where": (32, lambda n: stocked(**names(99)).recommend(where=names(n))),
     "in": (1000, lambda n: stocked(a=1).recommend(where={"a": list(range(n))})),
     "context": (32, lambda n: stocked().recommend(context=names(n))),
-    "viewed": (20, lambda n: stocked().recommend(context={"item": list(range(n))})),
+    "viewed": (200, lambda n: stocked().recommend(context={"item": list(range(n))})),
     "arms": (8, lambda n: stocked().start_experiment(["random"] * n)),
     "runs": (1000, lambda n: palate.simulate(RATINGS, "random", runs=n)),
     "rounds": (10_000, lambda n: palate.simulate(RATINGS, "random", protocol="lists", rounds=n, runs=1)),

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from palate.simulation.world import World
     from palate.slate import Slate
     from palate.store.check import check
+    from palate.tokens import user_token
     from palate.tuning import Tuning, tune
 
 # Imported on first use, so that `palate --help` loads neither numba nor polars.
@@ -59,6 +60,7 @@ _HOMES = {
     "simulate": "simulation.simulate",
     "split": "data.split",
     "tune": "tuning",
+    "user_token": "tokens",
 }
 
 __all__ = [
@@ -95,6 +97,7 @@ __all__ = [
     "simulate",
     "split",
     "tune",
+    "user_token",
 ]
 
 

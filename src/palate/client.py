@@ -16,7 +16,18 @@ from palate.slate import Slate
 
 Id = str | int
 _ERRORS = {401: SettingError, 403: SettingError, 404: UnknownSlateError, 410: ExpiredSlateError}
-_REPEATABLE = "feedback", "events", "similar", "onboard", "erase", "expire", "experiment/start"
+_REPEATABLE = (
+    "feedback",
+    "events",
+    "similar",
+    "onboard",
+    "merge",
+    "audience",
+    "placement",
+    "erase",
+    "expire",
+    "experiment/start",
+)
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 120.0
 _BATCH_ROWS, _BATCH_BYTES = 1_000, 900_000  # under the 1 MiB that proxies allow by default
 _SCORED = {"item": pl.String, "score": pl.Float64}
@@ -54,15 +65,22 @@ class Client:
 
     A call that meets a busy, restarting or unreachable service is tried again up to `retries` times, with growing
     pauses. One that may have arrived is sent again only if that is harmless: a look-up, feedback, or an event, since
-    each is given an id.
+    each is given an id. `token` is a user's, which the site key needs if the service has a secret for them.
     """
 
     def __init__(
-        self, url: str = "http://127.0.0.1:8000", key: str | None = None, *, retries: int = 6, timeout: float = 30
+        self,
+        url: str = "http://127.0.0.1:8000",
+        key: str | None = None,
+        *,
+        retries: int = 6,
+        timeout: float = 30,
+        token: str | None = None,
     ) -> None:
         if not url.startswith(("http://", "https://")):
             raise SettingError(f"The url must look like http://127.0.0.1:8000, not {brief(url)}.")
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key.strip()}"} if key else {})
+        headers |= {"Palate-Token": token} if token else {}
         self._url, self._retries = url.rstrip("/"), retries
         self._pool = urllib3.PoolManager(headers=headers, retries=False, timeout=timeout, maxsize=32)
 
@@ -91,21 +109,51 @@ class Client:
     def _call(self, method: str, route: str, **fields: Any) -> Any:
         given = {name: value for name, value in fields.items() if value is not None}
         response = self._send(method, route, **{"fields": given} if method == "GET" else {"body": _as_json(given)})
+        return self._parsed(response, self._checked(response))
+
+    def _parsed(self, response: urllib3.BaseHTTPResponse, body: bytes) -> Any:
         try:
-            answer = json.loads(response.data)
+            return json.loads(body)
         except ValueError as error:
             raise StoreError(f"No Palate service answers at {self._url}: its status is {response.status}.") from error
+
+    def _checked(self, response: urllib3.BaseHTTPResponse) -> bytes:
         if response.status != 200:
+            answer = self._parsed(response, response.data)
             kind = _ERRORS.get(response.status, DataError if response.status in (413, 422) else StoreError)
             raise kind(answer.get("error", f"{self._url} answered {response.status}.")).at(answer.get("field"))
-        return answer
+        return response.data
 
-    def recommend(self, user: Id | None = None, k: int = 10, **options: Any) -> Slate:
+    def recommend(self, user: Id | None = None, k: int | None = None, **options: Any) -> Slate:
         """`options` are those of `Engine.recommend`."""
         answer = self._call("POST", "recommend", user=user, k=k, **options)
         items, scores = ([row[name] for row in answer["items"]] for name in ("item", "score"))
-        reasons = [row["reasons"] for row in answer["items"]] if options.get("explain") else None
-        return Slate(answer["slate"], items, scores, answer["personalised"], reasons, answer.get("arm"))
+        reasons, fields = ([row[name] for row in answer["items"] if name in row] for name in ("reasons", "fields"))
+        given = reasons if reasons or options.get("explain") else None
+        slate = Slate(answer["slate"], items, scores, answer["personalised"], given, answer.get("arm"))
+        return slate.with_fields(fields) if fields or options.get("fields") is not None else slate
+
+    def audience(self, item: Id, k: int = 1000) -> pl.DataFrame:
+        users = self._call("POST", "audience", item=item, k=k)["users"]
+        return pl.DataFrame(users, {"user": pl.String, "score": pl.Float64})
+
+    def merge(self, visitor: Id, user: Id) -> bool:
+        return self._call("POST", "merge", visitor=visitor, user=user)["merged"]
+
+    def put_placement(self, name: str, **settings: Any) -> dict[str, Any]:
+        """`settings` are those of `Engine.put_placement`."""
+        return self._call("PUT", "placement", name=name, **settings)
+
+    def placements(self) -> list[dict[str, Any]]:
+        return self._call("GET", "placements")["placements"]
+
+    def delete_placement(self, name: str) -> bool:
+        return self._call("POST", "placement/delete", name=name)["found"]
+
+    def slates(self) -> pl.DataFrame:
+        return pl.read_parquet(
+            self._checked(self._send("GET", "export", fields={"table": "slates", "format": "parquet"}))
+        )
 
     def feedback(
         self,
@@ -117,7 +165,7 @@ class Client:
         self._call("POST", "feedback", slate=slate, clicked=clicked, ratings=ratings, seen=seen)
 
     def record(self, user: Id, item: Id, rating: float | None = None, *, id: Id | None = None, **more: Any) -> None:
-        """`more` are the `kind`, `count` and `time` of `Engine.record`."""
+        """`more` are the other keywords of `Engine.record`."""
         event = {"id": uuid.uuid4().hex if id is None else id, "user": user, "item": item, "rating": rating}
         self._call("POST", "events", events=[event | more])
 
@@ -152,7 +200,7 @@ class Client:
     def configure(self, **settings: Any) -> dict[str, Any]:
         return self._call("PUT" if settings else "GET", "settings", **settings)
 
-    def start_experiment(self, policies: Iterable[str], shares: Any = None, **options: Any) -> dict[str, Any]:
+    def start_experiment(self, policies: Iterable[Any], shares: Any = None, **options: Any) -> dict[str, Any]:
         return self._call("POST", "experiment/start", policies=policies, shares=shares, **options)
 
     def experiment(self, name: str | None = None) -> dict[str, Any]:

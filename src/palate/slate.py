@@ -22,6 +22,14 @@ WORDINGS = {
     "similar": "Like your recent choices",
     "sequence": "A likely next choice for you",
     "taste": "Suits your ratings",
+    "alike": "Like these items",
+    "together": "Often goes with these items",
+    "new": "New",
+    "rhythm": "It may be time for this again",
+    "order": "A good match for your search",
+    "boost": "Promoted",
+    "value": "Ranked higher for its {}",
+    "pin": "Featured",
 }
 
 
@@ -40,11 +48,28 @@ class Slate(NamedTuple):
     reasons: list[list[Reason]] | None = None  # for each item, the largest first; if asked for
     arm: str | None = None  # its letter, while an experiment runs
 
+    @property
+    def fields(self) -> list[dict[str, Any]] | None:
+        """For each item, those of its attributes that the request named as `fields`."""
+        return getattr(self, "_item_fields", None)
+
+    def with_fields(self, fields: list[dict[str, Any]]) -> "Slate":
+        (slate := _DescribedSlate(*self))._item_fields = fields
+        return slate
+
     def as_json(self) -> dict[str, Any]:
         answer = {"slate": self.id, "items": self.entries(), "personalised": self.personalised}
         return answer | {"arm": self.arm} if self.arm else answer
 
     def entries(self) -> list[dict[str, Any]]:
-        """Each `item` with its `score`, and its `reasons` if there are any."""
+        """Each `item` with its `score`, and its `fields` and `reasons` if there are any."""
         rows = [{"item": item, "score": score} for item, score in zip(self.items, self.scores, strict=True)]
-        return [row | {"reasons": why} for row, why in zip(rows, self.reasons, strict=True)] if self.reasons else rows
+        for name, column in ("fields", self.fields), ("reasons", self.reasons):
+            rows = [row | {name: own} for row, own in zip(rows, column, strict=True)] if column else rows
+        return rows
+
+
+class _DescribedSlate(Slate):
+    """The fields are no part of the tuple, so a program that unpacks a slate gets six values."""
+
+    _item_fields: list[dict[str, Any]]

@@ -146,3 +146,22 @@ def test_the_shell_completes_commands_and_flags(palate_cli):
     for words, expected in ("palate sim", ["simulate"]), ("palate tune --tri", ["--trials"]):
         typed = {"COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
         assert palate_cli(_PALATE_COMPLETE="complete_bash", **typed).stdout.split() == expected
+
+
+def test_a_shop_is_run_from_the_command_line(palate_cli, shop, tmp_path):
+    def answer(*arguments):
+        run = palate_cli(*arguments, "--json")
+        assert run.returncode == 0, run.stderr
+        return json.loads(run.stdout)
+
+    boost, film = '{"where": {"genre": "crime"}, "by": 1000}', "The Last Kiss"
+    answer("placement", "put", shop, "sale", "--like", "trending", "--boost", boost, "--pin", f"1={film}")
+    first = answer("recommend", shop, "--user", "cookie", "--placement", "sale", "-k", 3, "--field", "genre")
+    assert [entry["fields"]["genre"] for entry in first["items"]] == ["romance", "crime", "crime"]
+    assert answer("merge", shop, "cookie", "ada") == {"merged": True}
+    assert len(answer("recommend", shop, "--user", "ada", "--after", first["slate"])["items"]) == 3
+    assert len(answer("audience", shop, film, "-k", 5)) == 5
+    answer("export", shop, "--out", "events.csv", "--slates", "slates.csv")
+    assert len((tmp_path / "slates.csv").read_text().splitlines()) == 7
+    assert "pins: " in palate_cli("placement", "list", shop).stdout
+    assert answer("placement", "delete", shop, "sale") == {"found": True}

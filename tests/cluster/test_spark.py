@@ -98,7 +98,7 @@ def test_a_store_gets_its_signals_too(spark, tmp_path):
 
 def test_a_store_uses_the_workers_factors_only_under_their_settings(tmp_path):
     def vectors(engine):
-        return engine._transactions.replica.current().state.learner.state.items.posterior.mean.copy()
+        return engine._transactions.replica.current().state.learner.mf.items.posterior.mean.copy()
 
     with palate.Engine(tmp_path) as engine, palate.Engine() as local, Spool([palate.read(EVENTS)]) as spool:
         factors = pl.DataFrame({"item": spool.ids["item"], "vector": np.ones((len(spool.ids["item"]), 32), np.float32)})

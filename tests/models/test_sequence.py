@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 import scipy.sparse
 
@@ -83,17 +84,14 @@ def test_chances_of_a_sample_add_up_to_its_size():
     assert chances_of_sample(np.array([100.0, 1, 0, 3, 4]), 3) == pytest.approx([1, 0.25, 0, 0.75, 1])
 
 
-def hit_rate(model, test):
-    return palate.evaluate(model, test, "hit-rate@1").table["hit-rate@1"][0]
-
-
 @pytest.fixture(scope="module")
 def fitted():
     return palate.models.Sequence().fit(palate.split(second_order(600), "last-item")[0], threads=2)
 
 
 def test_it_learns_what_only_the_last_two_items_tell(fitted):
-    assert hit_rate(fitted, palate.split(second_order(600), "last-item")[1]) > 0.95
+    sessions = second_order(100).filter(pl.col("item") < 24)
+    assert palate.evaluate(fitted, sessions, "hit-rate@1", sessions=True).table["hit-rate@1"][0] > 0.95
     lists = fitted.recommend(["stranger"], 1, recent=[1, 6, "unknown"])
     assert lists.select("item", "personalised").row(0) == ("11", True)
 
@@ -115,7 +113,7 @@ def test_a_new_item_gets_a_vector_from_its_attributes():
 
 
 def test_validation_stops_a_fit_that_has_nothing_to_learn():
-    noise = walks().with_columns(item=np.random.default_rng(0).integers(0, 100, 3000))
+    noise = walks(users=3000).with_columns(item=np.random.default_rng(0).integers(0, 100, 30_000))
     assert palate.models.Sequence(epochs=100).fit(noise).summary["epochs"] < 30
 
 

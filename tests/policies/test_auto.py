@@ -137,8 +137,8 @@ def test_a_regular_purchase_and_a_craze_are_named():
     for day in range(1, 20):
         for user in range(20):
             engine.record(user, "milk" if user == 0 else f"item-{(user + day) % 9}", time=f"2024-01-{day:02}")
-    for user in range(1, 9):
-        engine.record(user, "craze", time="2024-01-19T12:00")
+    for user in range(100, 160):
+        engine.record(user, "craze", time=f"2024-01-19T12:{user - 100:02}")
     assert engine.recommend(0, 1, explain=True).reasons[0][0]["text"] == "You choose this regularly"
     assert "trending" in [own["kind"] for own in engine.recommend(candidates=["craze"], explain=True).reasons[0]]
 

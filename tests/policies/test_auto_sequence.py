@@ -41,7 +41,8 @@ def test_it_finds_what_transitions_cannot_and_says_so(store):
     with palate.Engine(store) as engine:
         assert (hits(engine), hits(without) < 12) == (16, True)
         assert engine.recommend(k=1, context={"item": [1, 6]}, explain=True).reasons[0][0]["kind"] == "sequence"
-        assert max(shares := engine.stats()["signals"], key=shares.get) == "sequence"
+        shares = engine.stats()["signals"]
+        assert max(shares, key=shares.get) == "sequence"
 
 
 def test_it_is_left_out_where_it_adds_nothing():
@@ -99,7 +100,7 @@ def test_a_store_serves_while_it_fits_and_an_interrupted_import_leaves_nothing(s
     with palate.Engine(store) as engine, palate.Engine(store) as other:
         before = learned(engine)
         with pytest.raises(KeyboardInterrupt):
-            engine.import_events(second_order(2200))
+            engine.import_events(second_order(2200).with_columns(pl.col("user") + 3000))
         assert (learned(engine), len(served[0])) == (before, 10)
 
 

@@ -27,6 +27,7 @@ ALL = [QUICK.get(name, name) for name in POLICIES if name not in MODELS] + [
 LIVE = [spec for spec in ALL if not as_policy(spec).hindsight]
 LEARNING = [spec for spec in LIVE if spec != "random"]
 SINGLE = [spec for spec in LIVE if not as_policy(spec).hears_clicks or spec.endswith("rating")]  # made for ratings
+ELSEWHERE = "model", "sequence"  # only a store fits a sequence model, and test_auto_sequence.py shows its effect
 
 
 def regret(data, policy, **options):
@@ -73,7 +74,7 @@ def test_the_rating_scale_does_not_matter(spec, films):
 
 
 @pytest.mark.parametrize(
-    ("spec", "key"), [(spec, key) for spec in ALL for key in as_policy(spec).settings if key != "model"]
+    ("spec", "key"), [(spec, key) for spec in ALL for key in as_policy(spec).settings if key not in ELSEWHERE]
 )
 def test_each_setting_has_an_effect(spec, key, films):
     policy = as_policy(spec).aimed_at("rating")

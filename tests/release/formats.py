@@ -35,7 +35,12 @@ def contents(engine):
     """All that a store's owner can ask for, as JSON has it."""
     tables = {name: getattr(engine, name)().rows() for name in ("events", "items", "users")}
     experiments = [[own["name"], own["status"], [arm["lists"] for arm in own["arms"]]] for own in engine.experiments()]
-    return json.loads(json.dumps(tables | {"settings": engine.configure(), "experiments": experiments}, default=str))
+    placements = [own | {"blend": None} for own in engine.placements()]  # a blend is learned, not stored
+    return json.loads(
+        json.dumps(
+            tables | {"settings": engine.configure(), "experiments": experiments, "placements": placements}, default=str
+        )
+    )
 
 
 def predictions(model, items):
@@ -57,6 +62,10 @@ def _use(engine):
     engine.recommend("shown")
     old = engine.recommend("ada", 3, context={"device": "phone"})
     engine.feedback(old.id, ratings={old.items[1]: 4})
+    engine.put_placement("sale", like="trending", pins={2: "007"}, boosts=[{"where": {"tags": "b"}, "by": 2}])
+    sale = engine.recommend("cookie", 3, placement="sale")
+    engine.merge("cookie", "ada")
+    engine.record("ada", sale.items[0], kind="order", value=9.5, order="o-2", slate=sale.id)
     engine.expire(0)
     for name in "over", "running":
         engine.start_experiment(["bayes-mf", "seals:alpha=10"], name=name)

@@ -21,7 +21,7 @@ INTERNAL = {  # by which Palate itself runs each kind
     Policy: {*dir(Policy), "score", "targets", "of", "factorization"},
     palate.rankers.Ranker: {"learn", "solve", "choose", "members"},
     palate.PalateError: {"at"},
-    palate.Slate: {"as_json", "entries"},
+    palate.Slate: {"as_json", "entries", "with_fields"},
     palate.Spark: {"map"},
     palate.World: {"churns", "eventful"},
 }

@@ -31,7 +31,9 @@ def test_a_store_of_each_format_opens_whole_and_goes_on(version, backend, tmp_pa
             database.execute((folder / "postgres.sql").read_text())
         store = f"{url}?schema={folder.name}"
     with palate.Engine(store) as engine:
-        assert contents(engine) == expected["contents"]
+        found, stored = contents(engine), expected["contents"]
+        found["settings"] = {name: found["settings"][name] for name in stored["settings"]}  # there may be newer ones
+        assert {name: found[name] for name in stored} == stored
         events = engine.stats()["events"]
         with pytest.raises(palate.ExpiredSlateError):
             engine.feedback(expected["expired"])

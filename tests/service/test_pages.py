@@ -7,7 +7,9 @@ from tests.servers import Server
 from tests.service.test_experiments import visit, wait_until_running
 
 HOSTILE = "<img src=x onerror=alert(1)>"
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="install chromium to test the pages")
+pytestmark = needs_chromium = pytest.mark.skipif(
+    not shutil.which("chromium"), reason="install chromium to test the pages"
+)
 expect.set_options(timeout=30_000)
 
 
@@ -92,3 +94,45 @@ def test_the_experiments_page_shows_the_arms_and_the_verdict(shop, serve, page):
     expect(page.locator("main")).to_contain_text("B, top-clicked, is the best.")
     expect(page.locator(".experiment h2")).to_contain_text(HOSTILE)
     expect(page.locator(".js-plotly-plot .trace")).not_to_have_count(0)
+
+
+def test_the_storefront_goes_from_a_search_through_the_cart_to_a_purchase(demo, page):
+    page.goto(f"{demo.url}/shop")
+    page.fill("#search input", "golden c")
+    page.press("#search input", "Enter")
+    expect(page.locator("#found")).to_contain_text("films for “golden c”")
+    expect(page.locator("#results .film")).to_have_count(int(page.locator("#found").text_content().split()[0]))
+    film = page.locator("#results b").first.text_content()
+    page.locator("#results .film").first.click()
+    expect(page.locator("#title")).to_have_text(film)
+    expect(page.locator("#similar .film, #together .film")).to_have_count(12)
+    page.get_by_role("button", name="Add to cart").click()
+    expect(page.locator("#additions .film")).to_have_count(6)
+    page.fill("#sign-in input", "ada")
+    page.press("#sign-in input", "Enter")
+    expect(page.locator("#state")).to_contain_text("knows you as ada")
+    page.get_by_role("button", name="Buy", exact=True).click()
+    expect(page.locator("#buy-again b")).to_have_text([film])
+    assert {own["name"]: own["totals"]["purchases"] for own in demo.client.placements()}["search"] == 1
+
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator("#picks .film")).to_have_count(12)
+    unwanted = page.locator("#picks b").first.text_content()
+    page.locator("#picks .film").first.click()
+    page.get_by_role("button", name="Not interested").click()
+    expect(page.locator("#trending")).to_be_visible()
+    assert [own["item"] for own in demo.client.user("ada")["history"] if own["disliked"]] == [unwanted]
+
+
+def test_the_storefront_keeps_its_visitor_and_takes_a_double_click_once(demo, page):
+    page.goto(f"{demo.url}/shop")
+    page.get_by_role("button", name="Ask me").click()
+    page.get_by_role("button", name="Liked", exact=True).first.dblclick()
+    expect(page.locator("#state")).to_contain_text("knows you as")
+    state, films = page.locator("#state").text_content(), page.locator("#picks b").all_text_contents()
+    page.reload()
+    expect(page.locator("#picks b")).to_have_text(films)
+    expect(page.locator("#state")).to_have_text(state)
+    page.locator("#picks .film").first.dblclick()
+    expect(page.locator("#similar .film")).to_have_count(6)
+    assert demo.client.user(state.split()[-1].rstrip("."))["events"] == 2

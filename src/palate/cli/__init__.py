@@ -8,6 +8,7 @@ import typer
 
 import palate
 from palate.cli import (
+    audience,
     backtest,
     backup,
     check,
@@ -21,8 +22,10 @@ from palate.cli import (
     export,
     import_,
     inspect,
+    merge,
     off_policy,
     onboard,
+    placement,
     rank,
     recommend,
     rules,
@@ -37,6 +40,9 @@ app.command("inspect")(inspect.run)
 app.command("backtest")(backtest.run)
 app.command("import")(import_.run)
 app.command("recommend")(recommend.run)
+app.add_typer(placement.app, name="placement")
+app.command("audience")(audience.run)
+app.command("merge")(merge.run)
 app.command("onboard")(onboard.run)
 app.command("serve")(serve.run)
 app.command("export")(export.run)

@@ -4,29 +4,35 @@ from typing import Annotated, Any
 
 import typer
 
+from palate.cli.json_flags import parsed
 from palate.cli.output import AsJson, print_json, print_table
 from palate.cli.store_argument import Store, open_existing
 from palate.progress import progress_bar
 
 app = typer.Typer(no_args_is_help=True, help="Compare policies on live users. A running server follows by itself.")
+_ARM = 'An arm: a policy, or changes to the placement like `{"value": "price"}`. The first is the control. Repeatable.'
 
 
 @app.command()
 def start(
     store: Store,
-    policy: Annotated[list[str], typer.Option(metavar="SPEC", help="An arm; the first is the control. Repeatable.")],
+    policy: Annotated[list[str], typer.Option(metavar="SPEC", help=_ARM)],
     share: Annotated[
         list[float] | None, typer.Option(help="Of the users, once for each arm, such as 90 and 10. Else equal.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="By default experiment-1, and so on.")] = None,
     learning: Annotated[str, typer.Option(help="shared: from all users. separate: from the arm's own.")] = "shared",
     bandit: Annotated[bool, typer.Option("--bandit", help="Move traffic to the better arm.")] = False,
-    metric: Annotated[str, typer.Option(help="click_rate, or conversion: the share who buy.")] = "click_rate",
+    metric: Annotated[str, typer.Option(help="click_rate, conversion (the share who buy) or revenue.")] = "click_rate",
+    placement: Annotated[str | None, typer.Option(metavar="NAME", help="The only one whose lists take part.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Split the users between two or more policies."""
+    arms = [parsed("--policy", arm, '{"value": "price"}') if arm[:1] == "{" else arm for arm in policy]
     with open_existing(store) as engine, progress_bar("Teaching the arms the history", None):
-        result = engine.start_experiment(policy, share, name=name, learning=learning, bandit=bandit, metric=metric)
+        result = engine.start_experiment(
+            arms, share, name=name, learning=learning, bandit=bandit, metric=metric, placement=placement
+        )
     _print(result, as_json)
 
 

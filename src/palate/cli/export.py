@@ -19,19 +19,22 @@ def run(
     items: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the catalogue, as a table.")] = None,
     users: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the users' attributes.")] = None,
     as_json: AsJson = False,
+    slates: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the lists that were shown.")] = None,
 ) -> None:
     """Write a store to files that `palate import` reads."""
     from palate.data.write import check_destination, write_events, write_table, write_users
 
     whole = out.suffix.lower() == ".palate"
-    for table in filter(None, [None if whole else out, items, users]):
-        check_output(table, *(other for other in (out, items, users) if other is not table))
+    for table in filter(None, [None if whole else out, items, users, slates]):
+        check_output(table, *(other for other in (out, items, users, slates) if other is not table))
         check_destination(table)
     with open_existing(store) as engine:
         events, tables = (
             None if whole else engine.events(),
             {"item": (items, engine.items()), "user": (users, engine.users())},
         )
+        if slates:
+            write_table(engine.slates(), slates)
     for write, (path, attributes) in zip((write_table, write_users), tables.values(), strict=True):
         if path:
             write(attributes, path)

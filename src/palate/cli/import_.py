@@ -10,7 +10,7 @@ import typer
 import palate
 from palate.cli.attribute_options import Tables, chosen_kinds, print_features, read_given, takes_tables
 from palate.cli.output import AsJson, print_json
-from palate.cli.reading import Reading, reads_events
+from palate.cli.reading import Reading, print_kinds, reads_events
 from palate.cli.spark import SparkMaster
 from palate.cli.store_argument import Store
 from palate.errors import without_password
@@ -33,6 +33,18 @@ def run(
     weight: Annotated[
         list[str] | None, typer.Option(metavar="KIND=W", help="Such as `purchase=3`. Repeatable.")
     ] = None,
+    meaning: Annotated[
+        list[str] | None, typer.Option(metavar="KIND=MEANING", help="Such as `share=like`. Repeatable.")
+    ] = None,
+    skip_known: Annotated[
+        bool, typer.Option("--skip-known", help="Leave out rows that the store already has.")
+    ] = False,
+    catalogue_only: Annotated[
+        bool | None, typer.Option("--catalogue-only/--any-item", help="Keep items without attributes out of lists.")
+    ] = None,
+    public: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="An attribute that the site key may read. Repeatable.")
+    ] = None,
     spark: SparkMaster = None,
     as_json: AsJson = False,
     reading: Reading,
@@ -40,11 +52,14 @@ def run(
 ) -> None:
     """Learn from past events, take in attributes, and set a store's settings. The store is made if it is new."""
     from palate.data.features import check_kinds
+    from palate.data.meanings import check_meanings
     from palate.data.visits import mention_repeats
+    from palate.engine.engine import describe_kinds
     from palate.engine.spool import Spool
     from palate.store.backup import is_backup, restore
 
     weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
+    meanings = check_meanings(parse_pairs(",".join(meaning or ()), "share=like"))
     with ExitStack() as stack:
         # Files are read first, so that a bad one makes no store.
         given, kinds = read_given(tables, reading.get("decimal"), kinds=False), check_kinds(chosen_kinds(tables))
@@ -62,11 +77,16 @@ def run(
             objective=objective,
             explore=explore,
             weights=weights,
+            catalogue_only=catalogue_only,
+            public=public,
         ) as engine:
+            if meanings:
+                engine.configure(meanings=(engine.configure()["meanings"] or {}) | meanings)
             if kinds:
                 check_kinds(kinds, [*given["users"].kinds, *given["items"].kinds, *engine.features()["attribute"]])
                 engine.configure(kinds=(engine.configure()["kinds"] or {}) | kinds)
-            imported = 0 if events is None else engine.import_events(events)
+            imported = 0 if events is None else engine.import_events(events, skip_known=skip_known)
+            meant = describe_kinds(engine, events.kinds) if events else []
             if events is not None and not repeats and engine.configure()["repeats"] == "never":
                 mention_repeats(events.events, events.pairs)
             if spark and file and not restored:
@@ -79,16 +99,24 @@ def run(
             stats, features = engine.stats(), engine.features() if tables else None
     imported = stats["events"] if restored else imported
     if as_json:
-        print_json({"imported": imported} | stats | ({} if features is None else {"features": features.to_dicts()}))
+        print_json(
+            {"imported": imported}
+            | stats
+            | ({"kinds": meant} if meant else {})
+            | ({} if features is None else {"features": features.to_dicts()})
+        )
         return
     known = (
-        f" ({events.events - imported:,} more had ids that were already there)"
+        f" ({events.events - imported:,} more {'were' if skip_known else 'had ids that were'} already there)"
         if events is not None and imported < events.events
         else ""
     )
     described = " and ".join(f"{len(table.rows):,} {side}" for side, table in given.items() if table)
     print(f"Imported {imported:,} events{known}{described and f', and the attributes of {described}'}.")
     print("The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(**stats))
+    if meant:
+        print()
+        print_kinds(meant)
     if features is not None:
         print()
         print_features(features)

@@ -27,6 +27,7 @@ def run(
     positions: Annotated[int | None, typer.Option(metavar="N", help="Count only the first of each list.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Judge by the lists from then on.")] = None,
     reward: Annotated[str, typer.Option(help="In a store: click, or rating.")] = "click",
+    placement: Annotated[str | None, typer.Option(help="In a store: judge by its lists alone.")] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
     as_json: AsJson = False,
     reading: Reading,
@@ -35,7 +36,15 @@ def run(
     from palate.reports.text_tables import describe_estimates, estimates_table
 
     result = palate.off_policy(
-        log, policy, freeze=freeze, positions=positions, since=since, reward=reward, seed=seed, **reading
+        log,
+        policy,
+        freeze=freeze,
+        positions=positions,
+        since=since,
+        reward=reward,
+        placement=placement,
+        seed=seed,
+        **reading,
     )
     if as_json:
         print_json(result.table.to_dicts())

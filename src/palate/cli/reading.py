@@ -7,12 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
+from palate.cli.output import print_table
+
 Reading = dict[str, Any]
 """Keywords for `palate.read`."""
 
 Command = Callable[..., None]
 Flags = dict[str, tuple[Any, str, str]]  # for each keyword: its type, its flag and its help
 
+_KINDS_SHOWN = 30
 COLUMN = "By name or number from 1"
 EVENT_FLAGS: Flags = {
     "user": (str, "--user-column", f"{COLUMN}."),
@@ -23,6 +26,9 @@ EVENT_FLAGS: Flags = {
     "count": (str, "--count-column", "Plays or quantities."),
     "id": (str, "--id-column", "Event ids, by which an event counts once."),
     "propensity": (str, "--propensity-column", "The chance that a row was observed; `evaluate` then weights by it."),
+    "value": (str, "--value-column", "What an event was worth. A unit price is multiplied by the count."),
+    "order": (str, "--order-column", "What the events of one order share."),
+    "event_kind": (str, "--event-kind", "The kind of every row, such as `purchase`."),
     "context": (list[str], "--context-column", "Such as the device, for `fm`. Repeatable."),
     "header": (bool, "--header/--no-header", "Whether the first row names the columns."),
     "separator": (str, "--separator", "Such as `;` or `tab`."),
@@ -65,3 +71,30 @@ def with_flags(name: str, panel: str, table: Flags) -> Callable[[Command], Comma
 
 
 reads_events = with_flags("reading", "Reading the file", EVENT_FLAGS)
+
+
+def print_kinds(kinds: list[dict[str, Any]]) -> None:
+    """As `Meanings.describe` gives them."""
+
+    def effect(own: dict[str, Any]) -> str:
+        if own["sign"] < 0:
+            return "hides the item" if own["meaning"] == "dislike" else "undoes"
+        return "none" if not own["weight"] else "uses the item up" if own["uses_up"] else "leaves it in lists"
+
+    rows = [
+        [
+            own["kind"],
+            own["meaning"] + " (assumed)" * (not own["known"]),
+            effect(own),
+            f"{own['weight']:g}",
+            f"{own['count']:,}",
+        ]
+        for own in kinds[:_KINDS_SHOWN]
+    ]
+    print_table(["Kind", "Meaning", "Effect", "Weight", "Events"], rows, text_columns=3)
+    if len(kinds) > _KINDS_SHOWN:
+        print(f"There are {len(kinds) - _KINDS_SHOWN:,} more kinds.")
+    if not all(own["known"] for own in kinds):
+        print(
+            "To say what a kind means, import with --meaning KIND=MEANING, such as view, purchase, dislike or ignore."
+        )

@@ -28,7 +28,8 @@ def run(
 ) -> None:
     """Serve a store over HTTP, with a dashboard. The store is made if it is new.
 
-    Keys come from `PALATE_SITE_KEY` and `PALATE_ADMIN_KEY`.
+    Keys come from `PALATE_SITE_KEY` and `PALATE_ADMIN_KEY`. With `PALATE_TOKEN_SECRET`, the site key needs a
+    user's token to speak for them.
     """
     from palate.service import server
     from palate.service.access import Access
@@ -36,7 +37,10 @@ def run(
     from palate.service.monitor import start_logging
     from palate.service.worker import Worker
 
-    access = Access(os.getenv("PALATE_SITE_KEY", ""), os.getenv("PALATE_ADMIN_KEY", ""), allow_origin or [])
+    site_key, admin_key, secret = (
+        os.getenv(f"PALATE_{name}", "") for name in ("SITE_KEY", "ADMIN_KEY", "TOKEN_SECRET")
+    )
+    access = Access(site_key, admin_key, allow_origin or [], secret)
     days = None if keep_days is None else number("--keep-days", keep_days, 0, MAX_DAYS)
     gate = Gate(Worker(store, number("--snapshot-seconds", snapshot_seconds, 0.01, 1e9), days), access, max_queue)
     with server.listen(host, port, access.keyed) as listener:

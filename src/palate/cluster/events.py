@@ -11,7 +11,7 @@ from palate.data.read import read
 from palate.data.table import warn
 from palate.errors import DataError, PalateError
 from palate.extras import require
-from palate.store.records import EVENT_COLUMNS
+from palate.store.records import with_event_columns
 
 BLOCK_EVENTS = 4_000_000
 _PART_ROWS = 1_000_000
@@ -44,8 +44,7 @@ def _checked(part: pl.DataFrame, options: dict[str, Any]) -> dict[str, Any]:
             events = read(part, **options)
         except PalateError as error:
             return {"events": b"", "rows": 0, "notes": [], "error": str(error)}
-    missing = [pl.lit(None, kind).alias(name) for name, kind in EVENT_COLUMNS.items() if name not in events]
-    raw = packed(events.with_columns(missing).select(EVENT_COLUMNS.names()))
+    raw = packed(with_event_columns(events))
     return {"events": raw, "rows": len(events), "notes": [str(note.message) for note in notes], "error": ""}
 
 

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from palate.data.attributes import as_scalar, spellings
-from palate.data.ids import as_id
+from palate.data.ids import Index, as_id
 from palate.data.limits import MAX_ATTRIBUTES, MAX_NUMBER
 from palate.errors import DataError, brief, unknown
 from palate.kernels.arrays import Array
 
 MAX_CONDITIONS = 32
+IDS = "item", "id"  # what a filter calls the ids, unless an attribute has that name
 ORDERS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
 OPERATORS = ("eq", "ne", "in", "not_in", *ORDERS)
 
@@ -60,6 +61,7 @@ class _Column:
     def __init__(self) -> None:
         self.rows = defaultdict[str, set[int]](set)  # by spelling
         self.numbers: Array = np.zeros(0)
+        self.changes = 0
 
     def reach(self, size: int) -> None:
         if size > len(self.numbers):
@@ -73,6 +75,7 @@ class _Column:
         for text in spellings(new):
             self.rows[text].add(row)
         self.reach(row + 1)
+        self.changes += 1
         self.numbers[row] = _number(new)
 
     def has(self, text: str, rows: Array, size: int) -> Array:
@@ -97,7 +100,8 @@ class _Column:
 
 
 class Catalogue:
-    def __init__(self) -> None:
+    def __init__(self, ids: Index) -> None:
+        self._ids, self.is_complete = ids, False  # if it is, an item without a row is not on offer
         self.rows: dict[int, dict[str, Any]] = {}
         self.names = Counter[str]()  # every attribute that was ever set, and the rows that have it now
         self._closed: set[int] = set()  # hidden or sold out
@@ -123,21 +127,49 @@ class Catalogue:
             left = min(max(stock - quantity, -float(MAX_NUMBER)), float(MAX_NUMBER))
             self.update(row, {"stock": int(left) if left == int(left) and abs(left) < 2**53 else left})
 
-    def allowed(self, size: int, where: Where | None) -> Array | None:
-        """For each of `size` rows, whether it is on offer and meets the filter. None if all do."""
-        if not (self._closed or where):
+    def set_complete(self, is_complete: bool) -> None:
+        self.is_complete, self._open = is_complete, self._open[:0]
+
+    def allowed(self, size: int, *filters: Where | None) -> Array | None:
+        """For each of `size` rows, whether it is on offer and meets the filters. None if all do."""
+        if not (self._closed or self.is_complete or any(filters)):
             return None
         if size > len(self._open):
-            self._open = np.ones(2 * size, bool)
+            self._open = np.full(2 * size, not self.is_complete)
+            self._open[list(self.rows) if self.is_complete else []] = True
             self._open[list(self._closed)] = False
         allowed = self._open[:size]
+        for where in filter(None, filters):
+            allowed = allowed & self.matching(size, where)
+        return allowed
+
+    def matching(self, size: int, where: Where) -> Array:
+        found = np.ones(size, bool)
         try:
-            for name, tests in (where or {}).items():
+            for name, tests in where.items():
+                test = self._test_ids if self._means_ids(name) else self.column(name).test
                 for op, operand in tests.items():
-                    allowed = allowed & self.column(name).test(op, operand, size)
+                    found &= test(op, operand, size)
         except DataError as error:
             raise error.at(f"where.{name}") from None
-        return allowed
+        return found
+
+    def _means_ids(self, name: str) -> bool:
+        return name in IDS and name not in self.names
+
+    def _test_ids(self, op: str, operand: Any, size: int) -> Array:
+        if op in ORDERS:
+            raise DataError(f"Ids are text and have no order, so they take eq, ne, in or not_in, and not {op}.")
+        found = np.zeros(size, bool)
+        found[self._ids.rows([as_id("item", id) for id in (operand if isinstance(operand, list) else [operand])])] = (
+            True
+        )
+        found[len(self._ids) :] = False
+        return ~found if op in ("ne", "not_in") else found
+
+    def version(self, name: str) -> int:
+        """It rises with each change to an attribute."""
+        return 0 if self._means_ids(name) else self.column(name).changes
 
     def column(self, name: str, argument: str = "where") -> _Column:
         if name not in self._columns:

@@ -88,6 +88,13 @@ class Index:
         row = self._rows[new] = self._rows.pop(id)
         self.ids[row] = new
 
+    def alias(self, id: str, row: int) -> None:
+        """Let one more id find a row. It is not among `ids`."""
+        self._rows[id] = row
+
+    def drop_alias(self, id: str) -> None:
+        del self._rows[id]
+
     def add_all(self, ids: pl.Series) -> Ints:
         distinct = ids.unique(maintain_order=True)
         names = distinct.to_list()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import polars as pl
 
 from palate.data.delimited import TOO_WIDE
-from palate.data.names import CONTEXT, TIERS, count_names, plain
+from palate.data.names import CONTEXT, OPTIONAL, TIERS, count_names, plain
 from palate.data.table import FAULT, Table
 from palate.errors import DataError, brief
 
@@ -115,6 +115,8 @@ def column_by_name(table: Table, role: str, tiers: list[set[str]], taken: set[st
         matches = [column for column, name in free.items() if plain(name) in tier]
         if role == "time" and len(matches) == 2:  # a date beside a time of day: `read` joins them
             matches = [column for column in matches if plain(free[column]) != "time"]
+        if len(matches) > 1 and role in OPTIONAL:
+            return None
         if len(matches) > 1:
             names = " and ".join(brief(free[column]) for column in matches)
             raise DataError(f"{names} could each be the {role}. Name one with {option(role)}.")

@@ -17,6 +17,8 @@ def _ids(things: str) -> set[str]:
 
 
 ORDERS = _ids("order invoice basket transaction")
+UNIT_PRICES = {"price", "unitprice"}
+OPTIONAL = "value", "order"  # roles whose column, if it was only guessed, is left out rather than refused
 
 # For each role, names from the surest to the least sure. The first tier that matches any column decides.
 TIERS: dict[str, list[set[str]]] = {
@@ -61,9 +63,11 @@ TIERS: dict[str, list[set[str]]] = {
     "count": [{"count", "plays", "playcount", "quantity", "qty"}, {"weight"}],
     "id": [{"eventid"}],
     "propensity": [{"propensity", "propensityscore"}],
+    "value": [{"value", "revenue", "linetotal"}, UNIT_PRICES],
+    "order": [{"order"}, ORDERS],
 }
 
-_KNOWN = {name for tiers in TIERS.values() for tier in tiers for name in tier}
+_KNOWN = {name for role, tiers in TIERS.items() if role not in OPTIONAL for tier in tiers for name in tier}
 
 
 def plain(name: str) -> str:

@@ -9,7 +9,8 @@ import polars as pl
 
 from palate.data.layout import Choices, assign_roles, chosen_names, clock_column, find_header, option, take_header
 from palate.data.limits import MAX_COUNT, MAX_ID_LENGTH, MAX_RATING
-from palate.data.names import CONTEXT, TIERS
+from palate.data.meanings import check_kind
+from palate.data.names import CONTEXT, OPTIONAL, TIERS, UNIT_PRICES, plain
 from palate.data.sources import basket_table, file_table, frame_table
 from palate.data.table import FAULT, LINE, SHOWN, BadRows, Table, warn
 from palate.data.times import TIME_FORMATS, parse_times
@@ -33,6 +34,9 @@ def read(
     count: Column = None,
     id: Column = None,
     propensity: Column = None,
+    value: Column = None,
+    order: Column = None,
+    event_kind: str | None = None,
     context: Sequence[str | int] | str = (),
     header: bool | None = None,
     separator: str | None = None,
@@ -45,8 +49,9 @@ def read(
     """Read events from a path, or from a polars, pandas or Arrow table.
 
     The result has the columns `user` and `item` (text), and those of `rating`, `time` (UTC), `kind`, `count`,
-    `id` and `propensity` that the source has. Each is found by its name, or without a header by its place: user, item,
-    rating, time. The keyword of the same name chooses another, by name or by number from 1, or `"none"`.
+    `id`, `propensity`, `value` and `order` that the source has. Each is found by its name, or without a header by its
+    place: user, item, rating, time. The keyword of the same name chooses another, by name or by number from 1, or
+    `"none"`. A value from a column of unit prices is multiplied by the count. `event_kind` is the kind of every row.
     Each column named in `context` is kept too, as the text `context:NAME`.
 
     A source that is ambiguous or has bad rows raises a `DataError` that names the cause and the keyword that
@@ -57,6 +62,7 @@ def read(
     if decimal not in (None, ".", ","):
         raise unknown("decimal mark", decimal, ["'.'", "','"])
     given = dict(user=user, item=item, rating=rating, time=time, kind=kind, count=count, id=id, propensity=propensity)  # noqa: C408
+    given |= {"value": value, "order": order} | ({"kind": "none"} if event_kind and kind is None else {})
     choices: Choices = {role: column for role, column in given.items() if column is not None}
     choices |= {f"{CONTEXT}{name}": name for name in ([context] if isinstance(context, str | int) else context or ())}
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
@@ -74,6 +80,8 @@ def read(
         if table.cells.is_empty():
             raise DataError("it has no rows of events.")
         parsed = _parse(table, choices, decimal, time_format).filter(pl.col(LINE) > table.repeated)
+        if event_kind:
+            parsed = parsed.with_columns(pl.lit(check_kind(event_kind)).alias(name) for name in ("kind", "raw kind"))
         events = _without_bad_rows(table, parsed, skip_bad_rows)
     except DataError as error:
         raise DataError(f"Cannot read {label}: {error}") from error.__cause__
@@ -91,6 +99,9 @@ def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str
     columns = [cells[LINE], cells[FAULT]]
     for role, column in roles.items():
         raw = trimmed(cells[column])
+        if role in OPTIONAL and role not in choices:
+            columns += _if_sound(role, raw, decimal)
+            continue
         if not (
             raw.dtype.is_numeric()
             or raw.dtype in (pl.String, pl.Boolean)
@@ -104,7 +115,7 @@ def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str
             if clock := clock_column(table, roles):
                 raw = trimmed(raw.cast(pl.String) + " " + trimmed(cells[clock].cast(pl.String)).fill_null(""))
             values = parse_times(raw, time_format)
-        elif role in ("rating", "count", "propensity"):
+        elif role in ("rating", "count", "propensity", "value"):
             values = parse_numbers(raw, decimal)
         else:
             values = parse_ids(raw).str.to_lowercase() if role == "kind" else one_spelling(parse_ids(raw))
@@ -121,11 +132,27 @@ def _parse(table: Table, choices: Choices, decimal: str | None, time_format: str
         elif raw.null_count() < len(raw) or role in ("user", "item"):
             columns += [values.alias(role), raw.alias(f"raw {role}")]
     frame = pl.DataFrame(columns)
+    if "value" in frame and "count" in frame and table.names and plain(table.names[int(roles["value"])]) in UNIT_PRICES:
+        frame = frame.with_columns((pl.col("value") * pl.col("count").fill_null(1)).clip(-MAX_COUNT, MAX_COUNT))
     if "rating" in frame and "kind" in frame and frame["raw rating"].dtype.is_float():
         # pandas spells the missing rating of a click or a purchase NaN.
         absent = pl.col("rating").is_nan() & pl.col("kind").ne_missing("rating")
         frame = frame.with_columns(pl.when(~absent).then(pl.col(name)).alias(name) for name in ("rating", "raw rating"))
     return frame
+
+
+def _if_sound(role: str, raw: pl.Series, decimal: str | None) -> list[pl.Series]:
+    """The values and the raw ones of a guessed column of values or of orders, or nothing if any of them is bad."""
+    if raw.null_count() == len(raw) or not (raw.dtype.is_numeric() or raw.dtype == pl.String):
+        return []
+    raw = raw.fill_nan(None) if raw.dtype.is_float() else raw
+    try:
+        values = parse_numbers(raw, decimal) if role == "value" else parse_ids(raw)
+    except DataError:
+        return []
+    frame = pl.DataFrame([values.alias(role), raw.alias(f"raw {role}")])
+    is_bad = frame.select(pl.any_horizontal(test for _, test, _ in _faults(frame)).any()).item()
+    return [] if is_bad else frame.get_columns()
 
 
 def id_faults(frame: pl.DataFrame, role: str) -> list[Fault]:
@@ -144,7 +171,7 @@ def _faults(frame: pl.DataFrame) -> list[Fault]:
     for role in (role for role in TIERS if role in frame):
         value, raw = pl.col(role), pl.col(f"raw {role}")
         unread = value.is_null() & raw.is_not_null()
-        if role in ("rating", "count"):
+        if role in ("rating", "count", "value"):
             limit = MAX_RATING if role == "rating" else MAX_COUNT
             faults.append((role, unread | value.is_nan(), "{} is not a number"))
             faults.append((role, value.abs() > limit, f"{{}} is beyond the limit of ±{limit:,.0f}"))

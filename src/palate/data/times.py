@@ -1,13 +1,18 @@
 """Times as people write them, turned into UTC. A time with no offset is taken to be UTC."""
 
 import calendar
+import contextlib
+import datetime
+from typing import Any
 
 import polars as pl
 
 from palate.data.limits import EARLIEST, LATEST
 from palate.errors import DataError, brief
+from palate.settings import within
 
 UTC_TIME = pl.Datetime("us", "UTC")
+_EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 _MICROSECONDS = {"seconds": 1e6, "milliseconds": 1e3, "excel": 86_400e6}
 TIME_FORMATS = ("day-first", "month-first", *_MICROSECONDS)
 _EXCEL_EPOCH = 25_569  # 1970-01-01, in days since the day that Excel calls 0
@@ -130,3 +135,32 @@ def _days(dates: pl.Series, time_format: str | None) -> pl.Series:
     day = pl.when(year_first).then(c).when(month_first).then(b).otherwise(a)
     spelled = pl.format("{}-{}-{}", year, month, day)
     return parts.select(spelled.str.to_date("%Y-%m-%d", strict=False).cast(pl.Int64)).to_series()
+
+
+def check_time(value: Any) -> int:
+    """A datetime, ISO 8601 text or epoch time, in microseconds."""
+    if within(value, -6e10, 1e11):
+        return round(float(value) * 1_000_000)
+    if within(value, 1e11, 1e14):  # milliseconds, as JavaScript gives them
+        return round(float(value) * 1_000)
+    text = value.isoformat() if isinstance(value, datetime.date) else str(value).strip()
+    if text[4:5] == "-":  # the usual form, at a thousandth of the cost
+        with contextlib.suppress(ValueError):
+            moment = datetime.datetime.fromisoformat(text)
+            since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH
+            if EARLIEST <= (exact := since // datetime.timedelta(microseconds=1)) <= LATEST:
+                return exact
+    try:
+        micros = parse_times(pl.Series([text]), None).to_physical()[0]
+    except (DataError, UnicodeError):
+        micros = None
+    if micros is None:
+        raise DataError(
+            f"{brief(value)} is not a time in the years 1 to 9999. Give a datetime, ISO 8601 text or epoch seconds."
+        )
+    return micros
+
+
+def as_text(micros: int) -> str:
+    """In ISO 8601."""
+    return (_EPOCH + datetime.timedelta(microseconds=min(micros, LATEST))).isoformat()

@@ -26,7 +26,7 @@ def check_destination(path: Path) -> None:
 
 
 def write_events(events: pl.DataFrame, path: Path) -> None:
-    write_table(events.rename({"id": "event_id"}).select(HEADER.split(",")), path)
+    write_table(events.rename({"id": "event_id"}), path)
 
 
 def write_users(users: pl.DataFrame, path: Path) -> None:

@@ -1,24 +1,17 @@
 """A caller's arguments, checked once on their way into the engine."""
 
-import contextlib
-import datetime
 import decimal
-from collections.abc import Mapping
 from typing import Any
 
-import polars as pl
-
 from palate.data.features import check_kinds
-from palate.data.ids import as_id
-from palate.data.limits import EARLIEST, LATEST, MAX_RATING
-from palate.data.times import parse_times
+from palate.data.ids import as_ids
+from palate.data.limits import MAX_ATTRIBUTES, MAX_RATING
+from palate.data.meanings import check_meanings, check_weights
 from palate.errors import DataError, SettingError, brief, unknown
 from palate.policies.base import OBJECTIVES
 from palate.policies.registry import as_policy, is_registered
 from palate.settings import MAX_SEED, number, whole, within
 from palate.signals.history import REPEATS
-
-_EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 
 
 def check_settings(
@@ -31,6 +24,9 @@ def check_settings(
     explore: Any = None,
     weights: Any = None,
     kinds: Any = None,
+    meanings: Any = None,
+    catalogue_only: Any = None,
+    public: Any = None,
 ) -> dict[str, Any]:
     """The store settings that were given, in their logged form."""
     given: dict[str, Any] = {}
@@ -61,16 +57,18 @@ def check_settings(
     if explore is not None:
         given["explore"] = number("explore", explore, 0, 1)
     if weights is not None:
-        if not isinstance(weights, Mapping):
-            raise SettingError(f"weights must map kinds to numbers, such as {{'purchase': 3}}, not {brief(weights)}.")
-        given["weights"] = {check_kind(kind): number("a weight", weight, 0, 1e6) for kind, weight in weights.items()}
+        given["weights"] = check_weights(weights)
     if kinds is not None:
         given["kinds"] = check_kinds(kinds)
+    if meanings is not None:
+        given["meanings"] = check_meanings(meanings)
+    if catalogue_only is not None:
+        if not isinstance(catalogue_only, bool):
+            raise SettingError(f"catalogue_only must be true or false, not {brief(catalogue_only)}.")
+        given["catalogue_only"] = catalogue_only
+    if public is not None:
+        given["public"] = as_ids("public", public, MAX_ATTRIBUTES, "attribute")
     return given
-
-
-def check_kind(kind: Any) -> str:
-    return as_id("kind", as_id("kind", kind).lower())  # some letters take two in lower case
 
 
 def check_amount(what: str, value: Any, limit: float = MAX_RATING) -> float:
@@ -89,27 +87,3 @@ def check_scale(scale: list[float] | None, *ratings: Any) -> None:
                 f"The rating {rating:g} is outside this store's scale of {scale[0]:g} to {scale[1]:g}. "
                 "Mend it, or open the store with a wider scale."
             ).at("rating")
-
-
-def check_time(value: Any) -> int:
-    """A datetime, ISO 8601 text or epoch time, in microseconds."""
-    if within(value, -6e10, 1e11):
-        return round(float(value) * 1_000_000)
-    if within(value, 1e11, 1e14):  # milliseconds, as JavaScript gives them
-        return round(float(value) * 1_000)
-    text = value.isoformat() if isinstance(value, datetime.date) else str(value).strip()
-    if text[4:5] == "-":  # the usual form, at a thousandth of the cost
-        with contextlib.suppress(ValueError):
-            moment = datetime.datetime.fromisoformat(text)
-            since = moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH
-            if EARLIEST <= (exact := since // datetime.timedelta(microseconds=1)) <= LATEST:
-                return exact
-    try:
-        micros = parse_times(pl.Series([text]), None).to_physical()[0]
-    except (DataError, UnicodeError):
-        micros = None
-    if micros is None:
-        raise DataError(
-            f"{brief(value)} is not a time in the years 1 to 9999. Give a datetime, ISO 8601 text or epoch seconds."
-        )
-    return micros

@@ -6,29 +6,33 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
 from palate.data.attributes import Rows, attribute_table, read_attributes
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_DAYS, MAX_ERASED
 from palate.data.tables import Features, summary
+from palate.data.times import check_time
 from palate.engine import lookups, operations, refitting
-from palate.engine.checks import check_settings, check_time
+from palate.engine.checks import check_settings
 from palate.engine.experiments import control as experiments
-from palate.engine.export import all_actions
+from palate.engine.export import all_actions, all_slates
 from palate.engine.importing import import_events
 from palate.engine.operations import check_event
 from palate.engine.replica.relearning import WarmUp
 from palate.engine.spool import Spool
 from palate.engine.transactions import Transactions
-from palate.errors import PalateError, StoreError, unknown
+from palate.errors import DataError, PalateError, StoreError, brief, unknown
 from palate.files import PathLike
 from palate.memory import require_memory
 from palate.policies.base import Policy
 from palate.ranking import onboarding, similarity
+from palate.ranking.audience import audience
 from palate.ranking.explain import label
+from palate.ranking.placements.settings import check_placement
 from palate.ranking.request import Request, check_request
-from palate.settings import number
+from palate.settings import number, whole
 from palate.slate import Slate
 from palate.store.backup import back_up
 from palate.store.log import Log
@@ -37,7 +41,8 @@ from palate.store.records import StoreSettings
 
 Id = str | int
 _LISTS_A_COMMIT = 500
-_EVENT_BYTES = 110
+_EVENT_BYTES = 140
+_LARGEST_AUDIENCE = 10**8
 _SCORED = {"item": pl.String, "score": pl.Float64}
 
 
@@ -55,8 +60,11 @@ class Engine:
     inferred from the ratings. `repeats` says when an item that a user clicked, rated or bought may be shown to them
     again: "never" (the default), after a "rest", or "always". `rest` is how many of a user's answered slates a
     skipped item sits out: 10 by default. `objective` is "click" (the default) or "rating". `explore` is a share of
-    lists that are wholly random. `weights` gives each kind of event outside a list its weight, 1 unless named.
+    lists that are wholly random. `weights` gives some kinds of event another weight than their meaning has.
     `kinds` says of some attributes that they are a "category", "list", "hierarchy", "number" or "text", or to "ignore".
+    `meanings` defines the store's own kinds of event, like `{"share": "like", "report": {"sign": -1, "weight": 3}}`.
+    With `catalogue_only`, no list holds an item that `put_items` never named. `public` lists the attributes that the
+    service shows to holders of the site key.
     """
 
     def __init__(
@@ -72,8 +80,13 @@ class Engine:
         explore: float | None = None,
         weights: Mapping[str, float] | None = None,
         kinds: Mapping[str, str] | None = None,
+        meanings: Mapping[str, Any] | None = None,
+        catalogue_only: bool | None = None,
+        public: Iterable[str] | None = None,
     ) -> None:
-        given = check_settings(policy, seed, scale, repeats, rest, objective, explore, weights, kinds)
+        given = check_settings(
+            policy, seed, scale, repeats, rest, objective, explore, weights, kinds, meanings, catalogue_only, public
+        )
         self._open(store, given)
 
     def _open(self, store: PathLike | None, given: dict[str, Any], warm_up: WarmUp | None = None) -> None:
@@ -83,7 +96,7 @@ class Engine:
     def recommend(
         self,
         user: Id | None = None,
-        k: int = 10,
+        k: int | None = None,
         *,
         candidates: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
@@ -93,6 +106,9 @@ class Engine:
         cap: Mapping[str, int] | None = None,
         explain: bool = False,
         time: Any = None,
+        placement: str | None = None,
+        after: str | None = None,
+        fields: Iterable[str] | None = None,
     ) -> Slate:
         """The `k` best items that `user` may be shown, or all of them if they are fewer. It learns nothing.
 
@@ -103,9 +119,15 @@ class Engine:
         `diversity`, from 0 to 1, trades score for items unlike each other. `cap`, like `{"brand": 2}`, bounds the items
         that share a value, even if the list runs short. With `explain`, the slate has each item's `reasons`.
         `time` is when the list is for, if that is not now.
+
+        `placement` is where the list is shown, "home" by default. `k` is 10 by default, and in a search all candidates.
+        `after` is the id of the slate that was the page before, whose arguments stay unless they are given again.
+        `fields` names attributes that the slate's `fields` then has for each item.
         """
         moment = None if time is None else check_time(time)
-        request = check_request(k, candidates, exclude, where, context, diversity, cap, explain, moment)
+        request = check_request(
+            k, candidates, exclude, where, context, diversity, cap, explain, moment, placement, after, fields
+        )
         return self._transactions.commit(operations.recommend(user, request))
 
     def onboard(
@@ -137,12 +159,13 @@ class Engine:
         where: Mapping[str, Any] | None = None,
         diversity: float | None = None,
         cap: Mapping[str, int] | None = None,
+        placement: str | None = None,
     ) -> pl.DataFrame:
         """Every user's list: rows of `user`, `rank`, `item`, `score` and the `slate` that takes its feedback.
 
         In an experiment, such a list counts only once it gets feedback.
         """
-        request = check_request(k, where=where, diversity=diversity, cap=cap)
+        request = check_request(k, where=where, diversity=diversity, cap=cap, placement=placement)
         with self._transactions.view() as replayed:
             users = [user for _, user in replayed.state.named_users()]
         schema = {"user": pl.String, "rank": pl.Int32, "item": pl.String, "score": pl.Float64, "slate": pl.String}
@@ -159,6 +182,57 @@ class Engine:
             ]
             frames.append(pl.DataFrame(rows, schema, orient="row"))
         return pl.concat(frames)
+
+    def audience(self, item: Id, k: int = 1000) -> pl.DataFrame:
+        """The `k` users most likely to want `item`, among those who may be shown it: rows of `user` and `score`."""
+        id, k = as_id("item", item), whole("k", k, 1, _LARGEST_AUDIENCE)
+        with self._transactions.view() as replayed:
+            state = replayed.state
+            if (row := state.items.row(id)) == len(state.items):
+                raise DataError(f"The store has no item {brief(id)}. Add it with `put_items`.").at("item")
+            users = np.fromiter((own for own, _ in state.named_users()), np.uint32)
+            return pl.DataFrame(audience(state, users, row, k), {"user": pl.String, "score": pl.Float64}, orient="col")
+
+    def put_placement(
+        self,
+        name: str,
+        *,
+        like: str | None = None,
+        source: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        repeats: str | None = None,
+        diversity: float | None = None,
+        cap: Mapping[str, int] | None = None,
+        boosts: Sequence[Mapping[str, Any]] | None = None,
+        pins: Mapping[Any, Any] | None = None,
+        value: str | None = None,
+    ) -> dict[str, Any]:
+        """Make or replace a placement, in force at once. Returns it as `placements` does.
+
+        It starts as a copy of the one that it is `like`, or else as the built-in one of its `source` or its name, or
+        as "home". Its `where` adds to a request's. A boost, like `{"where": {"brand": "acme"}, "by": 2}`, multiplies
+        the chance of the items that match. `pins`, like `{1: "mug"}`, fix positions. A boost, or a pin written like
+        `{"item": "mug"}`, may have the dates "from" and "until". `value` names an attribute, such as the price, by
+        which each chance is multiplied.
+        """
+        given = {"like": like, "source": source, "where": where, "repeats": repeats, "diversity": diversity, "cap": cap}
+        settings = check_placement(given | {"boosts": boosts, "pins": pins, "value": value})
+        self._transactions.commit(operations.put_placement(name := as_id("placement", name), settings))
+        with self._transactions.view() as replayed:
+            return replayed.state.placements.describe(name)
+
+    def placements(self) -> list[dict[str, Any]]:
+        """Each one's `name` and settings, the weights that its `blend` has learned, and its `totals` so far."""
+        with self._transactions.view() as replayed:
+            return list(map(replayed.state.placements.describe, replayed.state.placements.settings))
+
+    def delete_placement(self, name: str) -> bool:
+        """Returns whether there was one. A built-in one gets its first settings again."""
+        return self._transactions.commit(operations.delete_placement(as_id("placement", name)))
+
+    def merge(self, visitor: Id, user: Id) -> bool:
+        """A visitor has signed in as `user`: from now on the two ids are one person. Returns whether they were two."""
+        return self._transactions.commit(operations.merge_visitor(as_id("visitor", visitor), as_id("user", user)))
 
     def feedback(
         self,
@@ -184,21 +258,27 @@ class Engine:
         count: float | None = None,
         time: Any = None,
         id: Id | None = None,
+        value: float | None = None,
+        order: Id | None = None,
+        slate: str | None = None,
     ) -> None:
         """Learn from something that happened outside a list. An event with an `id` counts once.
 
         `kind` defaults to "rating" with a rating, and else to "click". A "purchase" lowers the item's stock by its
-        `count`. `time` is a datetime, ISO 8601 text or epoch seconds, and defaults to now.
+        `count`. `time` is a datetime, ISO 8601 text or epoch seconds, and defaults to now. `value` is what the whole
+        event was worth, and `order` the order that it was part of. A click or a purchase is credited to its `slate`.
         """
-        self._transactions.commit(operations.record([check_event(user, item, rating, kind, count, time, id)]))
+        reported = check_event(user, item, rating, kind, count, time, id, value, order, slate)
+        self._transactions.commit(operations.record([reported]))
 
-    def import_events(self, source: Any, *, progress: bool = True, **options: Any) -> int:
+    def import_events(self, source: Any, *, progress: bool = True, skip_known: bool = False, **options: Any) -> int:
         """Learn from all the events of a path or a table, or from none if that fails. Returns how many were new.
 
-        `options` are those of `palate.read`. A large file is read in parts.
+        `options` are those of `palate.read`. A large file is read in parts. With `skip_known`, rows that the store
+        already holds are left out, even without ids.
         """
         with source if isinstance(source, Spool) else Spool.of(source, progress, **options) as spool:
-            return import_events(self._transactions, spool, progress)
+            return import_events(self._transactions, spool, progress, skip_known)
 
     def refit(self, *, progress: bool = True) -> bool:
         """Fit the sequence model of `auto` if that is due, and return whether it did. A server does so by itself.
@@ -255,11 +335,19 @@ class Engine:
     def events(self) -> pl.DataFrame:
         """Every rating, click and purchase so far, in the form that `import_events` takes."""
         with self._transactions.view() as replayed:
-            upto, events = replayed.offset, replayed.state.events
+            upto, events, owners = replayed.offset, replayed.state.events, replayed.state.identities.owners()
         require_memory(_EVENT_BYTES * events, f"A table of {events:,} events", "Back the store up instead.")
         with self._transactions.log.reader() as log:
             log.verify()
-            return all_actions(log.read(0, upto))
+            return all_actions(log.read(0, upto), owners)
+
+    def slates(self) -> pl.DataFrame:
+        """A row for each item of each slate that has not expired, with its `propensity` and what came of it."""
+        with self._transactions.view() as replayed:
+            upto, owners = replayed.offset, replayed.state.identities.owners()
+        with self._transactions.log.reader() as log:
+            first = log.last_expired()
+            return all_slates(lambda: log.read(first, upto, slates=True), owners)
 
     def items(self) -> pl.DataFrame:
         """Every item with its attributes, in the form that `put_items` takes."""
@@ -292,21 +380,24 @@ class Engine:
 
     def start_experiment(
         self,
-        policies: Sequence[str | Policy],
+        policies: Sequence[str | Policy | Mapping[str, Any]],
         shares: Sequence[float] | None = None,
         *,
         name: str | None = None,
         learning: str = "shared",
         bandit: bool = False,
         metric: str = "click_rate",
+        placement: str | None = None,
     ) -> dict[str, Any]:
         """Split the users between `policies`, the arms A, B, ..., equally or by `shares`. Returns `experiment()`.
 
         Every arm first learns the whole history. From then on its `learning` is "shared", from all users, or
-        "separate", from its own. A `bandit` moves traffic to the better arm. `metric` is "click_rate" or "conversion".
+        "separate", from its own. A `bandit` moves traffic to the better arm. `metric` is "click_rate", "conversion"
+        or "revenue". With a `placement`, only its lists take part. An arm may also be changes to that placement, like
+        `{"value": "price"}`, with or without a "policy"; `{}` leaves it as it is.
         """
         return experiments.start(
-            self._transactions, experiments.check_plan(policies, shares, name, learning, bandit, metric)
+            self._transactions, experiments.check_plan(policies, shares, name, learning, bandit, metric, placement)
         )
 
     def experiment(self, name: str | None = None) -> dict[str, Any]:
@@ -328,7 +419,7 @@ class Engine:
     def erase(self, user: Id | Iterable[Id]) -> bool | int:
         """Delete all that the store holds of a user, and unlearn it. Returns whether it held anything.
 
-        Given a list of users, it erases them together, and returns how many of them it held.
+        Their merged ids go too. Given a list of users, it erases them together, and returns how many of them it held.
         """
         if isinstance(user, str | bytes) or not isinstance(user, Iterable):
             return bool(self._transactions.erase([as_id("user", user)]))
@@ -364,9 +455,18 @@ class ServerEngine(Engine):
         self._open(store, {}, warm_up)
         self.transactions = self._transactions
 
+    def owners(self, ids: list[str]) -> list[str]:
+        with self._transactions.view() as replayed:
+            return list(map(replayed.state.identities.owner, ids))
+
 
 def reader_of(engine: Engine) -> AbstractContextManager[Log]:
     return engine._transactions.log.reader()
+
+
+def describe_kinds(engine: Engine, counts: Mapping[str, int]) -> list[dict[str, Any]]:
+    with engine._transactions.view() as replayed:
+        return replayed.state.meanings.describe(counts)
 
 
 def labels(engine: Engine, items: list[str]) -> list[str | None]:

@@ -36,4 +36,7 @@ def merge(
     if (outcomes, stars) == (had, rated):
         return None
     about = slate.user, shown.offset, slate.token, slate.policy
-    return Feedback(*about, items, outcomes, stars, had, rated, shown.time, slate.request.get("context"), slate.arm)
+    return Feedback(
+        *about, items, outcomes, stars, had, rated, shown.time,
+        slate.request.get("context"), slate.arm, slate.placement, slate.source, slate.features,
+    )  # fmt: skip

@@ -5,12 +5,16 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from palate.data.meanings import Meanings
 from palate.data.table import warn
 from palate.engine.checks import check_scale
+from palate.engine.overlap import known_rows
 from palate.engine.refitting import fit_for_store
 from palate.engine.spool import Spool
 from palate.engine.transactions import Transactions
+from palate.errors import brief
 from palate.progress import progress_bar
+from palate.signals.clock import LATEST
 from palate.store.log import Log
 from palate.store.records import EVENT_COLUMNS, Block, Fit, Network, Record
 
@@ -52,7 +56,11 @@ def log_events(transactions: Transactions, spool: Spool, progress: bool, fit: Fi
         stored, now, imported = replayed.state.events, max(time.time_ns() // 1000, replayed.time), 0
         check_scale(replayed.state.settings.scale, *spool.ratings)
     with transactions.log.reader() as log:  # the slow fit comes before the lock, so that others go on serving
-        new = sum(map(len, _unknown(spool, log, now))) if spool.has_ids and stored else spool.events
+        new = (
+            sum(map(len, _unknown(spool, log, now)))
+            if (spool.has_ids or spool.left_out is not None) and stored
+            else spool.events
+        )
         bulk, expected = new > _BULK_SHARE * stored, min(new, spool.pairs) * (new > _FEWEST_ROWS)
         erasure, networks = (
             fit_for_store(transactions, _unknown(spool, log, now), new, progress=progress) if bulk else (0, None)
@@ -75,11 +83,37 @@ def log_events(transactions: Transactions, spool: Spool, progress: bool, fit: Fi
     return imported
 
 
-def import_events(transactions: Transactions, spool: Spool, progress: bool) -> int:
+def _handle_overlap(transactions: Transactions, spool: Spool, skip_known: bool) -> None:
+    """Without times, a few matching rows are more likely repeats than an overlap."""
+    with transactions.view() as replayed:
+        stored, latest = replayed.state.events, replayed.state.history.shop.clock.now[LATEST]
+    if not (stored and spool.events and (skip_known or spool.untimed or spool.earliest <= latest)):
+        return
+    with transactions.log.reader() as log:
+        known = known_rows(spool, log)
+    if skip_known:
+        spool.left_out = known
+    elif (count := int(known.sum())) and 2 * count >= spool.untimed:
+        warn(
+            f"{count:,} of these {spool.events:,} events were already in the store, and now count twice. "
+            "To count each once, import with --skip-known (skip_known=True)."
+        )
+
+
+def _mention_unused_weights(meanings: Meanings, spool: Spool) -> None:
+    for name in meanings.unused_weights(list(spool.kinds)) if spool.events else ():
+        kinds = ", ".join(brief(kind) for kind, _ in spool.kinds.most_common(10))
+        warn(f"The weight of {brief(name)} applies to none of these events, whose kinds are {kinds}.")
+
+
+def import_events(transactions: Transactions, spool: Spool, progress: bool, skip_known: bool = False) -> int:
     with transactions.view() as replayed:
         job, outliers = f"Learning from {spool.events:,} events", replayed.state.outliers
         users, items = (ids.to_list() for ids in spool.ids.values())
         replayed.require_room(users, items, spool.pairs, job, "Import fewer, such as the last year's.")
+        if not replayed.state.events:
+            _mention_unused_weights(replayed.state.meanings, spool)
+    _handle_overlap(transactions, spool, skip_known)
     imported = log_events(transactions, spool, progress)
     transactions.save()
     with transactions.view() as replayed:

@@ -12,7 +12,7 @@ from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
 from palate.policies.capabilities import BlendsSignals, has_capability
 from palate.ranking.explain import label
 from palate.ranking.similarity import similar
-from palate.signals.history import FANS
+from palate.signals.history import DISLIKED, FANS, SKIPPED_LAST
 
 RECENT = 100
 _K = {"k": 10}
@@ -54,12 +54,13 @@ def _scored(state: State, items: list[str], scores: list[float]) -> list[dict[st
 
 
 def user(replayed: Replayed, id: str) -> dict[str, Any]:
-    state = replayed.state
+    state, owner = replayed.state, replayed.state.identities.owner(id)
     row, history, rows = state.users.row(id), state.history, state.history.by_user
     slots = range(rows.start[row], rows.start[row] + rows.length[row])[::-1][:RECENT]
     met = [(state.items.ids[rows.other[slot]], rows.pair[slot]) for slot in slots]
     return {
         "user": id,
+        "ids": [owner, *state.identities.aliases(owner)],
         "known": row < len(state.users),
         "events": int(history.actions[row]),
         "answered": int(history.answered[row]),
@@ -68,7 +69,8 @@ def user(replayed: Replayed, id: str) -> dict[str, Any]:
             {
                 "item": item,
                 "label": label(state, item),
-                "skipped": not history.is_used[pair],
+                "skipped": bool(history.status[pair] & SKIPPED_LAST and not history.is_chosen[pair]),
+                "disliked": bool(history.status[pair] & DISLIKED),
                 "rating": float(history.rating[pair]) if history.is_rated[pair] else None,
             }
             for item, pair in met

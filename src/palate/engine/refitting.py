@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import scipy.sparse
 
+from palate.data.meanings import Meanings
 from palate.data.scale import RatingScale
 from palate.data.table import warn
 from palate.data.visits import has_order_of_rows
@@ -49,7 +50,7 @@ def _latest(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
         kept.append(frame)
         while sum(map(len, kept)) - len(kept[0]) >= MOST_EVENTS:
             kept.popleft()
-    marked = (frame.drop("id").with_columns(in_order=has_order_of_rows(frame)) for frame in kept)
+    marked = (frame.drop("id", "value", "order").with_columns(in_order=has_order_of_rows(frame)) for frame in kept)
     return pl.concat(marked).tail(MOST_EVENTS)
 
 
@@ -68,9 +69,9 @@ def _with_held_back(events: pl.DataFrame, imported: int) -> pl.DataFrame:
 def _of_interest(events: pl.DataFrame, settings: LearningSettings) -> pl.DataFrame:
     """As `signals.interest` has it."""
     (ratings := RatingScale(settings.scale)).add_all(events["rating"])
-    weight = pl.col("kind").replace_strict(settings.weights or {}, default=1.0, return_dtype=pl.Float64)
+    meanings = Meanings(settings.meanings, settings.weights)
     stars = as_stars(scale_between(*ratings.ends or (1, 5)), pl.col("rating"))
-    return events.filter(weight * pl.col("count").fill_null(1) > 0, (stars > 2).fill_null(True))
+    return events.filter(meanings.show_interest(events["kind"]), (stars > 2).fill_null(True))
 
 
 def fit_networks(

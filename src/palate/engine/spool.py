@@ -2,18 +2,20 @@
 
 import io
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import polars as pl
 
-from palate.data.limits import MAX_IMPORT
+from palate.data.limits import LATEST, MAX_IMPORT
 from palate.data.parts import read_parts
 from palate.data.read import default_kind
 from palate.data.scale import RatingScale
 from palate.data.values import one_spelling
 from palate.errors import DataError
-from palate.store.records import EVENT_COLUMNS
+from palate.kernels.arrays import Array
+from palate.store.records import EVENT_COLUMNS, with_event_columns
 
 SORTED_ROWS = 2_000_000  # that are put in order of time together
 _SAMPLED = 64  # in a longer import, pairs are counted among one in that many, by their 64-bit hashes
@@ -22,15 +24,16 @@ _SAMPLED = 64  # in a longer import, pairs are counted among one in that many, b
 class Spool:
     def __init__(self, parts: Iterable[pl.DataFrame]) -> None:
         self.events, self.has_ids, self.ratings = 0, False, list[Any]()
-        self.scale = RatingScale()
+        self.scale, self.kinds = RatingScale(), Counter[str]()
+        self.untimed, self.earliest = 0, LATEST  # events without a time, and the first time of the others
+        self.left_out: Array | None = None  # a mark for each row
         self.ids = dict.fromkeys(("user", "item"), pl.Series(dtype=pl.String))  # each in order of arrival
         self._file = tempfile.SpooledTemporaryFile(2**25)  # noqa: SIM115
         self._sizes, self._sample = list[int](), pl.Series(dtype=pl.UInt64)
         waiting = pl.DataFrame(schema=EVENT_COLUMNS)
         try:
             for part in parts:
-                missing = [pl.lit(None, kind).alias(name) for name, kind in EVENT_COLUMNS.items() if name not in part]
-                waiting = pl.concat([waiting, part.with_columns(missing).select(EVENT_COLUMNS.names())])
+                waiting = pl.concat([waiting, with_event_columns(part)])
                 while len(waiting) > SORTED_ROWS:
                     self._add(waiting[:SORTED_ROWS])
                     waiting = waiting[SORTED_ROWS:]
@@ -52,6 +55,9 @@ class Spool:
         events = events.sort("time", maintain_order=True, nulls_last=True)
         self.ratings += [events["rating"].min(), events["rating"].max()]
         self.scale.add_all(events["rating"])
+        self.kinds.update(dict(events["kind"].value_counts().rows()))
+        self.untimed += events["time"].null_count()
+        self.earliest = min([self.earliest, *events["time"].to_physical().drop_nulls().head(1)])
         for side, known in self.ids.items():
             self.ids[side] = pl.concat([known, events[side].unique(maintain_order=True)]).unique(maintain_order=True)
         keys = events["user"].hash(1) ^ events["item"].hash(2)
@@ -74,9 +80,11 @@ class Spool:
         for side, typed in self.ids.items() if len(self._sizes) > 1 else ():
             if (differs := (usual := one_spelling(typed)) != typed).any():
                 twins.append(pl.col(side).replace(typed.filter(differs), usual.filter(differs)))
-        self._file.seek(0)
+        start = self._file.seek(0)
         for size in self._sizes:
-            yield pl.read_parquet(io.BytesIO(self._file.read(size))).with_columns(twins)
+            part = pl.read_parquet(io.BytesIO(self._file.read(size))).with_columns(twins)
+            yield part if self.left_out is None else part.filter(~self.left_out[start : start + len(part)])
+            start += len(part)
 
     def __enter__(self) -> Self:
         return self

@@ -3,6 +3,7 @@
 import itertools
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager, nullcontext
@@ -21,7 +22,7 @@ from palate.memory import free_bytes
 from palate.store.in_memory import MemoryLog
 from palate.store.log import Log
 from palate.store.places import open_log
-from palate.store.records import Entry, Experiment, Expiry, Record, StoreSettings
+from palate.store.records import Entry, Experiment, Expiry, Record, Shown, StoreSettings
 
 T = TypeVar("T")
 _EXPIRY_BATCH = 1_000  # slates a transaction, so that serving goes on in between
@@ -61,7 +62,9 @@ class Transaction:
                 answers[at] = error
         if lists:
             asked, offset = [answers[at] for at in lists], replayed.offset + len(self.entries) + 1
-            for at, slate in zip(lists, slates.serve(replayed, asked, offset, self.now, self.append), strict=True):
+            for at, slate in zip(
+                lists, slates.serve(replayed, self.log, asked, offset, self.now, self.append), strict=True
+            ):
                 answers[at] = slate
         if replayed.arms and replayed.arms.assignment.progress.allocation_due:
             self.append(replayed.arms.assignment.decide())
@@ -78,6 +81,7 @@ class Transactions:
         self.log: Log = MemoryLog() if store is None else open_log(store)
         self.replica, self._lock, self._closed = Replica(self.log, warm_up), threading.Lock(), False
         self._scrubber, self._rehearsed = Scrubber(self.log, self._locked), set[tuple[object, ...]]()
+        self.lists = Counter[str]()  # that a server made, by placement
         try:
             self.log.migrate()
             self.finish_erasures(0)
@@ -110,6 +114,8 @@ class Transactions:
             with self.log.writing():
                 answers = (transaction := Transaction(self.replica.current(), self.log)).run(operations)
             self.replica.apply(transaction.entries)
+            if self.replica.warm_up:
+                self.lists.update(own.placement for _, _, own in transaction.entries if isinstance(own, Shown))
         return answers
 
     @contextmanager
@@ -189,9 +195,13 @@ class Transactions:
         return settings
 
     def erase(self, users: list[str]) -> int:
-        if found := self.log.erase(users, self.appending):
+        """With all the other ids of each. Returns how many people the log held."""
+        with self.view() as replayed:
+            owners = list(dict.fromkeys(map(replayed.state.identities.owner, users)))
+            aliases = [alias for user in owners for alias in replayed.state.identities.aliases(user)]
+        if found := self.log.erase(owners + aliases, self.appending):
             self._scrubber.scrub(thorough=not self.replica.warm_up)
-        return found
+        return max(found - len(aliases), 0)
 
     def finish_erasures(self, seconds: float = _INTERRUPTED_SECONDS) -> None:
         """Finish what a crash, or a reader that was in the way, left of any process's erasures."""

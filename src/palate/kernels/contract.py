@@ -40,8 +40,14 @@ def as_stars(scale: Scale, rating: Any) -> Any:
 
 
 UNSEEN, SKIPPED, CLICKED, OUTSIDE = range(4)  # outcomes
-EVENT_KINDS = {"click": 1, "rating": 2, "purchase": 3, "view": 4}  # any other is 0
-HOME = 0  # the default placement
+HOME, ELSEWHERE = range(2)  # placements
+# The bits of an event's kind. With none, it is a click.
+KEEPS_ITEM = 1  # it does not use the item up
+BUYS = 2
+DISLIKES = 4
+UNDOES = 8  # it takes back an event with the same other bits, and its weight is negative
+UNDONE = 16  # it takes back the last of the user's interest in the item
+MOVED = 32  # from a visitor to the user whom they turned out to be. It has already counted for everyone else
 
 
 class Query(NamedTuple):
@@ -83,7 +89,7 @@ class Interaction(NamedTuple):
     earlier: int  # the outcome in the same slate that this one corrects; else UNSEEN
     position: int  # in its list, from 0
     placement: int
-    kind: int  # of an event outside a list, as EVENT_KINDS numbers it
+    kind: int  # of an event outside a list, in the bits above
     weight: float  # of such an event, by its kind and count
     value: float  # such as its price; NaN if there is none
     time: int  # in microseconds, and no later than its commit
@@ -110,6 +116,11 @@ def new_interaction(
 @inline
 def with_rating(interaction: Interaction, rating: float, replaced: float) -> Interaction:
     return Interaction(*(interaction[:-2] + (rating, replaced)))  # noqa: RUF005, which numba cannot compile
+
+
+@inline
+def with_weight(interaction: Interaction, kind: int, weight: float) -> Interaction:
+    return Interaction(*(interaction[:7] + (kind, weight) + interaction[9:]))  # noqa: RUF005
 
 
 @inline

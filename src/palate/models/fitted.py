@@ -101,7 +101,7 @@ class Fitted(Trained):
 
     @functools.cached_property
     def catalogue(self) -> Catalogue:
-        catalogue = Catalogue()
+        catalogue = Catalogue(self.indexes[1])
         for row, own in enumerate(self.attributes or ()):
             catalogue.update(row, own)
         return catalogue

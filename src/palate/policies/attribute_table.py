@@ -5,14 +5,15 @@ from typing import Any
 
 from palate.data.catalogue import Catalogue
 from palate.data.features import SAMPLE, infer_kind, sampled
+from palate.data.ids import Index
 from palate.policies.feature_vocabulary import Vocabulary
 
 
 class AttributeTable(Catalogue):
     """A kind that was not `chosen` is inferred again whenever the attribute's rows have doubled, up to a sample."""
 
-    def __init__(self, chosen: Mapping[str, str] | None, saved: list[Any] | None = None) -> None:
-        super().__init__()
+    def __init__(self, ids: Index, chosen: Mapping[str, str] | None, saved: list[Any] | None = None) -> None:
+        super().__init__(ids)
         names, rows, traits, kinds, inferred_from = saved or ((), (), (), {}, {})
         self.vocabulary, self.kinds = Vocabulary(traits), dict[str, str](kinds)
         self._chosen, self._inferred_from = chosen or {}, dict[str, int](inferred_from)

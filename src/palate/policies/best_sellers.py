@@ -1,6 +1,6 @@
 """The items with the most events ever, for everyone alike."""
 
-from palate.kernels.contract import Query
+from palate.kernels.contract import Interaction, Query
 from palate.kernels.jit import kernel
 from palate.policies.base import Policy, Task
 from palate.signals.signals import Signals, new_signals, observe
@@ -14,12 +14,17 @@ def score(signals: Signals, query: Query) -> float:
     return 0.0
 
 
+@kernel
+def learn(signals: Signals, interaction: Interaction) -> None:
+    observe(signals, interaction, 1.0)
+
+
 class BestSellers(Policy):
     """A baseline. An item's score is its count of events."""
 
     name = "best-sellers"
     score = staticmethod(score)
-    learn = staticmethod(observe)
+    learn = staticmethod(learn)
     personal = False
     hears_clicks = True
 

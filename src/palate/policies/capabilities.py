@@ -78,6 +78,7 @@ class Search(NamedTuple):
     length: int  # of the list, which decides whether it has a trial; 0 to look for none
     top: TopK
     viewed: Ints  # the items that the request says are being viewed
+    only_taste: bool = False  # another search has found what the other signals give
 
 
 @runtime_checkable
@@ -120,6 +121,9 @@ class SignalParts(NamedTuple):
 class BlendsSignals(Protocol):
     def heeds(self, item: int) -> float:
         """From 0 to 1: how far its own scores already follow an item that is being viewed."""
+
+    def calibrated(self, user: int, scores: Floats) -> tuple[Floats, bool]:
+        """A user's scores as chances of a click or, if the second is true, as logits."""
 
     def signal_parts(self, user: int, viewed: Ints, time: int, items: Ints) -> SignalParts: ...
 

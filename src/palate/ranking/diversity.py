@@ -3,7 +3,7 @@
 import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -68,11 +68,23 @@ def choose_greedily(
     diversity: float,
     cap: Mapping[str, int],
     break_tie: Callable[[Ints], int],
+    pinned: Sequence[int] = (),
 ) -> Greedy:
+    """`pinned` items count toward the caps."""
     (X, mask), table, equals = embeddings(state), np.zeros((3, len(rows))), np.empty(len(rows), np.int64)
     chosen, embedded, counts = np.zeros((k, X.shape[1]), np.float32), 0, Counter[tuple[str, str]]()
     places, ties, lowest, table[0] = list[int](), list[Ints](), math.inf, merit
     merit, nearest = table[0], table[1]
+
+    def count_toward_caps(row: int) -> None:
+        for name, most in cap.items():
+            for text in set(spellings(state.catalogue.rows.get(row, {}).get(name))) - {""}:
+                counts[name, text] += 1
+                if counts[name, text] == most:
+                    merit[state.catalogue.column(name).has(text, rows, len(state.items) + 1)] = -math.inf
+
+    for row in pinned:
+        count_toward_caps(row)
     while len(places) < k and (count := _best(X, mask, rows, table, diversity, chosen[:embedded], equals)):
         if not ties or (len(ties) == len(places) and len(ties[-1]) == 1):
             ties.append(equals[:count].copy())
@@ -82,11 +94,7 @@ def choose_greedily(
             embedded += 1
         elif diversity:
             np.maximum(nearest, by_counting(state, row)[rows], out=nearest)
-        for name, most in cap.items():
-            for text in set(spellings(state.catalogue.rows.get(row, {}).get(name))) - {""}:
-                counts[name, text] += 1
-                if counts[name, text] == most:
-                    merit[state.catalogue.column(name).has(text, rows, len(state.items) + 1)] = -math.inf
+        count_toward_caps(row)
     return Greedy(places, ties, lowest if len(places) == k else -math.inf)
 
 
@@ -105,8 +113,11 @@ class Selection:
             (rng := np.random.default_rng(self._job.rng())).random()  # the first says whether the list is random
             return rng
 
-        rows = self._scored.rows
-        return choose_greedily(self._state, rows, merit, self._k, diversity, self._cap, lambda own: draws().choice(own))
+        state, rows = self._state, self._scored.rows
+        pinned = [state.items.row(item) for item in (self._job.pins or {}).values()]
+        return choose_greedily(
+            state, rows, merit, self._k, diversity, self._cap, lambda own: draws().choice(own), pinned
+        )
 
     def holds_beyond(self, depth: int) -> bool:
         """Whether no item could enter the list that scores below the best `depth` of these."""

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Array, Floats, Ints, union
+from palate.data.catalogue import Where
+from palate.kernels.arrays import Array, Floats, Ints, int64, union
 from palate.kernels.draws import stream, word
-from palate.kernels.jit import inline, kernel, pin
-from palate.kernels.rows import span
+from palate.kernels.jit import kernel, pin
+from palate.kernels.rows import find, span
 from palate.kernels.selection import top
 from palate.ranking.request import VIEWED, Request
 from palate.ranking.view import StateView
-from palate.signals.history import FOREVER, History
+from palate.signals.history import FOREVER, STORES_RULE, History, wait_of
 
 NO_ROWS: Ints = np.zeros(0, np.uint32)
 
@@ -39,22 +40,38 @@ class Filter(NamedTuple):
     allowed: Array | None  # by item; None for all
     excluded: Ints
     named: list[str] | None = None  # the request's candidates, less those that the other two rule out
+    repeats: int = STORES_RULE
 
 
 _ANYTHING = Filter(None, NO_ROWS)
 
 
-def filter_of(state: StateView, request: Request) -> Filter:
-    """Raises a `DataError` for a condition that the catalogue cannot test."""
-    allowed = state.catalogue.allowed(len(state.items) + 1, request.get("where"))
-    if allowed is None and len(request) == 1:
+def filter_of(
+    state: StateView,
+    request: Request,
+    where: Where | None = None,
+    repeats: int = STORES_RULE,
+    among: Ints | None = None,
+) -> Filter:
+    """The last three are a placement's. Raises a `DataError` for a condition that the catalogue cannot test."""
+    allowed = state.catalogue.allowed(len(state.items) + 1, request.get("where"), where)
+    if among is not None:
+        (marks := np.zeros(len(state.items) + 1, bool))[among] = True
+        allowed = marks if allowed is None else marks & allowed
+    if allowed is None and len(request) == 1 and repeats == STORES_RULE:
         return _ANYTHING
-    exclude = [*request.get("exclude", ()), *request.get("context", {}).get(VIEWED, ())]
+    exclude = [*request.get("exclude", ()), *request.get("earlier", ()), *request.get("context", {}).get(VIEWED, ())]
     if "candidates" not in request:
-        return Filter(allowed, state.items.rows(exclude) if exclude else NO_ROWS)
+        return Filter(allowed, state.items.rows(exclude) if exclude else NO_ROWS, None, repeats)
     unwanted, row = set(exclude), state.items.row
     named = [id for id in request["candidates"] if id not in unwanted and (allowed is None or allowed[row(id)])]
-    return Filter(None, NO_ROWS, named)
+    return Filter(None, NO_ROWS, named, repeats)
+
+
+def without(state: StateView, filter: Filter, ids: list[str]) -> Filter:
+    if filter.named is not None:
+        return filter._replace(named=[id for id in filter.named if id not in ids])
+    return filter._replace(excluded=np.append(filter.excluded, state.items.rows(ids)))
 
 
 def pool_of(state: StateView, filter: Filter) -> Ints | None:
@@ -75,21 +92,17 @@ def keep_unblocked(candidates: Candidates, pool: Ints) -> int:
     return np.int64(n)  # type: ignore[return-value]
 
 
-@inline
-def _wait(history: History, user: int, slot: int) -> int:
-    back = history.back[history.by_user.pair[slot]]
-    return FOREVER if back == FOREVER else max(0, back - history.answered[user])
-
-
 @kernel
-def eligible(history: History, candidates: Candidates, user: int, pool: Ints, excluded: Ints, k: int, rng: Ints) -> int:
+def eligible(
+    history: History, candidates: Candidates, user: int, rule: int, pool: Ints, excluded: Ints, k: int, rng: Ints
+) -> int:
     """Write down the items of `pool` that a user may be shown, and return how many.
 
     Resting items are called back only to fill a list of `k`, those with the least rest left first.
     """
     rows, wait = history.by_user, candidates.blocked
     for slot in range(*span(rows, user)):
-        wait[rows.other[slot]] = _wait(history, user, slot)
+        wait[rows.other[slot]] = wait_of(history, user, rows.pair[slot], rule)
     for item in excluded:
         wait[item] = FOREVER
     found = keep_unblocked(candidates, pool)
@@ -116,23 +129,51 @@ def eligible_rows(state: StateView, user: int, filter: Filter) -> Ints:
     n, pool = len(state.items), pool_of(state, filter)
     pool = np.arange(n, dtype=np.uint32) if pool is None else pool[pool < n]
     candidates = pin(new_candidates(n + 1))
-    return candidates.items[: eligible(state.history, candidates, user, pool, filter.excluded, 0, stream(0))]
+    found = eligible(state.history, candidates, user, filter.repeats, pool, filter.excluded, 0, stream(0))
+    return candidates.items[:found]
 
 
 @kernel
-def _waiting(history: History, user: int, out: Ints) -> int:
+def _waiting(history: History, user: int, rule: int, out: Ints) -> int:
     n = 0
     for slot in range(*span(history.by_user, user)):
-        out[n], n = history.by_user.other[slot], n + (_wait(history, user, slot) > 0)
+        out[n], n = history.by_user.other[slot], n + (wait_of(history, user, history.by_user.pair[slot], rule) > 0)
     return n
 
 
 def barred_rows(state: StateView, user: int, filter: Filter) -> tuple[Ints, int]:
     """For a catalogue too large to go through: the excluded and resting rows, and the number of eligible ones."""
     n, rows = len(state.items), np.empty(state.history.by_user.length[user], np.uint32)
-    rows = np.sort(rows[: _waiting(state.history, user, rows)])
+    rows = np.sort(rows[: _waiting(state.history, user, filter.repeats, rows)])
     if len(filter.excluded):
         rows = union(rows, filter.excluded[filter.excluded < n])
     if filter.allowed is None:
         return rows, n - len(rows)
     return rows, int(np.count_nonzero(filter.allowed[:n]) - filter.allowed[rows].sum())
+
+
+def are_eligible(state: StateView, user: int, filter: Filter, ids: list[str]) -> list[bool]:
+    """Of a few items. One that the store does not know is eligible only as a request's candidate."""
+
+    def passes(id: str, row: int) -> bool:
+        if filter.named is not None:
+            return id in filter.named
+        return row < len(state.items) and row not in filter.excluded and (filter.allowed is None or filter.allowed[row])
+
+    rows = map(state.items.row, ids)
+    return [
+        passes(id, row) and _may_be_shown(state.history, user, row, filter.repeats)
+        for id, row in zip(ids, rows, strict=True)
+    ]
+
+
+@kernel
+def _may_be_shown(history: History, user: int, item: int, rule: int) -> bool:
+    pair = find(history.by_user, user, item)
+    return pair < 0 or wait_of(history, user, pair, rule) == 0
+
+
+@kernel
+def mark_eligible_users(history: History, item: int, marks: Array) -> None:
+    for user in range(len(marks)):
+        marks[user] &= _may_be_shown(history, user, item, int64(STORES_RULE))

@@ -8,11 +8,11 @@ from palate.kernels.arrays import Floats, Ints
 from palate.kernels.links import has_trait
 from palate.policies.attribute_table import AttributeTable
 from palate.policies.capabilities import Attribution, BlendsSignals, Explains, UsesFeatures, has_capability
-from palate.ranking.job import Job
+from palate.ranking.job import Job, Scored
+from palate.ranking.placements.scorer import Scorer
 from palate.ranking.request import viewed_rows
-from palate.ranking.terms import Term
 from palate.ranking.view import StateView
-from palate.signals.history import used_by
+from palate.signals.history import FANS, used_by
 from palate.slate import Reason, reason
 
 NAMED = 3  # past items in a reason
@@ -20,6 +20,7 @@ _NEGLIGIBLE = 0.02  # of the largest reason's weight
 _USUAL_BONUS = 0.3  # likewise. Even a favourite's score has some
 _LEAST_TASTE = 0.05  # below which a score is too near 0 to be divided into shares
 _REGULAR = 3  # uses of an item
+_ABOUT_VIEWED = {"similar": ("viewed", "alike"), "together": ("beside", "together")}  # reasons: of one item, of several
 _RECENT = 200  # past items among which a trait is looked for
 
 
@@ -92,7 +93,9 @@ def _by_signal(state: StateView, job: Job, items: Ints, scores: Floats) -> list[
         is_related = parts["similar"][at] > 0 or transitions[at].any()  # else past items add only to its popularity
         own[:] = [each | {"weight": float(unit * each["weight"])} for each in own if is_related or "items" not in each]
         own.append(reason("exploration", scores[at] - expected[at]))
-        if rising[at]:
+        if not state.history.tallies[items[at], FANS]:
+            own[0] = reason("exploration", own[0]["weight"] + own.pop()["weight"])  # in place of "popular"
+        elif rising[at]:
             own.append(reason("trending", parts["trending"][at]))
         else:
             own[0]["weight"] += float(parts["trending"][at])  # "popular"
@@ -107,19 +110,42 @@ def _by_signal(state: StateView, job: Job, items: Ints, scores: Floats) -> list[
     return found
 
 
-def reasons(
-    state: StateView, job: Job, items: Ints, scores: Floats, added: list[tuple[Term, Floats]]
-) -> list[list[Reason]]:
-    """For each item, its reasons from the largest down. `added` is what each term gave to the `scores`."""
-    scores, learner, user = scores - sum(values for _, values in added), state.learner, job.user
+def _of_policy(state: StateView, job: Job, items: Ints, scores: Floats) -> list[list[Reason]]:
+    learner, user = state.learner, job.user
     if has_capability(learner, BlendsSignals):
-        found = _by_signal(state, job, items, scores)
-    elif has_capability(learner, Explains):
-        found = _attributed(state, user, learner.attribute(state.scale, user, items), scores)
-    else:
-        kind = "taste" if learner.policy.personal and state.history.taught[user] else "popular"
-        found = [[reason(kind, score)] for score in scores]
-    for term, values in added:
-        for own, value in zip(found, values, strict=True):
+        return _by_signal(state, job, items, scores)
+    if has_capability(learner, Explains):
+        return _attributed(state, user, learner.attribute(state.scale, user, items), scores)
+    kind = "taste" if learner.policy.personal and state.history.taught[user] else "popular"
+    return [[reason(kind, score)] for score in scores]
+
+
+def _of_placement(state: StateView, scorer: Scorer, item: int, features: Floats, given: list[Reason]) -> list[Reason]:
+    """The policy's reasons, which were `given`, share the part that taste has in the blend."""
+    parts = {name: weight * own for (name, weight), own in zip(scorer.weights.items(), features, strict=True)}
+    unit = max(parts.pop("taste"), 1e-9) / max(sum(max(own["weight"], 0) for own in given), 1e-9)
+    found = [own | {"weight": float(unit * own["weight"])} for own in given if own["kind"] not in parts]
+    viewed = scorer.subject.viewed
+    for name, part in parts.items():
+        if part > 0 and name in _ABOUT_VIEWED and len(viewed) == 1:
+            found.append(naming(state, _ABOUT_VIEWED[name][0], part, viewed))
+        elif part > 0:
+            found.append(reason(_ABOUT_VIEWED[name][1] if name in _ABOUT_VIEWED else name, part))
+    if scorer.factors and (boost := scorer.factors.boost[item]) > 0:
+        found.append(reason("boost", boost))
+    if scorer.factors and (value := scorer.factors.value[item]) > 0:
+        found.append(reason("value", value, [str(scorer.value)], attribute=scorer.value))
+    return found
+
+
+def reasons(state: StateView, job: Job, scored: Scored, chosen: Ints) -> list[list[Reason]]:
+    """For each of the `chosen` among the scored items, its reasons from the largest down."""
+    items, scores = scored.rows[chosen], (scored.blended.policy_scores if scored.blended else scored.scores)[chosen]
+    found = _of_policy(state, job, items, scores - sum(values[chosen] for _, values in scored.added))
+    for term, values in scored.added:
+        for own, value in zip(found, values[chosen], strict=True):
             own.append(naming(state, term.reason, value, term.about))
-    return list(map(_largest_first, found))
+    if job.scorer and scored.blended:
+        rows = zip(items, scored.blended.features[chosen], found, strict=True)
+        found = [_of_placement(state, job.scorer, *row) for row in rows]
+    return [_largest_first(own or [reason("exploration", 0)]) for own in found]

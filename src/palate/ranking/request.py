@@ -12,10 +12,17 @@ from palate.kernels.links import MAX_CONTEXT
 from palate.settings import number, whole
 
 Request = dict[str, Any]
-"""`k`, and those of the other arguments of `check_request` that were given."""
+"""The arguments of `check_request` that were given, and for a later page, the `earlier` pages' items.
+
+It always has `k`, unless a placement or an earlier page is to decide that.
+"""
 
 VIEWED = "item"  # the name, in a context, of the item or items being viewed
-MAX_VIEWED = 20
+MAX_VIEWED = 200
+MAX_RECENT = 20  # the last of those, which the policy is told of
+MAX_EARLIER = 2_000  # items on the earlier pages of a feed
+MAX_FIELDS = 50
+DEFAULT_K = 10
 CONTEXT_TEXT = 200  # characters of a context's value that count
 MAX_FILTER = 1_000_000  # items among `candidates`, and among `exclude`
 MAX_TAILORED = 100  # items in a list whose every place costs a scan or a solve
@@ -38,9 +45,9 @@ def learned_context(context: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in context.items() if name != VIEWED}
 
 
-def viewed_rows(items: Index, request: Request) -> list[int]:
-    """Of the viewed items that the store knows."""
-    return [row for row in map(items.row, request.get("context", {}).get(VIEWED, ())) if row < len(items)]
+def viewed_rows(items: Index, request: Request, most: int = MAX_RECENT) -> list[int]:
+    """Of the last viewed items that the store knows."""
+    return [row for row in map(items.row, request.get("context", {}).get(VIEWED, ())) if row < len(items)][-most:]
 
 
 def check_cap(cap: Any) -> dict[str, int]:
@@ -59,10 +66,14 @@ def check_request(
     cap: Any = None,
     explain: Any = False,
     time: int | None = None,
+    placement: Any = None,
+    after: Any = None,
+    fields: Any = None,
 ) -> Request:
-    k = k if type(k) is int and 0 < k <= MAX_K else whole("k", k, 1, MAX_K)
-    if candidates is exclude is where is context is diversity is cap is time is None and not explain:
-        return {"k": k}
+    k = k if k is None or (type(k) is int and 0 < k <= MAX_K) else whole("k", k, 1, MAX_K)
+    is_plain = candidates is exclude is where is context is diversity is cap is time is None
+    if is_plain and placement is after is fields is None and not explain:
+        return {"k": k or DEFAULT_K}
     return new_request(
         k=k,
         candidates=None if candidates is None else as_ids("candidates", candidates, MAX_FILTER),
@@ -73,12 +84,24 @@ def check_request(
         cap=None if cap is None else check_cap(cap),
         explain=bool(explain),
         time=time,
+        placement=None if placement is None else as_id("placement", placement),
+        after=None if after is None else as_id("slate", after),
+        fields=None if fields is None else as_ids("fields", fields, MAX_FIELDS, "attribute"),
     )
 
 
 def new_request(**checked: Any) -> Request:
     """From parts that are each known to be good."""
     request = {name: own for name, own in checked.items() if own or (own is not None and name not in _COSTLY)}
-    if request["k"] > MAX_TAILORED and not request.keys().isdisjoint(_COSTLY):
+    if "k" not in request and request.keys().isdisjoint(("placement", "after")):
+        request["k"] = DEFAULT_K
+    if request.get("k", 0) > MAX_TAILORED and not request.keys().isdisjoint(_COSTLY):
         raise SettingError(f"With diversity, cap or explain, k is at most {MAX_TAILORED}, not {request['k']}.").at("k")
     return request
+
+
+def next_page(request: Request, previous: Request, shown: list[str]) -> Request:
+    """It keeps whatever it does not set itself of the `previous` page's request, but for the time."""
+    if len(earlier := [*previous.get("earlier", ()), *shown]) > MAX_EARLIER:
+        raise DataError(f"A feed ends after {MAX_EARLIER:,} items. Ask for a first page again.").at("after")
+    return new_request(**previous | {"time": None} | request | {"earlier": earlier})

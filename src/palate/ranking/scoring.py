@@ -16,8 +16,8 @@ from palate.ranking.eligibility import Candidates, eligible
 from palate.signals.history import History
 
 # A query's row. Its pool, exclusions, recent items and context lie end to end in one array, from START on.
-SEED, POLICY_SEED, USER, K, TIME, START, POOL, EXCLUDED, RECENT, CONTEXT, FOUND, IS_RANDOM = range(12)
-QUERY_ROW = struct.Struct("=8s8s8q16x")
+SEED, POLICY_SEED, USER, K, TIME, REPEATS, START, POOL, EXCLUDED, RECENT, CONTEXT, FOUND, IS_RANDOM = range(13)
+QUERY_ROW = struct.Struct("=8s8s9q16x")
 WHOLE_CATALOGUE = -1  # as the length of a pool
 
 
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
 
 
 def new_batch() -> Batch:
-    queries, shape = np.zeros((GROUP, 12), np.int64), (GROUP, MAX_K)
+    queries, shape = np.zeros((GROUP, 13), np.int64), (GROUP, MAX_K)
     return Batch(queries, queries.view(np.uint64), np.zeros(shape, np.uint32), np.zeros(shape), np.zeros(shape))
 
 
@@ -70,7 +70,9 @@ def rank(
         recent = excluded + query[EXCLUDED]
         context = recent + query[RECENT]
         pool = candidates.every_item[:items] if query[POOL] == WHOLE_CATALOGUE else rows[query[START] : excluded]
-        n = query[FOUND] = eligible(history, candidates, query[USER], pool, rows[excluded:recent], query[K], rng)
+        n = query[FOUND] = eligible(
+            history, candidates, query[USER], query[REPEATS], pool, rows[excluded:recent], query[K], rng
+        )
         draws = batch.seeds[q, POLICY_SEED : POLICY_SEED + 1] if query[POLICY_SEED] else rng
         asked = new_query(
             scale, query[USER], min(query[K], n), draws, candidates.items[:n], candidates,

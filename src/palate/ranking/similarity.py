@@ -1,6 +1,8 @@
 """How similar items are: by the policy's embeddings, or where it has none by shared users, or else by shared traits."""
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from palate.kernels.lanes import LANES, load, total
 from palate.kernels.links import shared_traits
 from palate.policies.capabilities import HasEmbeddings, UsesFeatures, has_capability
 from palate.ranking.eligibility import eligible_rows, filter_of
-from palate.ranking.request import Request
+from palate.ranking.request import MAX_RECENT, Request
 from palate.ranking.view import StateView
 from palate.signals.history import FANS, shared_users
 
@@ -65,9 +67,24 @@ def by_counting(state: StateView, row: int) -> Floats:
 
 
 def similarity(state: StateView, row: int, others: Ints) -> Floats:
-    X, mask = embeddings(state)
-    (direction,) = unit_embeddings(X, mask, [row])
-    return cosines(X, mask, others, direction) if direction.any() else by_counting(state, row)[others]
+    return mean_similarity(state, [row])(others)
+
+
+def mean_direction(state: StateView, items: list[int]) -> tuple[Floats, list[Floats]]:
+    """The part in their mean similarity of the items with embeddings, as one vector; and that of each other one."""
+    directions = unit_embeddings(*embeddings(state), items)
+    others = [item for item, own in zip(items, directions, strict=True) if not own.any()][-MAX_RECENT:]
+    return directions.sum(axis=0) / max(len(items), 1), [by_counting(state, item) / len(items) for item in others]
+
+
+def mean_similarity(state: StateView, items: list[int]) -> Callable[[Ints], Floats]:
+    """The function that gives it for some rows."""
+    return functools.partial(similarity_along, state, *mean_direction(state, items))
+
+
+def similarity_along(state: StateView, direction: Floats, counted: list[Floats], rows: Ints) -> Floats:
+    embedded = cosines(*embeddings(state), rows, direction) if direction.any() else np.zeros(len(rows))
+    return sum((own[rows] for own in counted), embedded)
 
 
 def similar(state: StateView, item: str, request: Request) -> tuple[list[str], list[float]]:

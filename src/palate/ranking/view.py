@@ -1,12 +1,15 @@
 """What ranking reads of a store."""
 
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from palate.data.ids import Index
 from palate.kernels.contract import Scale
 from palate.policies.attribute_table import AttributeTable
 from palate.policies.base import Learner
 from palate.policies.feature_vocabulary import ContextVocabulary
+
+if TYPE_CHECKING:
+    from palate.ranking.placements.registry import Placements
 
 
 class StateView(Protocol):
@@ -19,6 +22,7 @@ class StateView(Protocol):
     contexts: ContextVocabulary
     learner: Learner
     scale: Scale
+    placements: "Placements"
 
     @property
     def history(self) -> Any:

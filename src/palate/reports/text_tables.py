@@ -154,15 +154,17 @@ def describe_experiment(result: dict[str, Any]) -> str:
     return (
         f"{result['name']}: {result['status']}, started {result['started']}. {learning}"
         + ", and traffic moves to the better one" * result["bandit"]
+        + (f". Only {result['placement']} takes part" if result.get("placement") else "")
         + ".\nFigures are by user. Brackets hold 95% intervals that stay valid however often you look."
     )
 
 
 def experiment_table(result: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+    form = ",.2f" if result["metric"] == "revenue" else ".1%"
     rows = [
-        [arm["arm"], arm["policy"], "dropped" if arm["dropped"] else f"{arm['share']:.0%}"]
+        [arm["arm"], arm.get("label", arm["policy"]), "dropped" if arm["dropped"] else f"{arm['share']:.0%}"]
         + [f"{arm[name]:,}" for name in ("users", "lists")]
-        + [_with_interval(arm, "value", ".1%"), _with_interval(arm, "difference", "+.1%")]
+        + [_with_interval(arm, "value", form), _with_interval(arm, "difference", f"+{form}")]
         for arm in result["arms"]
     ]
     return ["Arm", "Policy", "Share", "Users", "Lists", result["metric"].replace("_", " ").capitalize(), "Less A"], rows

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from palate.errors import SettingError, brief
 from palate.service.refusals import Refusal
+from palate.tokens import check_secret
 
 OPEN, SITE, ADMIN = "open", "site", "admin"
 Headers = dict[bytes, bytes]
@@ -31,7 +32,8 @@ def _digest(key: bytes) -> bytes:
 
 
 class Access:
-    def __init__(self, site_key: str = "", admin_key: str = "", origins: Sequence[str] = ()) -> None:
+    def __init__(self, site_key: str = "", admin_key: str = "", origins: Sequence[str] = (), secret: str = "") -> None:
+        self.secret = secret and check_secret(secret)  # of users' tokens
         keys = {SITE: site_key, ADMIN: admin_key}
         self._keys = {role: _digest(key.encode()) for role, key in keys.items() if key.strip()}
         self.keyed, self.origins = bool(self._keys), [origin.lower().rstrip("/") for origin in origins]
@@ -41,12 +43,12 @@ class Access:
             if not (re.fullmatch(r"https?://[^/\s*]+", origin) or (origin == "*" and self.keyed)):
                 raise SettingError(f"An origin looks like https://shop.example, not {brief(origin)}. * needs keys.")
 
-    def check(self, role: str, method: str, headers: Headers) -> None:
-        if role == OPEN:
-            return
+    def check(self, role: str, method: str, headers: Headers) -> str:
+        """Returns the caller's own role. Without keys, that of a page on another origin is the site's."""
         if not self.keyed:
             self._check_origin(role, method, headers)
-            return
+            is_foreign = headers.get(b"origin") not in (None, b"http://" + headers.get(b"host", b""))
+            return SITE if role == SITE and (is_foreign or self.secret) else ADMIN
         offered = _digest(self._offered(method, headers))
         held = [name for name, key in self._keys.items() if hmac.compare_digest(key, offered)]
         if not held:
@@ -56,6 +58,7 @@ class Access:
             raise Refusal(401, message, {"WWW-Authenticate": scheme}).at("Authorization")
         if held == [SITE] and role == ADMIN:
             raise Refusal(403, "The site key may not call this route. Use PALATE_ADMIN_KEY.").at("Authorization")
+        return held[0]
 
     @staticmethod
     def _offered(method: str, headers: Headers) -> bytes:

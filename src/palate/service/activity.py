@@ -12,7 +12,7 @@ from palate.engine.transactions import Transactions
 from palate.kernels.contract import CLICKED
 from palate.ranking.explain import label
 from palate.store.log import Log
-from palate.store.records import Entry, Event, Feedback, Shown
+from palate.store.records import Credit, Entry, Event, Feedback, Shown
 
 WINDOWS = {"15m": (15, 60), "24h": (1800, 48), "30d": (86_400, 30)}  # a period's seconds, and how many
 POSITIONS, TOP = 20, 8
@@ -23,6 +23,7 @@ _TOTALS = "lists", "answered", "clicked", "events"
 class Period:
     def __init__(self) -> None:
         self.totals, self.shown, self.chosen = Counter[str](), Counter[str](), Counter[str]()
+        self.placements = Counter[tuple[str, str]]()  # by placement and total
         self.lengths, self.clicks_at = Counter[int](), Counter[int]()
 
 
@@ -57,16 +58,22 @@ class Window:
             case Shown():
                 period = self.periods[entry.time // self.step]
                 period.totals["lists"] += 1
+                period.placements[record.placement, "lists"] += 1
                 period.lengths[len(record.items)] += 1
                 period.shown.update(record.items)
             case Feedback() if record.slate > self.start:
                 period, earlier = self.periods[record.shown_at // self.step], record.earlier_outcomes
                 period.totals["answered"] += earlier is None
-                period.totals["clicked"] += CLICKED in record.outcomes and CLICKED not in (earlier or ())
+                period.totals["clicked"] += (is_first := CLICKED in record.outcomes and CLICKED not in (earlier or ()))
+                period.placements[record.placement, "clicked"] += is_first
                 for at, outcome in enumerate(record.outcomes):
                     if outcome == CLICKED and not (earlier and earlier[at] == CLICKED):
                         period.clicks_at[at] += 1
                         period.chosen[record.items[at]] += 1
+            case Credit() if record.shown > self.start:
+                totals = self.periods[record.shown_at // self.step].placements
+                totals[record.placement, "purchases"] += 1
+                totals[record.placement, "revenue"] += record.value  # type: ignore[assignment]
             case Event():
                 period = self.periods[entry.time // self.step]
                 period.totals["events"] += 1
@@ -110,7 +117,7 @@ class Activity:
             periods = [window.periods[at] for at in span]
             series = {total: [period.totals[total] for period in periods] for total in _TOTALS}
             shown, chosen, lengths, clicks = (_sum(periods, n) for n in ("shown", "chosen", "lengths", "clicks_at"))
-            rising = _rising(periods)
+            rising, placements = _rising(periods), _sum(periods, "placements")
         top = [{"item": item, "chosen": count, "shown": shown[item]} for item, count in chosen.most_common(TOP)]
         with transactions.view() as replayed:
             state = replayed.state
@@ -130,6 +137,12 @@ class Activity:
                 for at in range(min(POSITIONS, max(lengths, default=0)))
             ],
             "coverage": on_offer / stats["available"] if stats["available"] else None,
+            "placements": [
+                {"name": name}
+                | {total: placements[name, total] for total in ("lists", "clicked", "purchases", "revenue")}
+                for (name, counted), _ in placements.most_common()
+                if counted == "lists"
+            ],
             "top": top,
             "rising": rising,
             "favourites": favourites,

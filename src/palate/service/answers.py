@@ -31,6 +31,7 @@ class Reason(BaseModel):
 
 
 class Explained(Scored):
+    fields: dict[str, Any] | None = Field(None, description="Those of the attributes asked for that the item has.")
     reasons: list[Reason] | None = Field(None, description="If asked for; the largest first.")
 
 
@@ -51,6 +52,41 @@ class Recorded(Done):
 
 class Changed(Done):
     changed: int
+
+
+class Merged(Done):
+    merged: bool = Field(description="Whether the ids were two people until now.")
+
+
+class Deleted(Done):
+    found: bool
+
+
+class Member(BaseModel):
+    user: str
+    score: float
+
+
+class Audience(BaseModel):
+    users: list[Member]
+
+
+class Placement(BaseModel):
+    name: str
+    source: str
+    where: dict[str, Any] | None
+    repeats: str | None
+    diversity: float | None
+    cap: dict[str, int] | None
+    boosts: list[dict[str, Any]] | None
+    pins: dict[str, Any] | None
+    value: str | None
+    blend: dict[str, float] | None = Field(description="The weight of each feature. That of home is the policy's own.")
+    totals: dict[str, float] = Field(description="Lists answered and clicked; purchases and revenue credited to them.")
+
+
+class Placements(BaseModel):
+    placements: list[Placement]
 
 
 class Erased(Done):
@@ -74,6 +110,7 @@ class Stats(BaseModel):
 
 class User(BaseModel):
     user: str
+    ids: list[str] = Field(description="The user's own, and those merged into it.")
     known: bool
     events: int
     answered: int = Field(description="Slates with feedback.")
@@ -124,6 +161,9 @@ class Arm(Difference):
     value: float | None = Field(description="The metric's mean over the users.")
     value_low: float | None
     value_high: float | None
+    placements: dict[str, Any] | None = Field(None, description="The lists, clicks, purchases and revenue of each.")
+    settings: dict[str, Any] | None = Field(None, description="Of the experiment's placement, in this arm.")
+    label: str | None = Field(None, description="What sets those apart from the other arms'.")
 
 
 class Review(BaseModel):
@@ -143,6 +183,7 @@ class Experiment(BaseModel):
     metric: str
     learning: str
     bandit: bool
+    placement: str | None = None
     started: str
     stopped: str | None
     arms: list[Arm]
@@ -164,8 +205,8 @@ class Health(BaseModel):
 
 
 _REFUSALS = {
-    401: "No key, or a wrong one.",
-    403: "The site key on an admin route, or a page on another origin.",
+    401: "No key or user's token, or a wrong one.",
+    403: "The site key on an admin route, another user's token, or a page on another origin.",
     404: "The slate is unknown.",
     410: "The slate has expired.",
     413: "The body is too large.",

@@ -19,9 +19,10 @@ from palate.ranking.request import new_request
 from palate.service import answers, bodies
 from palate.service.access import ADMIN, SITE
 from palate.service.activity import Activity
+from palate.service.callers import CALLER, Caller
 from palate.service.gate import Gate
 
-SITE_ROUTES = ["/v1/recommend", "/v1/feedback", "/v1/events", "/v1/similar", "/v1/onboard"]
+SITE_ROUTES = ["/v1/recommend", "/v1/feedback", "/v1/events", "/v1/merge", "/v1/similar", "/v1/onboard"]
 _FILE = {200: {"description": "A file.", "content": {"application/octet-stream": {}}}}
 
 
@@ -45,11 +46,16 @@ def _adder(app: FastAPI, role: str) -> Callable[..., Callable[[Any], Any]]:
 def add_site_routes(app: FastAPI, gate: Gate) -> None:
     route, worker = _adder(app, SITE), gate.worker
 
-    @route("POST", "recommend", answers.Slate)
+    async def speaking_for(*users: str | None) -> Caller:
+        await (caller := CALLER.get()).speak_for(users, worker.engine.owners)
+        return caller
+
+    @route("POST", "recommend", answers.Slate, 404, 410)
     async def recommend(body: bodies.Recommend) -> Any:
         """The best items that a user may be shown. It learns nothing until feedback comes."""
-        request = new_request(**{name: own for name, own in vars(body).items() if name != "user"} | {"k": body.k or 10})
-        return (await worker.commit(Recommend(body.user, request))).as_json()
+        request = new_request(**{name: own for name, own in vars(body).items() if name != "user"})
+        caller = await speaking_for(body.user)
+        return (await worker.commit(Recommend(body.user, request, only_public=caller.is_site))).as_json()
 
     @route("POST", "feedback", answers.Done, 404, 410)
     async def feedback(body: bodies.Feedback) -> Any:
@@ -57,10 +63,17 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
         await worker.commit(operations.checked_feedback(body.slate, body.clicked or [], body.ratings or {}, body.seen))
         return {"ok": True}
 
-    @route("POST", "events", answers.Recorded)
+    @route("POST", "events", answers.Recorded, 404)
     async def record(body: bodies.Events) -> Any:
         """Things that happened outside a list. All are taken, or none."""
+        await speaking_for(*(reported.event.user for reported in body.events))  # type: ignore[attr-defined]
         return {"ok": True, "recorded": await worker.commit(operations.record(body.events))}  # type: ignore[arg-type]
+
+    @route("POST", "merge", answers.Merged)
+    async def merge(body: bodies.Merge) -> Any:
+        """A visitor has signed in: from now on the two ids are one person. It is safe to repeat."""
+        (await speaking_for(body.user)).merge(body.visitor)
+        return {"ok": True, "merged": await worker.commit(operations.merge_visitor(body.visitor, body.user))}
 
     @route("POST", "similar", answers.Neighbours)
     async def similar(body: bodies.Similar) -> Any:
@@ -71,6 +84,7 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
     @route("POST", "onboard", answers.Neighbours)
     async def onboard(body: bodies.Onboard) -> Any:
         """The items to ask a new user about. Send their answers as events."""
+        await speaking_for(body.user)
         request = new_request(k=body.k or 5, candidates=body.candidates, exclude=body.exclude, where=body.where)
         return {"items": (await to_thread(worker.engine.checked_onboard, body.user, request)).to_dicts()}
 
@@ -108,6 +122,11 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
         """An item's counts, attributes and neighbours."""
         return await to_thread(worker.engine.item, query.item)
 
+    @route("POST", "audience", answers.Audience)
+    async def audience(body: bodies.Audience) -> Any:
+        """The users who are most likely to want an item, among those who may be shown it."""
+        return {"users": (await to_thread(worker.engine.audience, body.item, body.k or 1000)).to_dicts()}
+
     @route("GET", "activity", dict[str, Any])
     async def recent_activity(query: Annotated[bodies.Window, Query()]) -> Any:
         """The dashboard's figures."""
@@ -141,10 +160,29 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
 
     @route("GET", "export", None)
     async def export(query: Annotated[bodies.Export, Query()]) -> Any:
-        """The events, the items or the users, as a table that `palate import` reads."""
-        write = {"events": write_events, "items": write_table, "users": write_users}[query.table]
+        """The events, the items or the users, as a table that `palate import` reads; or the slates."""
+        write = {"events": write_events, "users": write_users}.get(query.table, write_table)
         table = getattr(worker.engine, query.table)
         return await to_thread(_download, f"{query.table}.{query.format}", lambda path: write(table(), path))
+
+
+def add_placement_routes(app: FastAPI, gate: Gate) -> None:
+    route, worker = _adder(app, ADMIN), gate.worker
+
+    @route("PUT", "placement", answers.Placement)
+    async def put_placement(body: bodies.Placement) -> Any:
+        """Make or replace a placement. It is in force at once."""
+        return await to_thread(worker.engine.put_placement, **vars(body))
+
+    @route("GET", "placements", answers.Placements)
+    async def placements() -> Any:
+        """Each placement's settings, the weights that it has learned, and what it has earned."""
+        return {"placements": await to_thread(worker.engine.placements)}
+
+    @route("POST", "placement/delete", answers.Deleted)
+    async def delete_placement(body: bodies.PlacementName) -> Any:
+        """Delete a placement. A built-in one gets its first settings again."""
+        return {"ok": True, "found": await to_thread(worker.engine.delete_placement, body.name)}
 
 
 def add_experiment_routes(app: FastAPI, gate: Gate) -> None:

@@ -19,11 +19,12 @@ from palate.data.attributes import as_attributes
 from palate.data.catalogue import check_where
 from palate.data.ids import as_id
 from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ERASED, MAX_ID_LENGTH, MAX_K, MAX_RATING
-from palate.engine.checks import check_settings, check_time
+from palate.data.times import check_time
+from palate.engine.checks import check_settings
 from palate.engine.experiments.control import MAX_ARMS
-from palate.engine.operations import check_event
-from palate.ranking.request import check_cap, check_context
-from palate.store.records import Event
+from palate.engine.operations import Reported, check_event
+from palate.ranking.placements.settings import check_placement
+from palate.ranking.request import MAX_FIELDS, check_cap, check_context
 
 MAX_BATCH = 10_000
 MAX_IDS = 100_000
@@ -34,6 +35,7 @@ Id = Annotated[str, PlainValidator(partial(as_id, "id")), WithJsonSchema(_ID)]
 Ids = Annotated[list[Id], Field(max_length=MAX_IDS, fail_fast=True), AfterValidator(lambda ids: [*dict.fromkeys(ids)])]
 K = Annotated[int, Field(ge=1, le=MAX_K)]
 Rating = Annotated[float, Field(ge=-MAX_RATING, le=MAX_RATING, allow_inf_nan=False)]
+Amount = Annotated[float, Field(ge=-MAX_COUNT, le=MAX_COUNT, allow_inf_nan=False)]
 Time = Annotated[int, PlainValidator(check_time), WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}]})]
 Where = Annotated[dict[str, Any], PlainValidator(check_where), _OBJECT]
 Context = Annotated[dict[str, Any], PlainValidator(check_context), _OBJECT]
@@ -56,7 +58,7 @@ class Body(BaseModel, strict=True, extra="forbid"):
 class Recommend(Body):
     model_config = _example(user="ada", k=5, where={"genre": "comedy", "price": {"lte": 20}})
     user: Id | None = _about("Leave it out for a visitor without an id.")
-    k: K | None = _about("How many items; 10 by default.")
+    k: K | None = _about("How many items; 10 by default, and in a search all the candidates.")
     exclude: Ids | None = _about("Items to leave out.")
     candidates: Ids | None = _about("The only items to consider.")
     where: Where | None = _about("For each attribute a value, or some of eq, ne, in, not_in, lt, lte, gt and gte.")
@@ -65,6 +67,11 @@ class Recommend(Body):
     cap: Cap | None = _about("For each attribute, the most items that may share a value.")
     explain: bool | None = _about("Adds each item's reasons.")
     time: Time | None = _about("When the list is for, as ISO 8601 or epoch seconds; now by default.")
+    placement: Id | None = _about("Where the list is shown; home by default.")
+    after: Id | None = _about("The slate that was the page before. Its fields stay unless they are given again.")
+    fields: Annotated[list[Id], Field(max_length=MAX_FIELDS)] | None = _about(
+        "Attributes to return with each item. The site key gets only the public ones."
+    )
 
 
 class Onboard(Body):
@@ -90,12 +97,15 @@ class OneEvent(Body):
     id: Id | None = _about("An event with an id counts once.")
     kind: Id | None = _about("rating if it has one, and else click. A purchase lowers the item's stock.")
     rating: Rating | None = None
-    count: Annotated[float, Field(ge=-MAX_COUNT, le=MAX_COUNT, allow_inf_nan=False)] | None = None
+    count: Amount | None = None
     time: Time | None = _about("ISO 8601 or epoch seconds; now by default.")
+    value: Amount | None = _about("What the whole event was worth, such as the price times the count.")
+    order: Id | None = _about("The order that it was part of.")
+    slate: Id | None = _about("The list that a click or a purchase came of.")
 
-    def checked(self) -> Event:
-        event = check_event(self.user, self.item, self.rating, self.kind, self.count, id=self.id)
-        return event if self.time is None else event._replace(time=self.time)
+    def checked(self) -> Reported:
+        event, slate = check_event(**vars(self) | {"time": None})
+        return Reported(event if self.time is None else event._replace(time=self.time), slate)
 
 
 class Events(Body):
@@ -142,6 +152,42 @@ class Similar(Body):
     where: Where | None = _about("As in /v1/recommend.")
 
 
+class Merge(Body):
+    model_config = _example(visitor="visitor-9f3c2a7be0d15c449f3c2a7be0d15c44", user="ada")
+    visitor: Id = _about("The id that they had before signing in.", ...)
+    user: Id
+
+
+class Audience(Body):
+    model_config = _example(item="mug", k=100)
+    item: Id
+    k: Annotated[int, Field(ge=1, le=MAX_IDS)] | None = _about("How many users; 1,000 by default.")
+
+
+class PlacementName(Body):
+    model_config = _example(name="sale")
+    name: Id
+
+
+class Placement(PlacementName):
+    model_config = _example(name="sale", like="trending", diversity=0.3, pins={"1": "mug"})
+    like: Id | None = _about("The placement that it starts as a copy of.")
+    source: str | None = _about("home, similar, together, trending, new, buy-again or search.")
+    where: Where | None = _about("As in /v1/recommend, whose own conditions are added.")
+    repeats: Literal["never", "rest", "always"] | None = _about("When a used item may be shown again.")
+    diversity: float | None = _about("As in /v1/recommend.")
+    cap: Cap | None = _about("As in /v1/recommend.")
+    boosts: list[dict[str, Any]] | None = _about("Each has where and by, and maybe the dates from and until.")
+    pins: dict[str, Any] | None = _about("For some positions from 1, an item, or an object with item, from and until.")
+    value: str | None = _about("An attribute, such as the price, by which each chance is multiplied.")
+
+    @field_validator("source", "diversity", "boosts", "pins", "value")
+    @classmethod
+    def _is_valid(cls, value: Any, info: ValidationInfo) -> Any:
+        check_placement({str(info.field_name): value})
+        return value
+
+
 class User(Body):
     model_config = _example(user="ada")
     user: Id
@@ -180,6 +226,9 @@ class Settings(Body):
     explore: float | None = _about("The share of lists that are wholly random.")
     weights: Annotated[dict[str, float], Field(max_length=1000)] | None = _about("Of each kind of event.")
     kinds: dict[str, str] | None = _about("For some attributes: category, list, hierarchy, number, text or ignore.")
+    meanings: dict[str, Any] | None = _about("For the store's own kinds of event: like, weight, sign and uses_up.")
+    catalogue_only: bool | None = _about("Keeps items that were never put in the catalogue out of lists.")
+    public: list[str] | None = _about("The attributes that the site key may read.")
 
     @field_validator("*")
     @classmethod
@@ -190,12 +239,15 @@ class Settings(Body):
 
 class Plan(Body):
     model_config = _example(policies=["bayes-mf", "top-clicked"], shares=[90, 10])
-    policies: list[str] = Field(min_length=2, max_length=MAX_ARMS, description="SPECs; the first is the control.")
+    policies: list[str | dict[str, Any]] = Field(
+        min_length=2, max_length=MAX_ARMS, description="SPECs, or changes to the placement. The first is the control."
+    )
     shares: Annotated[list[float], Field(max_length=MAX_ARMS)] | None = _about("Of the users; equal by default.")
     name: Id | None = _about("By default experiment-1, and so on.")
     learning: Literal["shared", "separate"] | None = _about("From all users, the default, or from an arm's own.")
     bandit: bool | None = _about("Moves traffic to the better arm.")
-    metric: Literal["click_rate", "conversion"] | None = _about("conversion is the share of users who buy.")
+    metric: Literal["click_rate", "conversion", "revenue"] | None = _about("The last two are of each user's purchases.")
+    placement: Id | None = _about("The only one whose lists take part.")
 
 
 class Named(Body):
@@ -215,5 +267,5 @@ class Window(Body):
 
 class Export(Body):
     model_config = _example(table="events", format="csv")
-    table: Literal["events", "items", "users"] = "events"
+    table: Literal["events", "items", "users", "slates"] = "events"
     format: Literal["csv", "jsonl", "parquet"] = "csv"

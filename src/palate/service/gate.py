@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from palate.errors import PalateError, StoreError
 from palate.service.access import OPEN, Access
+from palate.service.callers import CALLER, Caller
 from palate.service.monitor import Monitor, log
 from palate.service.refusals import Refusal, answer_to, as_json, invalid
 from palate.service.worker import Worker
@@ -96,7 +97,7 @@ class Gate:
 
     async def _admit(self, role: str, model: Any, endpoint: Callable[..., Awaitable[Any]], request: Request) -> Any:
         method, headers = request.scope["method"], dict(request.scope["headers"])
-        self.access.check(role, method, headers)
+        CALLER.set(Caller(self.access.check(role, method, headers), headers.get(b"palate-token"), self.access.secret))
         if request.scope["path"] == _ALWAYS_ANSWERED:
             return await endpoint()
         body = b"" if method == "GET" else await self._read_body(request, headers.get(b"content-length", b"0"))

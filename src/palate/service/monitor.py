@@ -8,7 +8,7 @@ from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 log = logging.getLogger("palate")
 RECENT = 2_000
@@ -23,6 +23,12 @@ _GAUGES = {
     "relearning": "1 while the log is being learned again in the background.",
     "connections": "Those that are open.",
     "queued": "Work that waits for the store, in the units of --max-queue.",
+}
+_TOTALS = {
+    "answered": "A placement's lists that got feedback, over the store's whole history.",
+    "clicked": "Those with a click.",
+    "purchases": "Purchases that were credited to its lists.",
+    "revenue": "The value of those.",
 }
 
 
@@ -44,7 +50,7 @@ def start_logging(access_log: bool) -> None:
 
 
 class Monitor:
-    """Its labels are routes and statuses alone, so no caller's text reaches them."""
+    """Its labels are routes, statuses and the store's placements, so a caller cannot make up any."""
 
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
@@ -54,6 +60,12 @@ class Monitor:
         )
         self._seconds = functools.cache(seconds.labels)
         self.gauges = {name: Gauge(f"palate_{name}", text, registry=self.registry) for name, text in _GAUGES.items()}
+        self._lists = Counter("palate_lists", "Lists that this process made.", ["placement"], registry=self.registry)
+        self._counted: dict[str, int] = {}
+        self._totals = {
+            name: Gauge(f"palate_placement_{name}", text, ["placement"], registry=self.registry)
+            for name, text in _TOTALS.items()
+        }
         self._recent = defaultdict[str, deque[float]](lambda: deque(maxlen=RECENT))
 
     def note(self, route: str, status: int, seconds: float) -> None:
@@ -62,6 +74,17 @@ class Monitor:
             self._recent[route].append(seconds)
         if log.isEnabledFor(logging.DEBUG):
             log.debug("request", extra={"facts": {"route": route, "status": status, "ms": round(1e3 * seconds, 2)}})
+
+    def set_figures(self, figures: dict[str, Any]) -> None:
+        for name in figures.keys() & self.gauges.keys():
+            self.gauges[name].set(figures[name])
+        for placement, count in figures.get("lists", {}).items():
+            self._lists.labels(placement).inc(count - self._counted.get(placement, 0))
+            self._counted[placement] = count
+        for name, gauge in self._totals.items():
+            gauge.clear()
+            for placement in figures.get("placements", ()):
+                gauge.labels(placement["name"]).set(placement["totals"][name])
 
     def latency(self, routes: list[str]) -> list[dict[str, Any]]:
         """Of each route's last `RECENT` successes, in milliseconds."""

@@ -44,9 +44,7 @@ def add_pages(app: FastAPI, gate: Gate, shop: bool) -> None:
 
     @hidden_route(app, "/metrics", ADMIN)
     async def metrics() -> Response:
-        figures = await gate.worker.figures() | {"queued": gate.queued}
-        for name in figures.keys() & gate.monitor.gauges.keys():
-            gate.monitor.gauges[name].set(figures[name])
+        gate.monitor.set_figures(await gate.worker.figures() | {"queued": gate.queued})
         text = prometheus_client.generate_latest(gate.monitor.registry)
         return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
 
@@ -65,5 +63,10 @@ def add_pages(app: FastAPI, gate: Gate, shop: bool) -> None:
     @hidden_route(app, "/static/plotly.js", OPEN)
     async def plotly() -> Response:
         return Response(_plotly(), headers={"Cache-Control": "max-age=86400"}, media_type="text/javascript")
+
+    @hidden_route(app, "/palate.js", OPEN)
+    async def script() -> Response:
+        text = (files("palate.service") / "static" / "palate.js").read_bytes()
+        return Response(text, headers={"Cache-Control": "max-age=3600"}, media_type="text/javascript")
 
     app.mount("/static", StaticFiles(packages=[("palate.service", "static")]))

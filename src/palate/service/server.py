@@ -15,7 +15,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from palate.errors import SettingError, brief
-from palate.service.api import add_admin_routes, add_experiment_routes, add_site_routes
+from palate.service.api import add_admin_routes, add_experiment_routes, add_placement_routes, add_site_routes
+from palate.service.callers import TOKEN
 from palate.service.connections import KEEP_ALIVE_SECONDS, Connections
 from palate.service.gate import Gate
 from palate.service.monitor import log
@@ -42,6 +43,7 @@ def make_app(gate: Gate, shop: bool = False) -> FastAPI:
     app.router.route_class = gate.route_class()
     add_site_routes(app, gate)
     add_admin_routes(app, gate)
+    add_placement_routes(app, gate)
     add_experiment_routes(app, gate)
     add_pages(app, gate, shop)
     app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
@@ -69,7 +71,7 @@ def run(app: FastAPI, gate: Gate, listener: socket.socket, max_connections: int)
     """Serve until SIGTERM or SIGINT. Then answer the requests under way, and write a snapshot."""
     front, connections = gate.before(app), Connections(max_connections)
     if origins := gate.access.origins:
-        front = CORSMiddleware(front, origins, ["POST"], ["Authorization"], expose_headers=["Retry-After"])
+        front = CORSMiddleware(front, origins, ["POST"], ["Authorization", TOKEN], expose_headers=["Retry-After"])
     config = uvicorn.Config(
         front,
         log_config=None,

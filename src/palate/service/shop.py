@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 import threading
+import zlib
 from asyncio import to_thread
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from fastapi import FastAPI
+from fastapi import FastAPI, Query
 from starlette.responses import Response
 
 from palate.client import Client
@@ -15,6 +16,7 @@ from palate.data.synthetic import GENRES, Cinema
 from palate.engine.engine import Engine
 from palate.errors import PalateError
 from palate.service.access import SITE
+from palate.service.bodies import Body
 from palate.service.gate import Gate
 from palate.service.pages import hidden_route, page
 
@@ -22,10 +24,21 @@ VISITS_A_SECOND = 20
 _VISITORS = 400
 
 
+class Search(Body):
+    words: str
+
+
+def price_of(film: str) -> float:
+    return 2.99 + zlib.crc32(film.encode()) % 12
+
+
 def stock_shelves(store: str, world: Cinema) -> None:
     with Engine(store) as engine:
         engine.import_events(world.ratings)
-        engine.put_items([{"item": film, "genre": genre} for film, genre in world.genres.items()])
+        engine.put_items(
+            [{"item": film, "genre": genre, "price": price_of(film)} for film, genre in world.genres.items()]
+        )
+        engine.configure(public=["genre", "price"])
 
 
 def add_shop(app: FastAPI, gate: Gate) -> None:
@@ -33,13 +46,22 @@ def add_shop(app: FastAPI, gate: Gate) -> None:
     async def shop() -> Response:
         return page("shop.html", genres=GENRES, shop=True)
 
-    @hidden_route(app, "/shop/genres", SITE)
-    async def genres() -> Any:
-        return dict((await to_thread(gate.worker.engine.items)).select("item", "genre").rows())
+    @hidden_route(app, "/shop/films", SITE)
+    async def films() -> Any:
+        table = await to_thread(gate.worker.engine.items)
+        return {film: {"genre": genre} for film, genre in table.select("item", "genre").rows()}
+
+    @hidden_route(app, "/shop/search", SITE)
+    async def search(query: Annotated[Search, Query()]) -> Any:
+        """It stands in for a shop's search engine: the titles that hold every word, the shortest first."""
+        titles, words = (await to_thread(gate.worker.engine.items))["item"], query.words.lower().split()
+        return {
+            "items": sorted((title for title in titles if all(word in title.lower() for word in words)), key=len)[:48]
+        }
 
 
 def browse(url: str, genres: dict[str, str], closing: threading.Event) -> None:
-    """Each visitor loves one genre, reads from the top, and is replaced by another in time."""
+    """Each visitor loves one genre, reads from the top, sometimes buys, and is replaced by another in time."""
     rng, kinds = np.random.default_rng(0), list(GENRES)
     with Client(url, retries=0) as client:
         for visit in itertools.count():
@@ -47,7 +69,11 @@ def browse(url: str, genres: dict[str, str], closing: threading.Event) -> None:
                 return
             visitor = int(rng.integers(_VISITORS)) + visit // 20
             with contextlib.suppress(PalateError):  # the service is starting or stopping
-                slate = client.recommend(f"visitor-{visitor}", k=6)
+                user, placement = f"visitor-{visitor}", str(rng.choice(("home", "trending", "new"), p=(0.8, 0.1, 0.1)))
+                slate = client.recommend(user, k=6, placement=placement)
                 loved = np.array([genres.get(film) == kinds[visitor % len(kinds)] for film in slate.items])
                 tempted = np.flatnonzero(rng.random(len(loved)) < np.where(loved, 0.45, 0.02))
                 client.feedback(slate.id, clicked=[slate.items[at] for at in tempted[:1]])
+                if len(tempted) and rng.random() < 0.2:
+                    film = slate.items[tempted[0]]
+                    client.record(user, film, kind="purchase", value=price_of(film), slate=slate.id)

@@ -7,6 +7,7 @@ from palate.kernels.scan import LARGE
 from palate.policies.base import Task
 from palate.policies.capabilities import Retrieves
 from palate.policies.registry import as_policy
+from palate.ranking.placements.settings import BUILT_IN
 from palate.store.records import LearningSettings
 
 _done = set[tuple[str, str]]()
@@ -26,6 +27,12 @@ def warm_up(settings: LearningSettings) -> None:
             slate = engine.recommend(user, context={"hour": 1, "item": "new"}, diversity=0.5, explain=True)
             engine.feedback(slate.id, slate.items)
         engine.recommend("stranger")
+        engine.put_placement("home", pins={1: "item"})
+        for placement in BUILT_IN:
+            engine.recommend("user", placement=placement, candidates=["item", "new"], context={"item": "imported"})
+        engine.delete_placement("home")
+        engine.merge("user-1", "user-2")
+        engine.audience("item")
         engine.onboard("user")
         for item in "item", "unknown":
             engine.similar(item)

@@ -75,7 +75,7 @@ class Worker:
 
     def _count(self) -> None:
         with contextlib.suppress(PalateError):
-            self._stats = {"outliers": 0} | self.engine.stats()
+            self._stats = {"outliers": 0, "placements": self.engine.placements()} | self.engine.stats()
 
     async def figures(self) -> dict[str, Any]:
         """The store's counts, or if it does not give them at once, the last that it gave."""
@@ -86,6 +86,7 @@ class Worker:
         await asyncio.wait([self._counting], timeout=_COUNTING_SECONDS)
         return self._stats | {
             "ready": self.status() == "ready",
+            "lists": dict(self.transactions.lists),
             "relearning": bool(self.transactions.replica.relearning),
         }
 

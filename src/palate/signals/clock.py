@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Ints
+from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import kernel
 
 HOUR, DAY = 3600.0, 86400.0
@@ -39,6 +39,22 @@ def seconds_at(clock: Clock, time: int) -> float:
         if time > start:
             return (start - offset + (time - start) / (end - start) * _LONGEST_SILENCE) / _MICROSECONDS
     return (time - offset) / _MICROSECONDS
+
+
+@kernel
+def _fill_days(clock: Clock, times: Ints, days: Floats) -> None:
+    for n, time in enumerate(times):
+        days[n] = seconds_at(clock, time) / DAY
+
+
+def days_at(clock: Clock, times: Ints) -> Floats:
+    _fill_days(clock, times, days := np.empty(len(times)))
+    return days
+
+
+def request_time(clock: Clock, time: int) -> float:
+    """In seconds. A request is never earlier than the latest event."""
+    return seconds_at(clock, max(time, int(clock.now[LATEST])))
 
 
 @kernel

@@ -9,54 +9,78 @@ import numpy as np
 
 from palate.kernels.arrays import Array, Floats, Ints, int64
 from palate.kernels.contract import (
+    BUYS,
     CLICKED,
+    DISLIKES,
+    KEEPS_ITEM,
+    MOVED,
     OUTSIDE,
     SKIPPED,
+    UNDOES,
+    UNDONE,
     Handle,
     Interaction,
     Scale,
     new_interaction,
     tell,
     with_rating,
+    with_weight,
 )
 from palate.kernels.growth import Growable
-from palate.kernels.jit import kernel
+from palate.kernels.jit import inline, kernel, slicer
 from palate.kernels.rows import Rows, active_rows, append, cells_of, find, new_rows, span
+from palate.signals.baskets import take_back
+from palate.signals.shop import Shop, lose_fan, new_shop, note_arrival, note_interest
+from palate.signals.signals import interest
 
 REPEATS = ("never", "rest", "always")
+NEVER, REST, ALWAYS, UNFILTERED = range(4)  # those rules, and that of a list which holds back nothing
+STORES_RULE = -1
 FANS = 0  # a column of `tallies`; the others are numbered by outcome
 FOREVER = 2**32 - 1
+USED_UP, SKIPPED_LAST, DISLIKED = 1, 2, 4  # the bits of a pair's status
+_LEAST_AMOUNT = 1e-6
 
 
 class History(NamedTuple):
     by_user: Rows
-    back: Ints  # by pair: the user's count of answered slates from which the item may be shown again
+    status: Ints  # by pair
+    back: Ints  # by pair: the user's count of answered slates at which its rest ends
     rating: Floats  # by pair: the user's opinion
     rated_at: Ints  # by pair
     is_rated: Ints  # by pair
-    is_used: Ints  # by pair: clicked, rated or bought
+    is_chosen: Ints  # by pair: viewed, clicked, rated or bought, and since then neither disliked nor undone
+    kept: Floats  # by pair: the summed weight of its events that leave the item eligible,
+    bought: Floats  # of its purchases,
+    used: Floats  # and of the others
     answered: Ints  # by user: slates with feedback
-    actions: Ints  # by user: ratings, clicks and purchases
+    actions: Ints  # by user: events, and clicks in lists
     taught: Ints  # by user: interactions that the policy was given
-    tallies: Ints  # by item: its users who clicked, rated or bought; its skips, clicks and outside events
-    skip_rest: int
-    action_rest: int
+    tallies: Ints  # by item: the users who chose it; its skips, clicks and outside events
+    shop: Shop
+    rest: int
+    repeats: int
 
 
-def new_history(repeats: str, rest: int, users: int, items: int, pairs: int) -> History:
+def new_history(repeats: str, rest: int, users: int, items: int, pairs: int, lines: int) -> History:
     return History(
         by_user=new_rows(users, pairs),
+        status=np.zeros(pairs, np.uint8),
         back=np.zeros(pairs, np.uint32),
         rating=np.zeros(pairs),
         rated_at=np.zeros(pairs, np.int64),
         is_rated=np.zeros(pairs, np.uint8),
-        is_used=np.zeros(pairs, np.uint8),
+        is_chosen=np.zeros(pairs, np.uint8),
+        kept=np.zeros(pairs, np.float32),
+        bought=np.zeros(pairs, np.float32),
+        used=np.zeros(pairs, np.float32),
         answered=np.zeros(users, np.int64),
         actions=np.zeros(users, np.int64),
         taught=np.zeros(users, np.int64),
         tallies=np.zeros((items, 4), np.int64),
-        skip_rest=rest,
-        action_rest={"never": FOREVER, "rest": rest, "always": 0}[repeats],
+        shop=new_shop(users, items, pairs, lines),
+        rest=rest,
+        repeats=REPEATS.index(repeats),
     )
 
 
@@ -64,21 +88,97 @@ def growable_history(repeats: str, rest: int, capacity: Sequence[int], saved: di
     return Growable(functools.partial(new_history, repeats, rest), capacity, saved)
 
 
+@inline
+def wait_of(history: History, user: int, pair: int, rule: int) -> int:
+    """How many more slates a user must answer before an item may be shown to them, or FOREVER."""
+    status, rule = history.status[pair], history.repeats if rule == STORES_RULE else rule
+    if rule == UNFILTERED:
+        return 0
+    if status & DISLIKED or (status & USED_UP and rule == NEVER):
+        return FOREVER
+    rests = status & SKIPPED_LAST or (status & USED_UP and rule == REST)
+    return max(0, history.back[pair] - history.answered[user]) if rests else 0
+
+
+@slicer
+def _amounts(history: History, kind: int) -> Floats:
+    return history.bought if kind & BUYS else history.kept if kind & KEEPS_ITEM else history.used
+
+
 @kernel
-def note(history: History, policy: Handle, interaction: Interaction) -> None:
-    """A rating older than the user's opinion teaches nothing, and one outside the scale counts as its nearer end."""
+def _withdraw(history: History, user: int, item: int, pair: int) -> None:
+    if history.is_chosen[pair]:
+        history.is_chosen[pair] = 0
+        history.tallies[item, FANS] -= 1
+        lose_fan(history.shop, item, pair)
+        take_back(history.shop.purchases, user, item)
+        take_back(history.shop.sessions, user, item)
+
+
+@kernel
+def _undo(history: History, policy: Handle, event: Interaction) -> None:
+    """It takes back no more than the user's earlier events of its kind gave."""
+    user, item, amounts = event.user, event.item, _amounts(history, event.kind)
+    pair = find(history.by_user, user, item)
+    if pair < 0 or not amounts[pair] or history.status[pair] & DISLIKED:
+        return
+    is_whole = -event.weight > amounts[pair] * (1 - 1e-5)
+    taken, kind = float(amounts[pair]) if is_whole else -event.weight, event.kind
+    amounts[pair] -= taken
+    if is_whole and kind & BUYS:
+        take_back(history.shop.purchases, user, item)
+    if not (history.bought[pair] or history.used[pair] or history.is_rated[pair]):
+        history.status[pair] &= SKIPPED_LAST
+        if not history.kept[pair]:
+            _withdraw(history, user, item, pair)
+            kind |= UNDONE
+    tell(policy, with_rating(with_weight(event, kind, -taken), math.nan, math.nan))
+
+
+@inline
+def _choose(history: History, interaction: Interaction, pair: int, order: int) -> None:
+    """Only what uses an item up takes back a dislike."""
+    amounts, uses_up = _amounts(history, interaction.kind), not interaction.kind & KEEPS_ITEM
+    history.status[pair] = USED_UP if uses_up else history.status[pair] & (USED_UP | DISLIKED)
+    if not history.status[pair] & DISLIKED:
+        is_first = not history.is_chosen[pair]
+        if interest(interaction) > 0:
+            note_interest(history.shop, interaction, pair, order, is_first, amounts[pair] > 0)
+        amounts[pair] += max(interaction.weight, _LEAST_AMOUNT) * (interaction.earlier != CLICKED)
+        history.tallies[interaction.item, FANS] += is_first
+        history.is_chosen[pair] = 1
+
+
+@kernel
+def note(history: History, policy: Handle, interaction: Interaction, order: int) -> None:
+    """A rating older than the user's opinion teaches nothing, and one outside the scale counts as its nearer end.
+
+    `order` is a hash of the id of the event's order, or 0.
+    """
     user, item, outcome, rating, replaced = interaction.user, interaction.item, interaction.outcome, math.nan, math.nan
+    history.actions[user] += outcome != SKIPPED and interaction.earlier != CLICKED
+    history.tallies[item, outcome] += outcome != interaction.earlier
+    history.tallies[item, SKIPPED] -= interaction.earlier == SKIPPED
+    note_arrival(history.shop, item, interaction.time)
+    if interaction.kind & UNDOES:
+        _undo(history, policy, interaction)
+        return
+    if interaction.kind == KEEPS_ITEM and not interaction.weight:
+        return
     pair = find(history.by_user, user, item)
     if pair < 0:
         pair = append(history.by_user, user, item)
-    if history.back[pair] != FOREVER:
-        rest = history.skip_rest if outcome == SKIPPED else history.action_rest
-        history.back[pair] = min(history.answered[user] + rest, FOREVER)
-    history.actions[user] += outcome != SKIPPED and interaction.earlier != CLICKED
-    history.tallies[item, FANS] += outcome != SKIPPED and not history.is_used[pair]
-    history.tallies[item, outcome] += outcome != interaction.earlier
-    history.tallies[item, SKIPPED] -= interaction.earlier == SKIPPED
-    history.is_used[pair] |= outcome != SKIPPED
+    if not interaction.kind & KEEPS_ITEM:
+        history.back[pair] = min(history.answered[user] + history.rest, FOREVER)
+    if outcome == SKIPPED:
+        history.status[pair] |= SKIPPED_LAST
+    elif interaction.kind & DISLIKES:
+        history.status[pair] |= DISLIKED
+        _withdraw(history, user, item, pair)
+    else:
+        _choose(history, interaction, pair, order)
+        if history.status[pair] & DISLIKED:
+            return
     if not math.isnan(interaction.rating):
         if history.is_rated[pair]:
             if interaction.time < history.rated_at[pair]:
@@ -92,14 +192,13 @@ def note(history: History, policy: Handle, interaction: Interaction) -> None:
 
 @kernel
 def note_showing(
-    history: History, policy: Handle, scale: Scale, user: int, time: int, position: int, item: int, outcome: int,
-    earlier: int, rating: float,
+    history: History, policy: Handle, scale: Scale, user: int, time: int, placement: int, position: int, item: int,
+    outcome: int, earlier: int, rating: float,
 ) -> None:  # fmt: skip
-    note(
-        history,
-        policy,
-        new_interaction(scale, user, item, outcome, rating, earlier=earlier, position=position, time=time),
+    showing = new_interaction(
+        scale, user, item, outcome, rating, earlier=earlier, position=position, placement=placement, time=time
     )
+    note(history, policy, showing, int64(0))
 
 
 class Events(NamedTuple):
@@ -111,6 +210,7 @@ class Events(NamedTuple):
     kinds: Ints
     weights: Floats
     times: Ints
+    orders: Ints
     in_order: bool  # their rows say which came first, and their times do not
 
 
@@ -121,7 +221,40 @@ def note_events(history: History, policy: Handle, scale: Scale, events: Events, 
             scale, user, events.items[n], OUTSIDE, events.ratings[n],
             kind=events.kinds[n], weight=events.weights[n], time=events.times[n], bulk=bulk, in_order=events.in_order,
         )  # fmt: skip
-        note(history, policy, event)
+        note(history, policy, event, events.orders[n])
+
+
+@kernel
+def move_pair(history: History, policy: Handle, scale: Scale, visitor: int, user: int, item: int, time: int) -> None:
+    """Give a user what a visitor did with an item, last at that time."""
+    source, pair = find(history.by_user, visitor, item), find(history.by_user, user, item)
+    if pair < 0:
+        pair = append(history.by_user, user, item)
+        history.shop.last_day[pair] = history.shop.last_day[source]
+    status, rating, replaced = history.status[source], math.nan, math.nan
+    if status & (USED_UP | SKIPPED_LAST):
+        rest = max(history.back[source] - history.answered[visitor], 0)
+        history.back[pair] = max(history.back[pair], history.answered[user] + rest)
+    history.status[pair] |= status
+    if history.is_rated[source] and (not history.is_rated[pair] or history.rated_at[source] >= history.rated_at[pair]):
+        rating, replaced = history.rating[source], history.rating[pair] if history.is_rated[pair] else math.nan
+        history.rating[pair], history.rated_at[pair], history.is_rated[pair] = rating, history.rated_at[source], 1
+    history.tallies[item, FANS] -= history.is_chosen[source] & history.is_chosen[pair]
+    history.is_chosen[pair] |= history.is_chosen[source]
+    weight = 0.0
+    for kind in (int64(0), int64(KEEPS_ITEM), int64(BUYS)):
+        amounts = _amounts(history, kind)
+        amounts[pair], weight = amounts[pair] + amounts[source], weight + amounts[source]
+    if history.status[pair] & DISLIKED:
+        _withdraw(history, user, item, pair)
+    if status & DISLIKED or (history.is_chosen[source] and history.is_chosen[pair]):
+        kind = MOVED | (DISLIKES if status & DISLIKED else 0)
+        told = new_interaction(scale, user, item, OUTSIDE, rating, replaced, kind=kind, weight=weight or 1.0, time=time)
+        tell(policy, told)
+        tell(
+            policy, new_interaction(scale, visitor, item, OUTSIDE, kind=MOVED | UNDOES, weight=-told.weight, time=time)
+        )
+    history.is_chosen[source] = 0
 
 
 @kernel
@@ -139,17 +272,26 @@ def clip_ratings(history: History, policy: Handle, old: Scale, new: Scale, bulk:
 
 
 def used_by(history: History, user: int) -> Ints:
-    """The items that a user clicked, rated or bought, in the order that they were met."""
+    """The items that a user chose, in the order that they were met."""
     items, pairs = cells_of(history.by_user, user)
-    return items[history.is_used[pairs] > 0]
+    return items[history.is_chosen[pairs] > 0]
 
 
 @kernel
 def shared_users(history: History, item: int, both: Floats) -> None:
-    """For every item, count the users who used both it and `item`."""
+    """For every item, count the users who chose both it and `item`."""
     rows = history.by_user
     for user in rows.active[: active_rows(rows)]:
         own = find(rows, int64(user), item)
-        if own >= 0 and history.is_used[own]:
+        if own >= 0 and history.is_chosen[own]:
             for slot in range(*span(rows, user)):
-                both[rows.other[slot]] += history.is_used[rows.pair[slot]]
+                both[rows.other[slot]] += history.is_chosen[rows.pair[slot]]
+
+
+@kernel
+def sums_by_user(history: History, values: Floats, sums: Floats) -> None:
+    """For every user, add up the `values` of the items that they chose."""
+    rows = history.by_user
+    for user in rows.active[: active_rows(rows)]:
+        for slot in range(*span(rows, user)):
+            sums[user] += values[rows.other[slot]] * history.is_chosen[rows.pair[slot]]

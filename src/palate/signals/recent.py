@@ -20,7 +20,7 @@ class Recent(NamedTuple):
 
 
 def new_recent(users: int) -> Recent:
-    counts = (np.zeros(users, np.int64) for _ in "12")
+    counts = np.zeros(users, np.int64), np.zeros(users, np.int64)
     return Recent(np.zeros((users, RECENT), np.uint32), np.zeros((users, RECENT)), *counts, np.zeros(users, np.uint8))
 
 
@@ -51,6 +51,18 @@ def insert(recent: Recent, user: int, at: int, item: int, seconds: float) -> Non
     if at < RECENT:
         items[at], times[at] = item, seconds
     recent.events[user] += 1
+
+
+@kernel
+def remove(recent: Recent, user: int, item: int) -> None:
+    """In a full row, the oldest that remains fills the places left."""
+    items, times, kept = recent_items(recent, user), recent.seconds[user], 0
+    for slot in range(len(items)):
+        if items[slot] != item:
+            items[kept], times[kept], kept = items[slot], times[slot], kept + 1
+    for slot in range(kept, len(items) if kept else 0):
+        items[slot], times[slot] = items[kept - 1], times[kept - 1]
+    recent.events[user] = recent.events[user] - len(items) + kept if kept else 0
 
 
 @inline

@@ -4,14 +4,14 @@ import math
 from typing import NamedTuple
 
 from palate.kernels.arrays import int64
-from palate.kernels.contract import CLICKED, OUTSIDE, Interaction, as_stars
+from palate.kernels.contract import CLICKED, DISLIKES, MOVED, OUTSIDE, UNDONE, Interaction, as_stars
 from palate.kernels.jit import inline, kernel
-from palate.kernels.rows import pair_count
+from palate.kernels.rows import find, pair_count
 from palate.signals.clock import LATEST, Clock, advance, new_clock, seconds_at
-from palate.signals.recent import Recent, insert, joins_visit, new_recent, place_for, recent_items
-from palate.signals.repeats import Repeats, count_use, new_repeats
+from palate.signals.recent import Recent, insert, joins_visit, new_recent, place_for, recent_items, remove
+from palate.signals.repeats import COUNT, Repeats, count_use, new_repeats
 from palate.signals.transitions import Transitions, link, new_transitions
-from palate.signals.trending import Trending, count_event, new_trending
+from palate.signals.trending import Trending, count_event, discount_event, new_trending
 
 REACH = 10  # events of a user, within which two items are linked
 _FULL_REPEATS = 3.0  # of one item by one user in about a month. Further ones count less and less for other users
@@ -36,7 +36,9 @@ def new_signals(users: int, items: int, pairs: int, orders_visits: bool = False)
 
 @inline
 def interest(interaction: Interaction) -> float:
-    """From 0 to 1. It is 0 for a skip, a click that was already told, and a rating of two stars or fewer."""
+    """From 0 to 1. It is 0 for a skip, a click that was already told, a dislike, and two stars or fewer."""
+    if interaction.kind & DISLIKES or interaction.weight < 0:
+        return 0.0
     if interaction.outcome == OUTSIDE or (interaction.outcome == CLICKED and interaction.earlier != CLICKED):
         stars = 4.0 if math.isnan(interaction.rating) else as_stars(interaction.scale, interaction.rating)
         return min(interaction.weight, 1.0) * min(max(stars / 2 - 1, 0.0), 1.0)
@@ -47,6 +49,11 @@ def interest(interaction: Interaction) -> float:
 def request_seconds(signals: Signals, time: int) -> float:
     """A request is never earlier than the latest event."""
     return seconds_at(signals.clock, max(time, signals.clock.now[LATEST]))
+
+
+@inline
+def latest_seconds(signals: Signals) -> float:
+    return seconds_at(signals.clock, signals.clock.now[LATEST])
 
 
 @inline
@@ -74,11 +81,28 @@ def _link_neighbours(signals: Signals, user: int, item: int, seconds: float, ope
             link(signals.beside, second, first, weight / distance, pairs)
 
 
+@inline
+def retracts(interaction: Interaction) -> bool:
+    return interaction.kind & (DISLIKES | UNDONE) > 0
+
+
+@kernel
+def _retract(signals: Signals, user: int, item: int, vote: float) -> None:
+    """The item is no longer among the user's, nor is their last event in its trend. Transitions keep theirs."""
+    repeats, pair = signals.repeats, find(signals.repeats.by_user, user, item)
+    if pair >= 0:
+        discount_event(signals.trending, item, repeats.seconds[pair], vote * min(repeats.counts[pair, COUNT], 1.0))
+        repeats.counts[pair] = 0
+        remove(signals.recent, user, item)
+
+
 @kernel
 def observe(signals: Signals, interaction: Interaction, vote: float) -> None:
     """`vote` is how much it counts for other users."""
     user, item, weight, recent = interaction.user, interaction.item, interest(interaction), signals.recent
-    if weight > 0:
+    if retracts(interaction):
+        _retract(signals, user, item, vote)
+    elif weight > 0:
         advance(signals.clock, interaction.time)
         seconds = seconds_at(signals.clock, interaction.time)
         opens = opens_visit(signals, interaction, seconds)
@@ -86,6 +110,7 @@ def observe(signals: Signals, interaction: Interaction, vote: float) -> None:
         recent.is_undated[user] = interaction.in_order
         earlier = count_use(signals.repeats, user, item, seconds, recent.visits[user], weight)
         weight *= vote / max(1.0, earlier + 2 - _FULL_REPEATS) ** 2
-        count_event(signals.trending, item, seconds, weight)
-        _link_neighbours(signals, user, item, seconds, opens, weight)
+        if not interaction.kind & MOVED:
+            count_event(signals.trending, item, seconds, weight)
+            _link_neighbours(signals, user, item, seconds, opens, weight)
         insert(recent, user, place_for(recent, user, seconds), item, seconds)

@@ -14,7 +14,7 @@ from palate.kernels.jit import inline, kernel
 from palate.signals.clock import DAY, HOUR
 
 HALF_LIVES = (HOUR, DAY, 7 * DAY, 60 * DAY, math.inf)
-TODAY, WEEK, EVER = 1, 2, 4  # their places
+TODAY, WEEK, SEASON, EVER = 1, 2, 3, 4  # their places
 LEADERS = 48
 _RISING = 1.5  # times its share of all events, that an item has of the latest
 _MOST_DOUBLINGS = 500  # of the weights, before the landmark moves. A float holds 1,023
@@ -38,6 +38,15 @@ def new_trending(items: int) -> Trending:
 def are_rising(trending: Trending, items: Ints) -> Array:
     shares = trending.counts[items] / np.maximum(trending.totals, 1e-300)
     return shares[:, : WEEK + 1].max(axis=1) > _RISING * shares[:, EVER]
+
+
+def daily_rates(trending: Trending, items: Ints, seconds: float, weights: dict[int, float]) -> Floats:
+    """Events a day: a weighted sum of what some of the finite half-lives say."""
+    units = {
+        life: own * decay(trending, life, seconds) * math.log(2) * DAY / HALF_LIVES[life]
+        for life, own in weights.items()
+    }
+    return sum((unit * trending.counts[items, life] for life, unit in units.items()), np.zeros(len(items)))
 
 
 @inline
@@ -83,3 +92,15 @@ def count_event(trending: Trending, item: int, seconds: float, weight: float) ->
         trending.totals[life] += added
         if not trending.leads[item] >> life & 1 and trending.counts[item, life] > trending.floors[life]:
             _challenge(trending, life, item)
+
+
+@kernel
+def discount_event(trending: Trending, item: int, seconds: float, weight: float) -> None:
+    """Take back one that was counted at that time."""
+    for life in range(len(HALF_LIVES)):
+        doublings = min((seconds - trending.landmarks[life]) / HALF_LIVES[life], _MOST_DOUBLINGS)
+        taken = min(weight * 2.0**doublings, trending.counts[item, life])
+        trending.counts[item, life] -= taken
+        trending.totals[life] -= taken
+        if trending.leads[item] >> life & 1:
+            trending.floors[life] = min(trending.floors[life], trending.counts[item, life])

@@ -16,11 +16,13 @@ from palate.store.records import (
     Experiment,
     Exposure,
     Feedback,
+    Merge,
     Network,
     Record,
     Sale,
     Shown,
     StoreSettings,
+    with_event_columns,
 )
 
 
@@ -43,7 +45,7 @@ def _block_is_valid(events: pl.DataFrame) -> bool:
         events.schema == EVENT_COLUMNS
         and not any(events[name].has_nulls() for name in ("user", "item", "kind", "time"))
         and _within(MAX_RATING, events["rating"].nan_max(), events["rating"].min())
-        and _within(MAX_COUNT, events["count"].nan_max(), events["count"].min())
+        and all(_within(MAX_COUNT, events[name].nan_max(), events[name].min()) for name in ("count", "value"))
     )
 
 
@@ -54,8 +56,10 @@ def _is_valid(record: Record) -> bool:
         case Feedback(items=items):
             now, before = (record.outcomes, record.ratings), (record.earlier_outcomes, record.earlier_ratings)
             return _are_ids(*items) and _fits(*now, len(items)) and _fits(*before, len(items))
-        case Event(user, item, kind, rating, quantity):
-            return _are_ids(user, item, kind) and _within(MAX_RATING, rating) and _within(MAX_COUNT, quantity)
+        case Event(user, item, kind, rating, quantity, value=value):
+            return _are_ids(user, item, kind) and _within(MAX_RATING, rating) and _within(MAX_COUNT, quantity, value)
+        case Merge():
+            return _are_ids(*record)
         case Block():
             return _block_is_valid(record.events) and 0 <= record.expected < 2**32
         case Network(events, vectors):
@@ -78,6 +82,8 @@ def _is_valid(record: Record) -> bool:
 def in_range(entry: Entry) -> Entry:
     """Raises ValueError for a value out of range. Times past the years 1 and 9999, as format 1 took, move to those."""
     offset, time, record = entry
+    if isinstance(record, Block) and record.events.columns == EVENT_COLUMNS.names()[:-2]:  # as format 1 has them
+        record = record._replace(events=with_event_columns(record.events))
     if not (type(offset) is int and 0 <= time <= LATEST and _is_valid(record)):
         raise ValueError("a value is out of range")
     if isinstance(record, Event) and not EARLIEST <= record.time <= LATEST:

@@ -19,8 +19,16 @@ EVENT_COLUMNS = pl.Schema(
         "count": pl.Float64(),
         "time": pl.Datetime("us", "UTC"),
         "id": pl.String(),
+        "value": pl.Float64(),
+        "order": pl.String(),
     }
 )
+
+
+def with_event_columns(events: pl.DataFrame) -> pl.DataFrame:
+    """A frame of `EVENT_COLUMNS`, in which those that `events` lacks are empty."""
+    absent = [pl.lit(None, kind).alias(name) for name, kind in EVENT_COLUMNS.items() if name not in events]
+    return events.with_columns(absent).select(EVENT_COLUMNS.names())
 
 
 class LearningSettings(NamedTuple):
@@ -34,12 +42,14 @@ class LearningSettings(NamedTuple):
     objective: str
     weights: dict[str, float] | None
     kinds: dict[str, str] | None
+    meanings: dict[str, dict[str, Any]] | None
 
 
 class ServingSettings(NamedTuple):
     """The settings that only shape lists, and so take effect at once."""
 
     explore: float = 0.0
+    public: list[str] | None = None
 
 
 class StoreSettings(NamedTuple):
@@ -52,8 +62,11 @@ class StoreSettings(NamedTuple):
     rest: int = 10
     objective: str = "click"
     explore: float = 0.0  # the share of lists that are wholly random
-    weights: dict[str, float] | None = None  # of each kind of event outside a list; 1 for any other
+    weights: dict[str, float] | None = None  # of some kinds of event, in place of those of their meanings
     kinds: dict[str, str] | None = None  # of the attributes whose kind is not to be inferred
+    meanings: dict[str, dict[str, Any]] | None = None  # of the store's own kinds of event
+    catalogue_only: bool = False  # an item that was never put in the catalogue is in no list
+    public: list[str] | None = None  # the attributes that the site key may read
 
     @property
     def learning(self) -> LearningSettings:
@@ -77,6 +90,12 @@ class Shown(NamedTuple):
     request: dict[str, Any]  # k, and each filter that was given
     arm: int | None = None  # in the experiment that was running
     shares: list[float] | None = None  # of the arms, for a list that counts only once feedback shows that it was seen
+    source: str | None = None  # of a placement that learns its blend,
+    features: list[list[float] | None] | None = None  # and what that blend was given of the first items
+
+    @property
+    def placement(self) -> str:
+        return self.request.get("placement", "home")
 
 
 class Feedback(NamedTuple):
@@ -94,6 +113,9 @@ class Feedback(NamedTuple):
     shown_at: int
     context: dict[str, Any] | None = None
     arm: int | None = None
+    placement: str = "home"
+    source: str | None = None
+    features: list[list[float] | None] | None = None
 
 
 class Event(NamedTuple):
@@ -106,6 +128,32 @@ class Event(NamedTuple):
     quantity: float | None
     time: int
     id: str | None
+    value: float | None = None  # of the whole event, such as the price times the quantity
+    order: str | None = None
+
+
+class Credit(NamedTuple):
+    """A purchase that came of a slate. It outlives the slate."""
+
+    user: str
+    item: str
+    value: float
+    shown: int  # the slate's offset
+    shown_at: int
+    placement: str
+    arm: int | None
+
+
+class Merge(NamedTuple):
+    """A visitor turned out to be a user."""
+
+    user: str
+    visitor: str
+
+
+class PlacementChange(NamedTuple):
+    name: str
+    settings: dict[str, Any] | None  # None to delete it
 
 
 class Block(NamedTuple):
@@ -199,6 +247,8 @@ class Experiment(NamedTuple):
     metric: str
     result: dict[str, Any] | None = None
     logs_allocations: bool = False  # else, as in format 1, a replay makes a bandit's decisions again
+    placement: str | None = None  # whose lists alone take part
+    settings: list[dict[str, Any]] | None = None  # of that placement, in each arm
 
 
 class Exposure(NamedTuple):
@@ -207,6 +257,7 @@ class Exposure(NamedTuple):
     user: str
     arm: int
     shares: list[float]  # as they stood
+    placement: str = "home"
 
 
 class Allocation(NamedTuple):
@@ -222,6 +273,9 @@ Record = (
     | Shown
     | Feedback
     | Event
+    | Credit
+    | Merge
+    | PlacementChange
     | Block
     | Fit
     | Network
@@ -241,6 +295,9 @@ KINDS: dict[str, type[Record]] = {
     "slate": Shown,
     "feedback": Feedback,
     "event": Event,
+    "credit": Credit,
+    "merge": Merge,
+    "placement": PlacementChange,
     "block": Block,
     "fit": Fit,
     "network": Network,
@@ -276,6 +333,8 @@ def users_of(record: Record) -> Collection[str]:
         return record.events["user"].unique().to_list()
     if isinstance(record, Attributes):
         return record.rows.keys() if record.side == "user" else ()
+    if isinstance(record, Merge):
+        return record
     return [user] if (user := getattr(record, "user", None)) else []
 
 

@@ -1,16 +1,38 @@
 """A running experiment: a learned state for each arm, and the assignment that says whom each one serves."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 
 from palate.data.ids import Index
+from palate.data.meanings import trade
 from palate.engine.experiments.assignment import Assignment, Progress
 from palate.engine.state import learning
 from palate.engine.state.state import State
 from palate.kernels.arrays import Floats
-from palate.store.records import Allocation, Block, Entry, Event, Experiment, Exposure, Feedback, LearningSettings
+from palate.ranking.placements.settings import Placement
+from palate.store.records import (
+    Allocation,
+    Block,
+    Credit,
+    Entry,
+    Event,
+    Experiment,
+    Exposure,
+    Feedback,
+    LearningSettings,
+    Merge,
+)
+
+
+class Serving(NamedTuple):
+    """How a user's list is made."""
+
+    state: State
+    arm: int | None = None
+    exposure: Exposure | None = None  # the record that counts it in an experiment, if it counts
+    placement: Placement | None = None  # the arm's own settings
 
 
 def plan_of(entry: Entry) -> Experiment:
@@ -34,6 +56,7 @@ class Arms:
         self.start, self.assignment, self.separate = start, Assignment(plan), plan.learning == "separate"
         self.own = restored or [State(store.settings._replace(policy=spec)) for spec in specs]
         by_spec = {store.settings.policy: store} | dict(zip(specs, self.own, strict=True))
+        self._store, self._placements = store, [Placement(**own) for own in plan.settings or ()]
         self._states = self.own if self.separate else [by_spec[spec] for spec in plan.policies]
 
     def as_json(self) -> list[Any]:
@@ -50,17 +73,26 @@ class Arms:
         """For arms that learned the history before their experiment was logged."""
         self.start, self.assignment = start, Assignment(plan_of(start))
 
-    def assign(self, user: str) -> tuple[State, int, list[Exposure]]:
-        """The state and the arm that serve a user, and the record that counts their list, if it counts."""
-        progress, own = self.assignment.progress, self.assignment.own_arm(user)
-        arm = progress.heirs[own]
-        return self._states[arm], arm, [Exposure(user, arm, progress.shares)] if arm == own else []
+    def member(self, id: str) -> str:
+        """Under which id the answer to a list counts: the one that it was shown to, unless that is now a user's."""
+        return id if self.assignment.has(id) else self._store.identities.owner(id)
+
+    def assign(self, id: str, placement: str = "home") -> Serving:
+        progress, user = self.assignment.progress, self._store.identities.owner(id)
+        arm = progress.heirs[own := self.assignment.own_arm(user)]
+        exposure = Exposure(user, arm, progress.shares, placement) if arm == own else None
+        return Serving(self._states[arm], arm, exposure, self._placements[arm] if self._placements else None)
+
+    def _note_trade(self, user: str, kind: str, count: float | None, value: float | None, time: int) -> None:
+        sign, revenue = trade(self._store.meanings.of(kind), count, value)
+        if sign:
+            self.assignment.note_purchase(self._store.identities.owner(user), time, revenue, sign < 0)
 
     def _teach_apart(self, entry: Entry) -> None:
         """Every arm keeps every user's history, and its policy learns only from its own users."""
         record = entry.record
         if isinstance(record, Block):
-            served = {user: self.assign(user)[1] for user in record.events["user"].unique()}
+            served = {user: self.assign(user).arm for user in record.events["user"].unique()}
             arms = record.events["user"].replace_strict(served)
             for arm, state in enumerate(self.own):
                 for rows, heard in (arms == arm, None), (arms != arm, ()):
@@ -70,7 +102,7 @@ class Arms:
                         )
             return
         user = record.user if isinstance(record, Feedback | Event) else None
-        only = self.assign(user)[0] if user else None
+        only = self.assign(user).state if user else None
         for state in self.own:
             learning.apply(state, entry, None if only in (None, state) else ())
 
@@ -87,10 +119,15 @@ class Arms:
             case Allocation() if during:
                 self.assignment.allocate(record)
             case Feedback() if record.slate > self.start.offset:
-                self.assignment.note_feedback(record)
-            case Event(kind="purchase") if during and (record.quantity is None or record.quantity > 0):
-                self.assignment.note_purchase(record.user, record.time)
+                self.assignment.note_feedback(record._replace(user=record.user and self.member(record.user)))
+            case Credit() if record.shown > self.start.offset:
+                self.assignment.note_credit(record)
+            case Merge() if during:
+                self.assignment.merge(record.visitor, self._store.identities.owner(record.user))
+            case Event() if during:
+                self._note_trade(record.user, record.kind, record.quantity, record.value, record.time)
             case Block() if during:
-                bought = record.events.filter(pl.col("count").fill_null(1) > 0, kind="purchase")
-                for user, time in bought.select("user", pl.col("time").to_physical()).rows():
-                    self.assignment.note_purchase(user, time)
+                kinds = [kind for kind in record.events["kind"].unique() if self._store.meanings.of(kind).is_trade]
+                trades = record.events.filter(pl.col("kind").is_in(kinds))
+                for row in trades.select("user", "kind", "count", "value", pl.col("time").to_physical()).rows():
+                    self._note_trade(*row)

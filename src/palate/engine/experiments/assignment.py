@@ -1,6 +1,7 @@
 """An experiment's users: who is in which arm, what each did, and what that says of the arms."""
 
 import bisect
+import copy
 import itertools
 from dataclasses import dataclass, field
 from string import ascii_uppercase as LETTERS
@@ -13,14 +14,15 @@ from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import CLICKED
 from palate.kernels.draws import stream
 from palate.metrics import sequential
-from palate.store.records import Allocation, Experiment, Exposure, Feedback
+from palate.store.records import Allocation, Credit, Experiment, Exposure, Feedback
 
-METRICS = ("click_rate", "conversion")
+METRICS = ("click_rate", "conversion", "revenue")
 ALPHA = 0.05
 MIN_USERS = 100  # in each of two arms, before they are compared
 EXPLORING = 0.2  # of a bandit's new users, who are split evenly
 _REVIEW_LISTS, _REVIEW_GROWTH = 100, 1.05
-ARM, CHANCE, LISTS, ANSWERED, WITH_CLICK, BOUGHT, JOINED = range(7)
+ARM, CHANCE, LISTS, ANSWERED, WITH_CLICK, BOUGHT, JOINED, REVENUE = range(8)
+_BY_PLACEMENT = "lists", "clicked", "purchases", "revenue"
 _SECOND, _DAY = 10**6, 86_400 * 10**6
 
 
@@ -37,14 +39,28 @@ class Progress:
     allocation_due: bool = False
     settled: list[list[Any]] = field(default_factory=list)  # two arms, their difference and its radius at a drop
     history: list[dict[str, Any]] = field(default_factory=list)
+    placements: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # totals, for each arm
 
 
 class Assignment:
     def __init__(self, plan: Experiment) -> None:
         n = len(plan.policies)
         self.plan, self.users = plan, Index()
-        self.table: Floats = np.zeros((64, 7))
+        self.table: Floats = np.zeros((64, 8))
         self.progress = Progress(plan.shares.copy(), list(range(n)), [0.0] * n, [0.0] * n)
+
+    def has(self, user: str) -> bool:
+        return self.users.row(user) < len(self.users)
+
+    def merge(self, visitor: str, user: str) -> None:
+        """A user who has had no list yet takes the visitor's arm and figures. One who has keeps their own."""
+        if self.has(visitor) and not self.has(user):
+            self.users.rename(visitor, user)
+
+    def _totals(self, placement: str, arm: int) -> dict[str, float]:
+        if placement not in (totals := self.progress.placements):
+            totals[placement] = [dict.fromkeys(_BY_PLACEMENT, 0) for _ in self.plan.policies]
+        return totals[placement][arm]
 
     def own_arm(self, user: str) -> int:
         """The arm of a user's first list. Until then, a hash of the experiment's name and their id says."""
@@ -70,6 +86,7 @@ class Assignment:
                 progress.expected[arm] += share
                 progress.variances[arm] += share * (1 - share)
         self.table[row, LISTS] += 1
+        self._totals(exposure.placement, exposure.arm)["lists"] += 1
         progress.lists += 1
         if progress.lists >= progress.review_at:
             progress.review_at = max(progress.lists + _REVIEW_LISTS, int(progress.lists * _REVIEW_GROWTH))
@@ -78,13 +95,20 @@ class Assignment:
     def note_feedback(self, feedback: Feedback) -> None:
         if (own := self._counted(feedback.user)) is not None and own[ARM] == feedback.arm:
             own[ANSWERED] += feedback.earlier_outcomes is None
-            own[WITH_CLICK] += CLICKED in feedback.outcomes and CLICKED not in (feedback.earlier_outcomes or ())
+            is_first = CLICKED in feedback.outcomes and CLICKED not in (feedback.earlier_outcomes or ())
+            own[WITH_CLICK] += is_first
+            self._totals(feedback.placement, int(own[ARM]))["clicked"] += is_first
 
-    def note_purchase(self, user: str, time: int = 0) -> None:
+    def note_credit(self, credit: Credit) -> None:
+        if credit.arm is not None and self.progress.heirs[credit.arm] == credit.arm:
+            totals = self._totals(credit.placement, credit.arm)
+            totals["purchases"], totals["revenue"] = totals["purchases"] + 1, totals["revenue"] + credit.value
+
+    def note_purchase(self, user: str, time: int = 0, revenue: float = 0.0, is_refund: bool = False) -> None:
         """It counts if it is no earlier than the user's first list. A bare date or whole second stands for its end."""
         latest = time + next((span for span in (_DAY, _SECOND) if time % span == 0), 0)
         if (own := self._counted(user)) is not None and latest >= own[JOINED]:
-            own[BOUGHT] = 1
+            own[BOUGHT], own[REVENUE] = own[BOUGHT] or not is_refund, max(own[REVENUE] + revenue, 0.0)
 
     def takes(self, user: str, arm: int) -> bool:
         """Whether a list that an arm made a while ago can count now."""
@@ -100,9 +124,14 @@ class Assignment:
     def _means(self) -> tuple[Floats, Floats, float]:
         """Each arm's mean over its users, that mean's variance, and the size of a difference worth finding."""
         table = self.table[: len(self.users)]
-        values = table[:, BOUGHT] if self.plan.metric == "conversion" else table[:, WITH_CLICK] / table[:, LISTS]
-        mean, variance = sequential.means(table[:, ARM].astype(int), table[:, CHANCE], values, len(self.plan.policies))
-        return mean, variance, sequential.TYPICAL_LIFT * (values.sum() + 1) / (len(values) + 2)
+        column = {"conversion": BOUGHT, "revenue": REVENUE}.get(self.plan.metric)
+        values = table[:, column] if column else table[:, WITH_CLICK] / table[:, LISTS]
+        unit = (
+            (values.max(initial=0) or 1.0) if column == REVENUE else 1.0
+        )  # any arm's next user may be the largest yet
+        arms, values = table[:, ARM].astype(int), values / unit
+        mean, variance = sequential.means(arms, table[:, CHANCE], values, len(self.plan.policies))
+        return unit * mean, unit**2 * variance, unit * sequential.TYPICAL_LIFT * (values.sum() + 1) / (len(values) + 2)
 
     def _differences(self) -> tuple[Floats, Floats]:
         """Each arm less each other, and radii that hold for all pairs at once; NaN while users are too few."""
@@ -120,7 +149,9 @@ class Assignment:
         """Note where things stand, and whether a bandit has a decision to make."""
         progress, (differences, radii) = self.progress, self._differences()
         if np.isfinite(radii[1:, 0]).any() and len(self._alive()) > 1:
-            versus = [_interval("difference", *pair) for pair in zip(differences[1:, 0], radii[1:, 0], strict=True)]
+            versus = [
+                self._interval("difference", *pair) for pair in zip(differences[1:, 0], radii[1:, 0], strict=True)
+            ]
             progress.history.append({"lists": progress.lists, "users": len(self.users), "arms": versus})
         progress.allocation_due = self.plan.bandit and len(self._alive()) > 1 and bool(np.isfinite(radii).all())
         if progress.allocation_due and not self.plan.logs_allocations:
@@ -153,14 +184,18 @@ class Assignment:
         arms = [
             {"arm": LETTERS[arm], "policy": policy, "share": progress.shares[arm], "dropped": arm not in alive}
             | {"users": int(users[arm]), "lists": int(lists[arm]), "answered": int(answered[arm])}
-            | _interval("value", mean[arm] if users[arm] else np.nan, own_radii[arm], lowest=0)
-            | _interval("difference", differences[arm, 0] if arm and users[arm] * users[0] else np.nan, radii[arm, 0])
+            | self._interval("value", mean[arm] if users[arm] else np.nan, own_radii[arm])
+            | self._interval(
+                "difference", differences[arm, 0] if arm and users[arm] * users[0] else np.nan, radii[arm, 0]
+            )
+            | {"placements": {name: own[arm].copy() for name, own in progress.placements.items()}}
+            | ({"settings": copy.deepcopy(self.plan.settings[arm])} if self.plan.settings else {})
             for arm, policy in enumerate(self.plan.policies)
         ]
         winner = LETTERS[winners[0]] if winners else None
         return {"arms": arms, "split_ok": sound, "winner": winner, "history": progress.history.copy()}
 
-
-def _interval(name: str, value: float, radius: float, lowest: float = -1) -> dict[str, float | None]:
-    ends = np.clip([value, value - radius, value + radius], lowest, 1).tolist()
-    return {name + end: x if x == x else None for end, x in zip(("", "_low", "_high"), ends, strict=True)}
+    def _interval(self, name: str, value: float, radius: float) -> dict[str, float | None]:
+        most = np.inf if self.plan.metric == "revenue" else 1
+        ends = np.clip([value, value - radius, value + radius], 0 if name == "value" else -most, most).tolist()
+        return {name + end: x if x == x else None for end, x in zip(("", "_low", "_high"), ends, strict=True)}

@@ -2,6 +2,7 @@
 
 import datetime
 import time
+from collections.abc import Mapping
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
@@ -9,17 +10,22 @@ from palate.data.ids import as_id
 from palate.engine.checks import check_settings
 from palate.engine.experiments.arms import plan_of
 from palate.engine.experiments.assignment import METRICS, MIN_USERS, Assignment
+from palate.engine.state.state import State
 from palate.engine.transactions import Transactions
 from palate.errors import SettingError, brief, unknown
+from palate.ranking.placements.settings import check_placement
 from palate.settings import number
-from palate.store.records import Entry, Experiment
+from palate.store.records import Entry, Experiment, PlacementChange
 
 MAX_ARMS = 8
 LEARNING = ("shared", "separate")
 _SMALLEST_SHARE = 0.001
 
 
-def check_plan(policies: Any, shares: Any, name: Any, learning: Any, bandit: Any, metric: Any) -> Experiment:
+def check_plan(
+    policies: Any, shares: Any, name: Any, learning: Any, bandit: Any, metric: Any, placement: Any = None
+) -> Experiment:
+    """An arm that names no policy has "" for it, and its settings are only the changes. `start` fills them in."""
     if not (isinstance(policies, list | tuple) and 2 <= len(policies) <= MAX_ARMS and None not in policies):
         raise SettingError(f"Give 2 to {MAX_ARMS} policies, such as bayes-mf and top-clicked.").at("policies")
     shares = [1] * len(policies) if shares is None else shares
@@ -29,13 +35,24 @@ def check_plan(policies: Any, shares: Any, name: Any, learning: Any, bandit: Any
     for what, value, valid in ("kind of learning", learning, LEARNING), ("experiment metric", metric, METRICS):
         if value not in valid:
             raise unknown(what, value, valid)
-    specs, name = [check_settings(policy)["policy"] for policy in policies], "" if name is None else as_id("name", name)
-    shares = [part / sum(parts) for part in parts]
-    return Experiment(name, specs, shares, learning, bool(bandit), metric, logs_allocations=True)
+    arms = [dict(arm) if isinstance(arm, Mapping) else {"policy": arm} for arm in policies]
+    specs = [check_settings(arm.pop("policy", None)).get("policy", "") for arm in arms]
+    settings = list(map(check_placement, arms)) if any(arms) else None
+    name, shares = "" if name is None else as_id("name", name), [part / sum(parts) for part in parts]
+    placement = (settings and "home") if placement is None else as_id("placement", placement)
+    return Experiment(name, specs, shares, learning, bool(bandit), metric, None, True, placement, settings)
+
+
+def _filled_in(plan: Experiment, state: State, policy: str) -> Experiment:
+    own = state.placements[plan.placement or "home"]
+    settings = plan.settings and [state.placement_from(own, changes)._asdict() for changes in plan.settings]
+    return plan._replace(policies=[spec or policy for spec in plan.policies], settings=settings)
 
 
 def start(transactions: Transactions, plan: Experiment) -> dict[str, Any]:
     """Asking again for the one that is running changes nothing, so a retry is safe."""
+    with transactions.view() as replayed:
+        plan = _filled_in(plan, replayed.state, (transactions.log.settings() or replayed.state.settings).policy)
     with transactions.changing({}, plan) as append:
         earlier = _latest_of_each(transactions)
         last = plan_of(earlier[-1]) if earlier else None
@@ -61,16 +78,19 @@ def _iso(micros: int) -> str:
 
 def read_all(transactions: Transactions) -> list[dict[str, Any]]:
     """The latest first."""
-    found = []
+    found: list[dict[str, Any]] = []
     with transactions.view() as replayed:
         for entry in reversed(_latest_of_each(transactions)):
             plan, arms = plan_of(entry), replayed.arms if replayed.arms and replayed.arms.start == entry else None
             about = {"name": plan.name, "metric": plan.metric, "learning": plan.learning, "bandit": plan.bandit}
+            about |= {"placement": plan.placement} if plan.placement else {}
             if plan.result:
                 found.append({"stopped": _iso(entry.time)} | plan.result | {"status": "stopped"})
             else:
                 about |= {"status": "running" if arms else "preparing", "started": _iso(entry.time), "promoted": None}
                 found.append(about | (arms.assignment if arms else Assignment(plan)).result())
+                for at, arm in enumerate(found[-1]["arms"] if plan.settings else ()):
+                    arm["label"] = _label(plan, at)
                 if cause := transactions.replica.set_aside.get(entry.offset):
                     found[-1]["verdict"] = f"The arms cannot be learned, so stop this experiment. {cause}"
     return [{"stopped": None} | result | {"verdict": result.get("verdict") or _verdict(result)} for result in found]
@@ -85,6 +105,15 @@ def read(transactions: Transactions, name: Any = None) -> dict[str, Any]:
     return by_name[name or next(iter(by_name))]
 
 
+def _label(plan: Experiment, arm: int) -> str:
+    """Its policy, or where the arms have settings, whatever is not the same in all of them."""
+    arms = [{"policy": spec} | own for spec, own in zip(plan.policies, plan.settings or (), strict=False)]
+    differing = [name for name in arms[0] if any(own[name] != arms[0][name] for own in arms)] if arms else []
+    values = [(name, arms[arm][name]) for name in differing]
+    parts = [f"{name}={own}" if isinstance(own, str | float) else name if own else f"no {name}" for name, own in values]
+    return ", ".join(parts) or plan.policies[arm]
+
+
 def _verdict(result: dict[str, Any]) -> str:
     arms = {arm["arm"]: arm for arm in result["arms"]}
     if result["status"] == "preparing":
@@ -92,7 +121,7 @@ def _verdict(result: dict[str, Any]) -> str:
     if not result["split_ok"]:
         return "The users are not split as planned, so the arms cannot be compared. Look for errors in one of them."
     if winner := result["winner"]:
-        return f"{winner}, {arms[winner]['policy']}, is the best."
+        return f"{winner}, {arms[winner].get('label', arms[winner]['policy'])}, is the best."
     if min(arm["users"] for arm in arms.values()) < MIN_USERS:
         return f"There are too few users to tell: each arm needs {MIN_USERS}."
     return "No arm is surely the best" + ("." if result["status"] == "stopped" else " yet.")
@@ -111,12 +140,19 @@ def stop(transactions: Transactions, promote: bool = False, arm: Any = None) -> 
             raise SettingError(f"Another experiment, {brief(plan.name)}, has just started. Read it first.")
         if changes := policy and policy != settings.policy:
             append(settings._replace(policy=policy))
+        if chosen and plan.settings and plan.placement:
+            append(PlacementChange(plan.placement, plan.settings[LETTERS.index(chosen)]))
+            changes = changes or chosen != _last_promoted(plan.result)
         if plan.result is None:
             final = {key: value for key, value in result.items() if key not in ("verdict", "stopped")}
             append(plan._replace(result=final | {"promoted": chosen}))
         elif chosen and (changes or not plan.result["promoted"]):
             append(plan._replace(result={"stopped": _iso(entry.time)} | _promoted(plan.result, chosen)))
     return read(transactions, plan.name)
+
+
+def _last_promoted(result: dict[str, Any] | None) -> str | None:
+    return result and [result["promoted"], *(later["arm"] for later in result.get("later_promotions", ()))][-1]  # type: ignore[return-value]
 
 
 def _promoted(result: dict[str, Any], arm: str) -> dict[str, Any]:

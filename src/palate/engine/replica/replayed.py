@@ -4,12 +4,12 @@ import operator
 from collections.abc import Collection
 from typing import Any, Self
 
-from palate.engine.experiments.arms import Arms
+from palate.engine.experiments.arms import Arms, Serving
 from palate.engine.state import learning
 from palate.engine.state.state import State, memory_of, part_of
 from palate.kernels.arrays import Array
 from palate.memory import require_memory
-from palate.store.records import Entry, Exposure, LearningSettings, ServingSettings, Shown
+from palate.store.records import Entry, LearningSettings, ServingSettings, Shown
 
 _FEW_IDS = 100  # new ones, which are taken without asking whether they fit
 
@@ -24,9 +24,10 @@ class Replayed:
     def states(self) -> list[State]:
         return [self.state, *(self.arms.own if self.arms else ())]
 
-    def assign(self, user: str | None) -> tuple[State, int | None, list[Exposure]]:
-        """The state and the arm that serve a user, and the record that counts their list in an experiment, if any."""
-        return self.arms.assign(user) if user and self.arms else (self.state, None, [])
+    def assign(self, user: str | None, placement: str = "home") -> Serving:
+        if user and self.arms and self.arms.assignment.plan.placement in (None, placement):
+            return self.arms.assign(user, placement)
+        return Serving(self.state)
 
     def apply(self, entry: Entry) -> None:
         """Take in the next entry, once it is committed."""

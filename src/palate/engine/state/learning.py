@@ -1,20 +1,29 @@
 """What each kind of record does to a state."""
 
+import functools
 import itertools
 import math
+import zlib
 from collections.abc import Container
 
 import numpy as np
-import polars as pl
 
+from palate.data.ids import rows_of
+from palate.data.meanings import MEANINGS, Meaning
 from palate.data.visits import has_order_of_rows
+from palate.engine.state.merging import merge
 from palate.engine.state.state import NAMELESS, State
 from palate.kernels.contract import (
+    BUYS,
     CLICKED,
-    EVENT_KINDS,
+    DISLIKES,
+    ELSEWHERE,
+    HOME,
+    KEEPS_ITEM,
     NO_POLICY,
     OUTSIDE,
     SKIPPED,
+    UNDOES,
     UNSEEN,
     Handle,
     new_interaction,
@@ -24,9 +33,25 @@ from palate.kernels.jit import direct
 from palate.models.recurrent.packing import unpack
 from palate.policies.capabilities import Factorizes, UsesContext, UsesFeatures, UsesNetwork, has_capability
 from palate.ranking.eligibility import NO_ROWS
+from palate.ranking.placements.blend import PRIORS
 from palate.ranking.request import learned_context
 from palate.signals.history import Events, clip_ratings, note, note_events, note_showing
-from palate.store.records import Attributes, Block, Entry, Erasure, Event, Feedback, Fit, Network, Sale, StoreSettings
+from palate.signals.shop import note_arrivals
+from palate.store.records import (
+    Attributes,
+    Block,
+    Credit,
+    Entry,
+    Erasure,
+    Event,
+    Feedback,
+    Fit,
+    Merge,
+    Network,
+    PlacementChange,
+    Sale,
+    StoreSettings,
+)
 
 VISITOR_ROWS = 4093  # that visitors without an id take turns in. A prime, since slates' offsets come at even steps
 _FULL_VOTES = 50  # a user's first events, after which their ratings count less and less in the scale
@@ -50,7 +75,16 @@ def apply(state: State, entry: Entry, heard: Heard = None) -> None:
         case Network() if entry.offset > state.erasure:
             _network(state, record)
         case Attributes():
-            _attributes(state, record)
+            _attributes(state, record, entry.time)
+        case Merge():
+            if attributes := merge(state, record, entry.time):
+                _attributes(state, Attributes("user", {record.user: attributes}), entry.time)
+        case PlacementChange():
+            state.placements.change(*record)
+        case Credit():
+            state.placements.totals[record.placement].update(purchases=1, revenue=record.value)  # type: ignore[call-overload]
+        case StoreSettings():
+            state.catalogue.set_complete(record.catalogue_only)
         case Sale():
             state.catalogue.sell(state.items.row(record.item), record.quantity)
         case Erasure() if entry.offset > state.erasure:
@@ -75,6 +109,16 @@ def _note_ratings(state: State, user: int, ratings: list[float]) -> None:
     state.outliers += sum(not state.ratings.ends[0] <= rating <= state.ratings.ends[1] for rating in ratings)
 
 
+def _note_placement(state: State, record: Feedback, heard: Heard) -> int:
+    """Returns whether the policy's own blend ranked the list."""
+    totals, earlier = state.placements.totals[record.placement], record.earlier_outcomes
+    totals["answered"] += earlier is None
+    totals["clicked"] += CLICKED in record.outcomes and CLICKED not in (earlier or ())
+    if record.features and record.source in PRIORS and heard is None:
+        state.placements.blend(record.placement, record.source).learn(record.features, record.outcomes, earlier)
+    return HOME if record.source in (None, "home") else ELSEWHERE
+
+
 def _feedback(state: State, record: Feedback, time: int, heard: Heard) -> None:
     user = state.users.add(record.user or f"{NAMELESS}visitor {record.slate % VISITOR_ROWS}")
     seen = len(record.outcomes) - record.outcomes.count(UNSEEN)  # the unseen ones end the list
@@ -87,7 +131,7 @@ def _feedback(state: State, record: Feedback, time: int, heard: Heard) -> None:
         )
     if record.earlier_outcomes is None:
         state.history.answered[user] += 1
-    learner, context = state.learner, None
+    learner, context, placement = state.learner, None, _note_placement(state, record, heard)
     if record.context and seen and has_capability(learner, UsesContext):
         context = state.contexts.context(learned_context(record.context), learn=True)
     showings = zip(
@@ -106,8 +150,32 @@ def _feedback(state: State, record: Feedback, time: int, heard: Heard) -> None:
                 learner.learn_context(context, state.contexts.capacity(0), told)  # type: ignore[attr-defined]
             state.events += outcome != SKIPPED and earlier != CLICKED
             _note_showing(
-                state.history, _listener(state, heard, at), state.scale, user, time, at, item, outcome, earlier, rating
+                state.history,
+                _listener(state, heard, at),
+                state.scale,
+                user,
+                time,
+                placement,
+                at,
+                item,
+                outcome,
+                earlier,
+                rating,
             )
+
+
+@functools.lru_cache(maxsize=256)
+def _bits_and_weight(meaning: Meaning, is_negative: bool) -> tuple[int, float]:
+    """As an `Interaction` has them. An event whose count `is_negative` undoes one of its own kind."""
+    if meaning.sign < 0 and not meaning.undoes:
+        return DISLIKES, meaning.weight
+    undone = MEANINGS[meaning.undoes] if meaning.undoes else meaning
+    bits = KEEPS_ITEM if not undone.uses_up else BUYS * (undone.name == "purchase")
+    return (bits | UNDOES, -meaning.weight) if meaning.undoes or is_negative else (bits, meaning.weight)
+
+
+def _order_number(order: str | None) -> int:
+    return 0 if order is None else zlib.crc32(order.encode()) | 1
 
 
 def _event(state: State, event: Event, now: int, heard: Heard) -> None:
@@ -115,10 +183,12 @@ def _event(state: State, event: Event, now: int, heard: Heard) -> None:
     state.reserve(1)
     if event.rating is not None:
         _note_ratings(state, user, [rating := event.rating])
-    weight = (state.settings.weights or {}).get(event.kind, 1.0) * (1.0 if event.quantity is None else event.quantity)
-    kind, time = EVENT_KINDS.get(event.kind, 0), min(event.time, now)
-    told = new_interaction(state.scale, user, item, OUTSIDE, rating, kind=kind, weight=weight, time=time)
-    _note(state.history, _listener(state, heard), told)
+    meaning, count = state.meanings.of(event.kind), 1.0 if event.quantity is None else event.quantity
+    kind, weight = _bits_and_weight(meaning, count < 0)
+    told = new_interaction(
+        state.scale, user, item, OUTSIDE, rating, kind=kind, weight=weight * abs(count), time=min(event.time, now)
+    )
+    _note(state.history, _listener(state, heard), told, _order_number(event.order))
     state.events += 1
 
 
@@ -128,11 +198,15 @@ def _block(state: State, block: Block, now: int, heard: Heard) -> None:
     state.reserve(max(len(frame), block.expected))
     state.ratings.add_all(frame["rating"])
     _follow_scale(state, block.bulk)
-    kinds = frame["kind"].replace_strict(EVENT_KINDS, default=0, return_dtype=pl.Int64)
-    weights = frame["kind"].replace_strict(state.settings.weights or {}, default=1.0, return_dtype=pl.Float64)
-    columns = frame["rating"], kinds, weights * frame["count"].fill_null(1), frame["time"].to_physical().clip(None, now)
-    ratings, kind_numbers, amounts, times = (column.to_numpy(writable=True) for column in columns)
-    events = Events(users, items, ratings, kind_numbers, amounts, times, has_order_of_rows(frame))
+    columns = frame["rating"], frame["count"].fill_null(1), frame["time"].to_physical().clip(None, now)
+    ratings, counts, times = (column.to_numpy(writable=True) for column in columns)
+    kinds, orders = frame["kind"].unique(), frame["order"].drop_nulls().unique()
+    meant = np.array([[_bits_and_weight(state.meanings.of(kind), sign) for sign in (False, True)] for kind in kinds])
+    bits, weights = meant.reshape(-1, 2)[2 * rows_of(frame["kind"], kinds) + (counts < 0)].T
+    numbers = np.array([*map(_order_number, orders), 0])[rows_of(frame["order"], orders)]
+    events = Events(
+        users, items, ratings, bits.astype(np.int64), weights * abs(counts), times, numbers, has_order_of_rows(frame)
+    )
     if ends := state.ratings.ends:
         state.outliers += int(np.count_nonzero((events.ratings < ends[0]) | (events.ratings > ends[1])))
     note_events(state.history, _listener(state, heard), state.scale, events, block.bulk)
@@ -158,12 +232,14 @@ def _network(state: State, record: Network) -> None:
         state.learner.install(record.events, network, rows, record.continues)
 
 
-def _attributes(state: State, record: Attributes) -> None:
+def _attributes(state: State, record: Attributes, time: int) -> None:
     side, index, table = (
         (1, state.items, state.catalogue) if record.side == "item" else (0, state.users, state.profiles)
     )
-    changed = table.change({index.add(id): changes for id, changes in record.rows.items()})
+    changed = table.change(rows := {index.add(id): changes for id, changes in record.rows.items()})
     state.reserve(0)
+    if side:
+        note_arrivals(state.history.shop, list(rows), time)
     if changed and has_capability(learner := state.learner, UsesFeatures):
         given = table.vocabulary.describe({row: table.rows[row] for row in changed}, table.kinds)
         if links := int(learner.links(side).by_row.used[2]) + len(given.attribute):  # else the side has no rows for any
@@ -174,6 +250,7 @@ def _drop_users(state: State, erasure: Erasure) -> None:
     """Make erased users strangers at once. Only relearning takes out what they taught about items."""
     for user in erasure.among(state.users.ids):
         row = state.users.row(user)
+        state.identities.forget(user)
         state.users.rename(user, f"{NAMELESS}erased {row}")
         state.events -= int(state.history.actions[row])
         state.history.actions[row] = 0

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from palate.data.meanings import Meanings
 from palate.data.read import read
 from palate.data.visits import mention_repeats
 from palate.engine.checks import check_settings
@@ -25,6 +26,7 @@ def backtest(
     visits: int | None = 10_000,
     repeats: str = "never",
     weights: Mapping[str, float] | None = None,
+    meanings: Mapping[str, Any] | None = None,
     seed: int = 0,
     progress: bool = True,
     **reading: Any,
@@ -34,8 +36,9 @@ def backtest(
     The first `history` of the events are imported. At each of the next `visits` (None for all), a policy lists `k`
     items, knowing the user and the time, and then learns the visit. A visit is all of one user's events at one moment.
 
-    `policies` is a SPEC or a list of them: by default the baselines, `bayes-mf` and `auto`. `repeats`, `weights` and
-    `seed` are a store's settings, and other keywords go to `palate.read`.
+    `policies` is a SPEC or a list of them: by default the baselines, `bayes-mf` and `auto`. `repeats`, `weights`,
+    `meanings` and `seed` are a store's settings, and other keywords go to `palate.read`. A dislike or a refund is
+    learned, and is no target.
     """
     k, history = whole("k", k, 1, _LONGEST_LIST), number("history", history, 0.001, 0.999)
     visits = None if visits is None else whole("visits", visits, 1, 1e12)
@@ -43,10 +46,13 @@ def backtest(
         policies = ["best-sellers", "trending", "follows", *["buy-again"] * (repeats == "always"), "bayes-mf", "auto"]
     specs = labelled(policies, lambda given: (as_policy(given).spec, given), "policy")
     chosen = {
-        label: StoreSettings(**check_settings(policy=policy, seed=seed, repeats=repeats, weights=weights)).learning
+        label: StoreSettings(
+            **check_settings(policy=policy, seed=seed, repeats=repeats, weights=weights, meanings=meanings)
+        ).learning
         for label, policy in specs.items()
     }
-    stream, made = stream_of(read(data, **reading), history, visits), {}
+    own = next(iter(chosen.values()))
+    stream, made = stream_of(read(data, **reading), history, visits, Meanings(own.meanings, own.weights)), {}
     if repeats == "never":
         mention_repeats(len(stream.imported), stream.imported.select("user", "item").n_unique())
     for label, settings in chosen.items():

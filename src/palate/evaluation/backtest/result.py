@@ -69,6 +69,7 @@ def _figures(visits: pl.DataFrame, labels: list[str]) -> dict[str, Any]:
 
 def summarise_lists(stream: Stream, made: dict[str, list[list[str]]], setup: dict[str, Any]) -> Backtest:
     k, events = setup["k"], stream.later.join(stream.visits.select("visit", "case"), on="visit", maintain_order="left")
+    events = events.filter("wanted")
     labels, shares, facts, segments, curves, lists = [f"{name}@{k}" for name in METRICS], {}, {}, [], [], []
     for policy, items in made.items():
         own = stream.visits.select("visit", "user", "time", item=pl.Series(items, dtype=pl.List(pl.String)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from palate.data.meanings import Meanings
 from palate.data.read import default_kind
 from palate.data.table import warn
 from palate.data.visits import is_sorted_by_id
@@ -17,12 +18,14 @@ from palate.errors import DataError
 from palate.kernels.draws import seed_of
 from palate.ranking.job import new_job
 from palate.signals.recent import SESSION
-from palate.store.records import EVENT_COLUMNS, Block, Entry, Event, Fit, LearningSettings
+from palate.store.records import EVENT_COLUMNS, Block, Entry, Event, Fit, LearningSettings, with_event_columns
 
 
 class Stream(NamedTuple):
     imported: pl.DataFrame
-    later: pl.DataFrame  # by visit: each event with its `visit`, and whether it is a `repeat` for its user
+    later: (
+        pl.DataFrame
+    )  # by visit: each event with its `visit`, whether it is a `repeat` for its user, and if `wanted` at all
     visits: pl.DataFrame  # `user`, `time`, and the user's `case`: new, in-session or returning
     catalogue: int  # items, by the last visit
 
@@ -35,14 +38,11 @@ def _in_order_of_time(events: pl.DataFrame) -> pl.DataFrame:
         events = events.with_columns(time=(pl.int_range(pl.len()) * 1_000_000).cast(EVENT_COLUMNS["time"]))
     if missing := events["time"].null_count():
         raise DataError(f"A backtest needs the order of events, and {missing:,} of these have no time.")
-    absent = [pl.lit(None, kind).alias(name) for name, kind in EVENT_COLUMNS.items() if name not in events]
-    events = (
-        events.with_columns(absent).select(EVENT_COLUMNS.names()).with_columns(pl.col("kind").fill_null(default_kind()))
-    )
+    events = with_event_columns(events).with_columns(pl.col("kind").fill_null(default_kind()))
     return events.unique(["user", "item", "time"], keep="first", maintain_order=True).sort("time", maintain_order=True)
 
 
-def stream_of(events: pl.DataFrame, history: float, most_visits: int | None) -> Stream:
+def stream_of(events: pl.DataFrame, history: float, most_visits: int | None, meanings: Meanings) -> Stream:
     """The events from the time of the one at the share `history` on are replayed."""
     events, visit = _in_order_of_time(events), ("user", "time")
     cut = events["time"][min(int(len(events) * history), len(events) - 1)] if len(events) else None
@@ -52,8 +52,11 @@ def stream_of(events: pl.DataFrame, history: float, most_visits: int | None) -> 
     case = pl.when(away.is_null()).then(pl.lit("new")).when(away <= SESSION).then(pl.lit("in-session"))
     visits = events.select(visit).unique(maintain_order=True).with_columns(case=case.otherwise(pl.lit("returning")))
     visits = visits.filter(pl.col("time") >= cut)[:most_visits].with_row_index("visit")
-    later = events.with_columns(repeat=~pl.struct("user", "item").is_first_distinct())
+    wanted = meanings.show_interest(events["kind"])
+    later = events.with_columns(repeat=~pl.struct("user", "item").is_first_distinct(), wanted=wanted)
     later = later.join(visits.drop("case"), on=visit, maintain_order="left").sort("visit", maintain_order=True)
+    if not later["wanted"].any():
+        raise DataError("A backtest needs events that show interest after its cut. These all undo or dislike.")
     return Stream(imported, later, visits, pl.concat([imported["item"], later["item"]]).n_unique())
 
 

@@ -13,7 +13,8 @@ import polars as pl
 from palate.data.impressions import read_impressions
 from palate.data.limits import MAX_K
 from palate.data.table import warn
-from palate.engine.checks import check_settings, check_time
+from palate.data.times import check_time
+from palate.engine.checks import check_settings
 from palate.engine.engine import Engine, reader_of
 from palate.errors import SettingError, unknown
 from palate.evaluation.off_policy import estimators
@@ -49,6 +50,7 @@ def off_policy(
     positions: int | None = None,
     since: Any = None,
     reward: str = "click",
+    placement: str | None = None,
     seed: int = 0,
     progress: bool = True,
     **reading: Any,
@@ -60,7 +62,7 @@ def off_policy(
     It is assumed that an item's reward depends on its position, and not on the rest of its list.
 
     Only the first `positions` of each list count, and only lists from the time `since`. A store's `reward` is each
-    "click", or each "rating".
+    "click", or each "rating". With a `placement`, only its lists count.
     """
     targets, seed = labelled(policies, _as_target, "policy"), whole("seed", seed, 0, MAX_SEED)
     depth = MAX_K + 1 if positions is None else whole("positions", positions, 1, MAX_K)
@@ -71,7 +73,9 @@ def off_policy(
         if store and reading:
             raise SettingError(f"A store has no columns to choose, so leave out {next(iter(reading))}.")
         if store:
-            logged: Logged = StoreLog(store, start, depth, reward, seed)
+            logged: Logged = StoreLog(store, start, depth, reward, seed, placement)
+        elif placement:
+            raise SettingError("Only a store's lists have placements. Filter the file instead.")
         elif reward != "click":
             raise SettingError("A file's reward is a column. Name it with --click-column (click= in Python).")
         else:

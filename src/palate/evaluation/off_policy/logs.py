@@ -25,7 +25,7 @@ from palate.ranking.eligibility import pool_of
 from palate.ranking.job import Job, new_job
 from palate.ranking.request import learned_context
 from palate.store.log import Log
-from palate.store.records import Block, Entry, Feedback, Fit, Shown
+from palate.store.records import Block, Entry, Feedback, Fit, PlacementChange, Shown
 
 _ROWS = {"list": pl.Int64, "item": pl.String, "position": pl.Int64, "reward": pl.Float64, "propensity": pl.Float64}
 _CONTEXTS = 8  # the most frequent names in a store's contexts, which the reward model takes
@@ -84,10 +84,12 @@ class FileLog(Logged):
 class StoreLog(Logged):
     """Its unexpired slates, each with the request and the eligible items that it had."""
 
-    def __init__(self, log: Log, since: int | None, positions: int, reward: str, seed: int) -> None:
+    def __init__(
+        self, log: Log, since: int | None, positions: int, reward: str, seed: int, placement: str | None
+    ) -> None:
         log.verify()
         self._log, self._last = log, log.last()
-        slates, answers = self._read(since)
+        slates, answers = self._read(since, placement)
         self._lists = {entry.offset: at for at, entry in enumerate(slates)}
         rows, contexts = [], []
         for at, (offset, _, slate) in enumerate(slates):
@@ -101,16 +103,22 @@ class StoreLog(Logged):
         super().__init__(pl.DataFrame(rows, _ROWS, orient="row"), _with_contexts(users, contexts), seed)
         self._numbers = Index(self.items)
 
-    def _read(self, since: int | None) -> tuple[list[Any], dict[int, Feedback]]:
+    def _read(self, since: int | None, placement: str | None) -> tuple[list[Any], dict[int, Feedback]]:
         slates, answers, varied = list[Entry](), dict[int, Feedback](), 0
-        for entry in self._log.read(self._log.last_expired(), self._last, slates=True):
+        settings: dict[str, dict[str, Any]] = {}  # of each placement, as they stood
+        for entry in self._log.read(0, self._last, slates=True):
             match record := entry.record:
-                case Shown() if record.items and (since is None or entry.time >= since):
-                    if None in record.propensities and not record.request.keys().isdisjoint(("diversity", "cap")):
+                case Shown() if (
+                    record.items and (since is None or entry.time >= since) and placement in (None, record.placement)
+                ):
+                    own = settings.get(record.placement, {}) | record.request
+                    if None in record.propensities and (own.get("diversity") or own.get("cap")):
                         varied += 1
                     else:  # a request's filters can be long, and the walk reads them again
                         context = {"context": record.request.get("context", {})}
-                        slates.append(entry._replace(record=record._replace(request=context, scores=[])))
+                        slates.append(entry._replace(record=record._replace(request=context, scores=[], features=None)))
+                case PlacementChange():
+                    settings[record.name] = record.settings or {}
                 case Feedback():
                     answers[record.slate] = record
         if varied:
@@ -171,9 +179,9 @@ class StoreLog(Logged):
     def _score(self, state: State, job: Job, numbers: Ints) -> tuple[Ints, Floats, float, int]:
         """The items that a policy could list, their scores, its rate of exploring, and the number of eligible items.
 
-        A varied list is drawn once, and stands for the policy as a draw of scores does.
+        A varied list, or one with pins, is drawn once, and stands for the policy as a draw of scores does.
         """
-        if job.is_varied:
+        if job.is_varied or job.pins:
             job.seed = job.policy_seed
             (listing,) = state.pipeline.lists(state, [job], 0.0)
             return self._numbers.rows(listing.items), -np.arange(len(listing.items), dtype=float), 0.0, listing.eligible

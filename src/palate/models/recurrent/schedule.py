@@ -17,9 +17,11 @@ from palate.models.recurrent.validation import JUDGED, Validation
 LEARNING_RATE, REGULARIZATION = 0.008, 0.1
 _STEPS_IN_ALL = 14_000_000  # events times epochs
 _FEWEST_EPOCHS, _MOST_EPOCHS = 4, 30
+_FEWEST_IN_ALL, _TINY = 1_500_000, 15_000  # a small log gets more epochs, as if it had at least that many events
 _SMALL = 150_000  # events
 _LEVEL_SHARE = 0.6  # of the epochs, at most
 _PATIENCE = 2  # epochs
+_PLATEAU = 100  # steps at the start, in which a validation may not improve at all
 _FEWEST_JUDGED = 200  # with fewer, a validation is noise
 
 
@@ -28,7 +30,9 @@ def factors_for(events: int) -> int:
 
 
 def epochs_for(events: int) -> int:
-    return min(max(_STEPS_IN_ALL // max(events, 1), _FEWEST_EPOCHS), _MOST_EPOCHS)
+    return min(
+        max(_STEPS_IN_ALL // max(events, 1), _FEWEST_EPOCHS), max(_MOST_EPOCHS, _FEWEST_IN_ALL // max(events, _TINY))
+    )
 
 
 def dropout_for(events: int, items: int) -> float:
@@ -54,7 +58,7 @@ def level_epochs(trainer: Trainer, epochs: int) -> Iterator[None]:
             ndcg, since = validation.ndcg(trainer.weights, trainer.item_vectors(), trainer.spread), since + 1
             if ndcg > highest:
                 best, highest, since = (trainer.weights.flat.copy(), trainer.table.copy()), ndcg, 0
-            elif since == _PATIENCE:
+            elif since >= _PATIENCE and trainer.steps > _PLATEAU:
                 break
     if best:
         trainer.weights.flat[:], trainer.table[:] = best

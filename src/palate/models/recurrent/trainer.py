@@ -54,7 +54,7 @@ class Trainer:
     def __init__(
         self, sequences: Sparse, known: Ints, traits: scipy.sparse.csr_array, recipe: Recipe, seed: int, spread: Spread
     ) -> None:
-        self.sequences, self._recipe, self.spread, self._steps, self.epochs = sequences, recipe, spread, 0, 0
+        self.sequences, self._recipe, self.spread, self.steps, self.epochs = sequences, recipe, spread, 0, 0
         self.rng, d, items = np.random.default_rng(seed), recipe.factors, traits.shape[0]
         self._bags, met = (
             scipy.sparse.hstack([scipy.sparse.eye_array(items), traits], "csr", np.float32),
@@ -123,8 +123,8 @@ class Trainer:
 
     def _step(self, streams: Ints, first: int, pace: float) -> float:
         losses = self.spread(lambda n, _: find_gradient(self.corpus, self.shards[n], streams[n], first), SHARDS, 1)
-        self._steps += 1
-        rate, decay = pace * self._recipe.learning_rate * min(self._steps / _WARM_UP, 1), self._recipe.regularization
+        self.steps += 1
+        rate, decay = pace * self._recipe.learning_rate * min(self.steps / _WARM_UP, 1), self._recipe.regularization
         step_weights(self.optimiser, self.weights.flat, rate, _WEIGHT_DECAY)
         step_table(self.optimiser, self.table, self.corpus.part("bags"), rate, decay)
         return sum(losses)

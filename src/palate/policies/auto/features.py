@@ -13,8 +13,10 @@ from palate.policies.auto.blend import IN_SESSION, NEW, RETURNING, WIDTH
 from palate.policies.auto.sequence import add_features, find_user_query
 from palate.policies.auto.shortlist import weights_at
 from palate.policies.auto.state import AFTER, BESIDE, REPEATS, SEQUENCE, SIMILAR, TASTE, TRENDING, USER, AutoState
+from palate.signals.clock import HOUR
 from palate.signals.recent import RECENT, SESSION, Recent, latest, recent_items
 from palate.signals.repeats import VISITS_A_HALVING, counts_at
+from palate.signals.signals import latest_seconds
 from palate.signals.transitions import share_of
 from palate.signals.trending import HALF_LIVES, decay
 
@@ -96,16 +98,17 @@ def describe(state: AutoState, user: int, viewed: Ints, seconds: float, items: I
     for age, item in enumerate(viewed[::-1]):
         work.viewed[item, 0] += 1
         work.viewed[item, 1] += 0.5 ** (age / VISITS_A_HALVING)
+    heard = min(seconds, latest_seconds(signals) + HOUR)  # while a whole store is silent, its trends hold
     for life in range(len(HALF_LIVES)):
-        factor = _COUNT * decay(signals.trending, life, seconds)
+        factor = _COUNT * decay(signals.trending, life, heard)
         for n, item in enumerate(items):
             rows[n, TRENDING + life] = factor * counts[item, life]
     for n, item in enumerate(items):
         x, norm = rows[n], _norm(Q, item)
         for column in range(REPEATS - AFTER):
             x[AFTER + column] = _SHARE * work.shares[item, column]
-        if work.pair[item] or work.viewed[item, 0]:
-            count, by_visit, by_month, by_hour = _repeats(state, user, item, seconds)
+        count, by_visit, by_month, by_hour = _repeats(state, user, item, seconds)
+        if count:
             x[REPEATS], x[REPEATS + 1], x[REPEATS + 2] = _COUNT * count, 10 * by_visit, _COUNT * by_month
             x[REPEATS + 3], x[REPEATS + 4], x[REPEATS + 5] = _COUNT * by_hour, _ONE, 20 * count / (visits + len(viewed))
         x[TASTE], x[TASTE + 1] = 50 * tastes[n], 2 * (tastes[n] + 0.2)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from palate.kernels.arrays import Ints, learned_arrays, union
+from palate.kernels.arrays import Floats, Ints, learned_arrays, union
 from palate.kernels.contract import Scale
 from palate.kernels.lanes import vectors
 from palate.kernels.rows import cells_of, find
@@ -28,6 +28,7 @@ from palate.signals.trending import are_rising
 _FEWEST_EVENTS = 20_000  # from which a store fits a sequence model
 _SPARE_SLOTS = 10_000
 _READ_AT_ONCE = 1_000_000  # events of the latest users, whose states are made when a fit is installed
+_USUAL_LOGIT = -6.0
 _ENOUGH_ORDER = 0.3  # the influence of recent items from which the blend alone says what a viewed item changes
 
 
@@ -83,7 +84,9 @@ class AutoLearner(ClickLearner):
 
     def _by_sequence(self, searches: list[Search], items: int) -> list[Ints | None]:
         own, queries = self.pinned.part("sequence"), dict[int, VectorQuery]()
-        for n, (user, _, top, viewed) in enumerate(searches) if own.status[sequence.IN_USE] else ():
+        for n, (user, _, top, viewed, only_taste) in enumerate(searches) if own.status[sequence.IN_USE] else ():
+            if only_taste:
+                continue
             sequence.find_user_query(own, self.pinned.part("signals"), user, viewed)
             if own.work.last[0]:
                 queries[n] = VectorQuery(TopK(BY_SEQUENCE, top.allowed, top.barred), own.work.buffers.query[0].copy())
@@ -94,7 +97,7 @@ class AutoLearner(ClickLearner):
 
     def _named(self, search: Search) -> Ints:
         """The items that a signal may put in the shortlist."""
-        state, (user, _, top, viewed), work = self.pinned, search, self.state.work
+        state, (user, _, top, viewed, _), work = self.pinned, search, self.state.work
         count, own = spread_user(state, user, viewed), cells_of(state.signals.repeats.by_user, user)[0]
         reached = work.reached[:count]
         reached = reached[(work.pair[reached] == 0) & (True if top.allowed is None else top.allowed[reached])]
@@ -113,10 +116,14 @@ class AutoLearner(ClickLearner):
             top, own = search.top, cells_of(self.pinned.signals.repeats.by_user, search.user)[0]
             return search._replace(top=top._replace(k=max(top.k, BY_TASTE), barred=union(top.barred, own)))
 
-        new = list(map(by_taste, searches))
+        new = [search if search.only_taste else by_taste(search) for search in searches]
         found = zip(super().retrieve(new, items), self._by_sequence(new, items), searches, strict=True)
         return [
-            None if best is None or next_ is None else union(best, np.append(next_, self._named(search)))
+            None
+            if best is None or next_ is None
+            else best
+            if search.only_taste
+            else union(best, np.append(next_, self._named(search)))
             for best, next_, search in found
         ]
 
@@ -125,6 +132,10 @@ class AutoLearner(ClickLearner):
         if not (shares and (signals.after.length[item] or signals.beside.length[item])):
             return 0.0
         return min(shares_of(self.pinned, 1)[1] * (shares["follows"] + shares.get("sequence", 0)) / _ENOUGH_ORDER, 1.0)
+
+    def calibrated(self, user: int, scores: Floats) -> tuple[Floats, bool]:
+        share = shares_of(self.pinned, self.state.signals.recent.events[user])[1]
+        return (LOGITS * scores, True) if share >= 0.5 else (scores - share * _USUAL_LOGIT / LOGITS, False)
 
     def signal_parts(self, user: int, viewed: Ints, time: int, items: Ints) -> SignalParts:
         state, n, signals = self.pinned, len(items), self.pinned.part("signals")

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from palate.kernels.arrays import Floats, int64
-from palate.kernels.contract import CLICKED, OUTSIDE, UNSEEN, Interaction, Scale
+from palate.kernels.contract import CLICKED, HOME, MOVED, OUTSIDE, UNSEEN, Interaction, Scale
 from palate.kernels.jit import inline, kernel
 from palate.kernels.least_squares import copy_row
 from palate.kernels.rows import active_rows
@@ -23,7 +23,7 @@ from palate.policies.auto.weighting import note_showing
 from palate.policies.bayes_mf import click
 from palate.signals.clock import seconds_at
 from palate.signals.recent import place_for
-from palate.signals.signals import interest, observe, opens_visit, request_seconds
+from palate.signals.signals import interest, observe, opens_visit, request_seconds, retracts
 
 _TASTE_POOL = 4096  # items among which a visit's shortlist takes its best by taste. A softmax may be fitted on any part
 _LIST_PACE = 0.1  # of a step on one item of a list, beside one on a visit
@@ -146,15 +146,17 @@ def _learn_showing(state: AutoState, showing: Interaction) -> None:
 @kernel
 def _take_in(state: AutoState, interaction: Interaction) -> None:
     user, signals = interaction.user, state.signals
-    if interaction.outcome != OUTSIDE and interaction.earlier == UNSEEN and _may_teach(state, user):
+    is_shown_at_home = interaction.outcome != OUTSIDE and interaction.placement == HOME
+    if is_shown_at_home and interaction.earlier == UNSEEN and _may_teach(state, user):
         _learn_showing(state, interaction)
-    if interest(interaction) > 0:
-        seconds = seconds_at(signals.clock, interaction.time)
-        vote = crowd_vote(state.activity, state.mf, signals.trending, interaction, seconds)
-        if interaction.outcome == OUTSIDE and not interaction.bulk and vote > _LEAST_VOTE:
+    if interest(interaction) > 0 or retracts(interaction):
+        seconds, vote = seconds_at(signals.clock, interaction.time), 0.0
+        if not interaction.kind & MOVED:
+            vote = crowd_vote(state.activity, state.mf, signals.trending, interaction, seconds)
+        if interaction.outcome == OUTSIDE and not (interaction.bulk or retracts(interaction)) and vote > _LEAST_VOTE:
             _learn_choice(state, interaction, seconds)
         observe(signals, interaction, vote * own_vote(state.activity, user, seconds))
-        follow(state.sequence, signals, user, interaction.item, interaction.bulk)
+        follow(state.sequence, signals, user, interaction.item, interaction.bulk or retracts(interaction))
     click.learn(state.mf, interaction)
 
 

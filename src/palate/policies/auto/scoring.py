@@ -17,7 +17,7 @@ from palate.policies.auto.state import LEARNED, AutoState
 from palate.policies.auto.weighting import proven_share
 from palate.policies.bayes_mf import click
 from palate.policies.bayes_mf.click_model import history_share
-from palate.policies.bayes_mf.cold_start import SLATES, is_trial_due
+from palate.policies.bayes_mf.cold_start import SLATES, inflation_of, is_trial_due
 from palate.signals.signals import request_seconds
 from palate.signals.trending import EVER
 
@@ -53,16 +53,37 @@ def combine(state: AutoState, user: int, items: Ints, tastes: Floats, logits: Fl
 
 
 @inline
-def _give_trial(state: AutoState, query: Query) -> None:
-    """Raise to the last place the most promising item that is still owed its first showings."""
-    scores, best, last = query.scores, -1, np.inf
+def _kth_best(query: Query, tastes: Floats, by_taste: bool) -> float:
     for n, item in enumerate(query.candidates):
-        if state.mf.trials.untried[item]:
+        query.bonuses[n] = tastes[item] if by_taste else query.scores[n]
+    return kth_highest(query.bonuses, query.k)
+
+
+@inline
+def _give_last_place(state: AutoState, query: Query, has_history: bool) -> None:
+    """To the most promising late item: in a trial, or because its clicks in lists have put it among the best by taste.
+
+    The blend cannot see that, for it counts an item's events and not its showings.
+    """
+    trials, scores, tastes, is_due = (
+        state.mf.trials,
+        query.scores,
+        state.work.taste,
+        is_trial_due(state.mf.trials, query.k),
+    )
+    best, last, bar, inflation = -1, np.inf, np.inf, is_due * inflation_of(trials)
+    for n, item in enumerate(
+        query.candidates if is_due or (has_history and trials.totals[SLATES]) else query.candidates[:0]
+    ):
+        is_owed, is_tested = (
+            is_due and trials.untried[item],
+            has_history and min(trials.late[item], trials.listed[item]) > 0.5,
+        )
+        if is_owed or is_tested:
             if last == np.inf:
-                for at in range(len(scores)):
-                    query.bonuses[at] = scores[at]
-                last = kth_highest(query.bonuses, query.k)
-            if scores[n] < last and (best < 0 or state.work.taste[item] > state.work.taste[query.candidates[best]]):
+                last, bar = _kth_best(query, tastes, False), _kth_best(query, tastes, True)
+            deserves = is_owed or tastes[item] * (1 + inflation * trials.late[item]) >= bar
+            if deserves and scores[n] < last and (best < 0 or tastes[item] > tastes[query.candidates[best]]):
                 best = n
     if best >= 0:
         scores[best] = last + 1e-9 * (1 + abs(last))
@@ -103,6 +124,6 @@ def score(state: AutoState, query: Query) -> float:
         place, work.eligible[item] = work.place[item], 0
         scores[n] = blended[place - 1] if place else lowest - 1e-6 + min(work.taste[item] - highest, 0.0)
     clear_user(state, user, reached, length)
-    if 0 < query.k < len(scores) and is_trial_due(state.mf.trials, query.k):
-        _give_trial(state, query)
+    if 0 < query.k < len(scores):
+        _give_last_place(state, query, rationed == 1)
     return 0.0

@@ -84,11 +84,11 @@ def prepare(sequence: SequenceState, signals: Signals, users: Ints, items: Ints)
 
 
 @kernel
-def follow(sequence: SequenceState, signals: Signals, user: int, item: int, bulk: bool) -> None:
-    """Take an event into its user's state, once the signals have it."""
+def follow(sequence: SequenceState, signals: Signals, user: int, item: int, forget: bool) -> None:
+    """Take an event into its user's state, once the signals have it. Or `forget` that, until it is next needed."""
     if sequence.status[IN_USE]:
         slot = user % len(sequence.owners)
-        if bulk:
+        if forget:
             sequence.owners[slot] = 0
         elif sequence.owners[slot] == user + 1 and signals.recent.items[user, 0] == item:
             advance(sequence.weights, sequence.Q, item, sequence.states, slot, sequence.work.buffers)

@@ -8,7 +8,20 @@ import math
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints, int64
-from palate.kernels.contract import CLICKED, OUTSIDE, UNSEEN, Interaction, Query, Scale, as_stars, opens_slate
+from palate.kernels.contract import (
+    CLICKED,
+    DISLIKES,
+    KEEPS_ITEM,
+    OUTSIDE,
+    SKIPPED,
+    UNDOES,
+    UNSEEN,
+    Interaction,
+    Query,
+    Scale,
+    as_stars,
+    opens_slate,
+)
 from palate.kernels.jit import inline, kernel
 from palate.kernels.least_squares import copy_row, dot, dots
 from palate.kernels.links import Context
@@ -33,6 +46,7 @@ from palate.policies.bayes_mf.click_model import (
     evidence,
     exposure,
     history_share,
+    typical_for,
     update_gramian,
 )
 from palate.policies.bayes_mf.cold_start import count_trial, give_trial
@@ -46,6 +60,7 @@ from palate.progress import steps
 DEFAULTS = {"factors": 31, "regularization": 20.0, "exploration": 1.25, "explore_at": "throughout", "revisits": 30}
 IMPORT_SWEEPS = 12
 _UNDONE = 1e-20  # the amount of a pair whose events were taken back
+_DISLIKED = -0.5  # the target of such a pair
 
 
 @inline
@@ -92,6 +107,7 @@ def note_amount(state: ClickState, cell: Floats, event: Interaction) -> None:
         cell[AMOUNT] = amount
     elif cell[AMOUNT] > 0 and event.weight != 0 and math.isnan(event.replaced):  # a revised rating is no further event
         cell[AMOUNT] = max(_UNDONE, cell[AMOUNT] + math.copysign(amount, event.weight))
+    state.users.largest[event.user] = max(state.users.largest[event.user], cell[AMOUNT])
 
 
 @kernel
@@ -109,6 +125,10 @@ def note(state: ClickState, pair: int, interaction: Interaction) -> None:
             cell[REWARD] += cell[LAST_REWARD]
     if not math.isnan(interaction.rating):
         cell[TARGET] = min(max((as_stars(interaction.scale, interaction.rating) - 1.5) / 2.5, 0.0), 1.0)
+    elif interaction.kind & DISLIKES:
+        cell[TARGET], cell[REWARD], cell[LAST_REWARD] = _DISLIKED, 0, 0
+    elif cell[TARGET] < 0 and interaction.outcome != SKIPPED and not interaction.kind & (KEEPS_ITEM | UNDOES):
+        cell[TARGET] = 1
 
 
 @kernel
@@ -154,7 +174,7 @@ def learn(state: ClickState, interaction: Interaction) -> None:
         note(state, pair, interaction)
         return
     was_user, was_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
-    earned, ratio = state.pairs[pair, REWARD], 1.0
+    earned, ratio, largest = state.pairs[pair, REWARD], 1.0, state.users.largest[user]
     note(state, pair, interaction)
     follow_density(state, False)
     if interaction.outcome != OUTSIDE:
@@ -165,6 +185,8 @@ def learn(state: ClickState, interaction: Interaction) -> None:
     for_user, for_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
     update(state, scale, int64(0), user, item, (for_user[0] - was_user[0], for_user[1] - was_user[1]), state.revisits)
     update(state, scale, int64(1), item, user, (for_item[0] - was_item[0], for_item[1] - was_item[1]), state.revisits)
+    if 0 < largest < 0.99 * typical_for(state, user):  # the weights of all their other pairs have changed
+        refit_row(state, scale, state.users, state.items, user)
     kept = observe(state.changes, P, user, pair, ratio) if state.changes.most_hazard else 1.0
     if kept < 1:
         fade(state, scale, user, kept)

@@ -48,6 +48,7 @@ class Side(NamedTuple):
     history: Floats  # each row's number of outside pairs
     forgotten: Floats  # for a user, how many pairs have faded
     missed: Floats  # the number of all outside pairs before a row came, unless an import brought it
+    largest: Floats  # for a user, the largest amount of any of their pairs
     seed: Ints
     variance: Floats  # for each row: that of coordinate 0, and the mean of the factors'
     seeds: Floats
@@ -107,6 +108,12 @@ def history_share(state: ClickState) -> float:
 
 
 @inline
+def typical_for(state: ClickState, user: int) -> float:
+    """A user whose amounts are all small, such as a new listener's, still shows their taste by the largest."""
+    return min(state.outside[TYPICAL], state.users.largest[user])
+
+
+@inline
 def evidence(state: ClickState, user: int, item: int, pair: int, for_item: bool) -> tuple[float, float]:
     """A pair's weight, and its weight times its target."""
     P, Q, cell = state.users.posterior.mean, state.items.posterior.mean, state.pairs[pair]
@@ -125,9 +132,9 @@ def evidence(state: ClickState, user: int, item: int, pair: int, for_item: bool)
             strength = c.OUTSIDE_WEIGHT * old * min(cell[SHOWINGS], 1)
             weight, weighted = weight + strength, weighted + strength * cell[TARGET]
     if cell[AMOUNT] > 0:
-        strength = c.OUTSIDE_WEIGHT
-        if cell[AMOUNT] != state.outside[TYPICAL]:
-            strength *= math.log2(1 + min(cell[AMOUNT] / state.outside[TYPICAL], state.bound if for_item else math.inf))
+        strength, typical = c.OUTSIDE_WEIGHT, state.outside[TYPICAL] if for_item else typical_for(state, user)
+        if cell[AMOUNT] != typical:
+            strength *= math.log2(1 + min(cell[AMOUNT] / typical, state.bound if for_item else math.inf))
         if for_item:
             strength *= credibility(state, user)
         if for_item and state.trials.listed[item] > 0:
@@ -226,8 +233,17 @@ def start(task: Task, settings: Any) -> ClickState:
         posterior = new_posterior(n, task.pairs, k, new_priors(n, task.features[is_items], k, BIASES), variances=False)
         posterior.mean[:, 0] = SCALE_MEAN[is_items]
         variance = np.tile(np.array([1 / SCALE_PRECISION[is_items], 1 / regularization], np.float32), (n, 1))
-        history, forgotten, missed, counted = (np.zeros(n) for _ in range(4))
-        by_row = new_rows(n, task.pairs), posterior, history, forgotten, missed, np.zeros(n, np.uint32), variance
+        history, forgotten, missed, largest, counted = (np.zeros(n) for _ in range(5))
+        by_row = (
+            new_rows(n, task.pairs),
+            posterior,
+            history,
+            forgotten,
+            missed,
+            largest,
+            np.zeros(n, np.uint32),
+            variance,
+        )
         return Side(*by_row, seeds[is_items], counted, np.zeros((k, padded(k))), np.zeros(1), is_items)
 
     items, solver = side(task.items, 1), new_workspace(max(task.users, task.items), k)

@@ -67,6 +67,7 @@ def solve(
     theirs.posterior.mean[:], theirs.gram[:], theirs.total[:] = other
     theirs.rows.used[1] = len(other.mean)
     own.history[:] = np.add.reduceat(cells.values > 0, cells.starts[:-1], dtype=int)
+    own.largest[:] = np.maximum.reduceat(cells.values, cells.starts[:-1])
     own.seed[:], places = numbers % SEEDS * of_items, np.arange(max(n, len(numbers)), dtype=np.uint32)
     arena = cells.starts, lengths(cells).astype(np.uint32), cells.columns, places, places[: len(numbers)]
     side = own._replace(rows=Rows(*arena, np.array([n, size, n]), own.rows.vacant))

@@ -84,7 +84,7 @@ class ClickLearner(RatingLearner):
         """Each user's best, and when a trial is due, the item that would get it."""
         trials, queries, due = self.mf.trials, dict[int, VectorQuery](), set[int]()
         inflation, untried = inflation_of(trials), trials.untried[:items]
-        for n, (user, length, top, _) in enumerate(searches):
+        for n, (user, length, top, *_) in enumerate(searches):
             *weights, of_traits = click.user_query(self.mf, user)
             if not of_traits and self.mf.place != BOTTOM:  # neither is in the bounds
                 due.update([n] * is_trial_due(trials, length))

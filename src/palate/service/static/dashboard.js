@@ -40,6 +40,8 @@ function show(seen) {
   };
   fill("latency", ["Route", "Answers", "Median, ms", "p99, ms"], seen.latency,
     row => [row.route, number(row.requests), number(row.p50, 1), number(row.p99, 1)], "No requests yet.");
+  fill("placements", ["Placement", "Lists", "Click rate", "Purchases", "Revenue"], seen.placements,
+    row => [row.name, number(row.lists), percent(row.clicked / row.lists), number(row.purchases), number(row.revenue, 2)], "No lists yet.");
   $("top-kind").textContent = seen.top.length ? "The most clicks and events in this period" : "The most users, over the whole history";
   if (seen.top.length) fill("top", ["Item", "Shown", "Chosen"], seen.top, row => [itemLink(row), number(row.shown), number(row.chosen)]);
   else fill("top", ["Item", "Users"], seen.favourites, row => [itemLink(row), number(row.users)], "No events yet.");

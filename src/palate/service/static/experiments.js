@@ -1,11 +1,12 @@
 import { $, call, el, explain, notify, number, percent, table } from "./common.js";
 import { colour, draw } from "./draw.js";
 
-const METRICS = { click_rate: "Click rate", conversion: "Conversion" };
+const METRICS = { click_rate: "Click rate", conversion: "Conversion", revenue: "Revenue a user" };
 const COLOURS = ["#0077bb", "#ee7733", "#009988", "#ee3377", "#aa4499", "#33bbee", "#999933"];
 let drawn;
 
 const points = value => `${value < 0 ? "−" : "+"}${number(Math.abs(100 * value), 1)}`;
+const amount = value => `${value < 0 ? "−" : "+"}${number(Math.abs(value), 2)}`;
 const day = time => new Date(time).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
 
 function withInterval(arm, name, spell) {
@@ -14,7 +15,7 @@ function withInterval(arm, name, spell) {
   return el("span", {}, spell(arm[name]), el("small", {}, low === null ? "" : ` (${spell(low)} to ${spell(high)})`));
 }
 
-function plot(chart, { arms, history }) {
+function plot(chart, { arms, history, metric }) {
   const x = history.map(review => review.lists), sizes = [];
   const traces = arms.slice(1).flatMap((arm, n) => {
     const [y, low, high] = ["", "_low", "_high"].map(end => history.map(review => review.arms[n][`difference${end}`]));
@@ -25,8 +26,9 @@ function plot(chart, { arms, history }) {
       { x, y, name: `${arm.arm} less A`, mode: "lines", line: { color: COLOURS[n] } },
     ];
   });
-  const reach = Math.min(1, 2 * Math.max(...sizes));  // the first intervals would dwarf the rest
-  const share = { tickformat: "+~%", hoverformat: "+.1%", range: [-reach, reach], zerolinecolor: colour("soft") };
+  const isShare = metric !== "revenue";
+  const reach = Math.min(isShare ? 1 : Infinity, 2 * Math.max(...sizes));  // the first intervals would dwarf the rest
+  const share = { tickformat: isShare ? "+~%" : "+~f", hoverformat: isShare ? "+.1%" : "+.2f", range: [-reach, reach], zerolinecolor: colour("soft") };
   draw(chart, traces, { title: { text: "Lists shown" } }, share);
 }
 
@@ -34,13 +36,15 @@ function card(result) {
   const about = [
     `Started ${day(result.started)}`, result.stopped ? `stopped ${day(result.stopped)}` : result.status,
     result.learning === "shared" ? "arms learn from all users" : "each arm learns from its own users",
+    result.placement && `in the placement ${result.placement}`,
     result.bandit && "traffic moves to the better arm", result.split_ok && "the split is as planned",
   ];
+  const [level, change, unit] = result.metric === "revenue" ? [value => number(value, 2), amount, ""] : [percent, points, ", in points"];
   const rows = result.arms.map(arm => [
-    `${arm.arm} · ${arm.policy}`, arm.dropped ? "dropped" : percent(arm.share), number(arm.users), number(arm.lists),
-    percent(arm.answered / arm.lists), withInterval(arm, "value", percent), withInterval(arm, "difference", points),
+    `${arm.arm} · ${arm.label ?? arm.policy}`, arm.dropped ? "dropped" : percent(arm.share), number(arm.users), number(arm.lists),
+    percent(arm.answered / arm.lists), withInterval(arm, "value", level), withInterval(arm, "difference", change),
   ]);
-  const headings = ["Arm", "Share", "Users", "Lists", "Answered", METRICS[result.metric], "Less A, in points"];
+  const headings = ["Arm", "Share", "Users", "Lists", "Answered", METRICS[result.metric], `Less A${unit}`];
   return el("section", { className: "experiment" },
     el("h2", {}, result.name), el("p", {}, about.filter(Boolean).join(" · ")),
     el("h3", { className: "verdict" }, result.verdict, result.promoted ? ` ${result.promoted} was promoted.` : ""),

@@ -17,7 +17,7 @@ function attributes(found) {
 }
 
 function user(found) {
-  const outcome = row => row.rating !== null ? `rated ${row.rating}` : row.skipped ? "skipped" : "chose";
+  const outcome = row => row.rating !== null ? `rated ${row.rating}` : row.disliked ? "disliked" : row.skipped ? "skipped" : "chose";
   const summary = `${counted(found.events, "event")}, ${counted(found.answered, "answered list")}`;
   const history = table(["Item", "Outcome"], found.history.map(row => [itemLink(row), outcome(row)]), "Nothing yet.");
   return [

@@ -1,68 +1,174 @@
-import { $, call, el, explain, notify, onChoice } from "./common.js";
+// The demo's storefront. All that it asks of the recommender goes through palate.js, as a shop's own pages would.
+
+import { $, call, counted, el, explain, notify, number, onChoice, table } from "./common.js";
 
 const HUES = { comedy: 42, crime: 215, horror: 355, romance: 315, "sci-fi": 170, western: 20 };
-let user, slate, genres, chosen, where, unknown, busy = false;
+const ANSWERS = { Liked: { rating: 5 }, Disliked: { kind: "dislike" }, Unseen: null };
+const FIELDS = ["genre", "price"], SHELF = 6;
+const DOUBLE_CLICK = 400;  // milliseconds, within which a card may be another than the one that was meant
 
-function film(item, onclick) {
-  const card = el(onclick ? "button" : "div", { className: "film", onclick }, el("span", {}, genres[item] ?? ""), el("b", {}, item));
-  card.style.setProperty("--hue", HUES[genres[item]] ?? 260);
+const newcomer = () => ({ user: null, picks: null, genre: "", cart: [], chosen: [], unseen: [], films: {} });
+let session = JSON.parse(sessionStorage.getItem("shop")) ?? newcomer();
+const save = () => sessionStorage.setItem("shop", JSON.stringify(session));
+const palate = new Palate({ user: session.user });
+
+const price = value => value === undefined ? "" : `€${number(value, 2)}`;
+
+function poster(item, tag = "div") {
+  const { genre = "", price: cost } = session.films[item] ?? {};
+  const card = el(tag, { className: "film" }, el("span", {}, genre), el("b", {}, item), el("span", {}, price(cost)));
+  card.style.setProperty("--hue", HUES[genre] ?? 260);
   card.style.setProperty("--x", `${25 + (37 * item.length + item.charCodeAt(item.length - 1)) % 50}%`);
   return card;
 }
 
-async function list() {
-  [slate, genres] = await Promise.all([call("v1/recommend", { user, k: 6, where, explain: true }), call("shop/genres")]);
-  $("picks").replaceChildren(...slate.items.map(({ item, reasons }) => el("div", { className: "pick" },
-    film(item, () => act(() => choose(item))), ...reasons.slice(0, 2).map(({ text }) => el("small", {}, text)))));
-  $("chosen").replaceChildren(...chosen.map(item => film(item)));
-  $("after").hidden = !chosen.length;
+function card({ item, fields, reasons = [] }) {
+  session.films[item] = fields;
+  const onclick = attempt(() => {
+    session.chosen = [item, ...session.chosen.filter(other => other !== item)];
+    session.picks = null;
+    return visit(`film/${encodeURIComponent(item)}`);
+  });
+  return el("div", { className: "pick", onclick }, poster(item, "button"), ...reasons.slice(0, 2).map(({ text }) => el("small", {}, text)));
+}
+
+async function shelf(id, request) {
+  const slate = await palate.show($(id), { k: SHELF, fields: FIELDS, card, ...request });
+  if (slate && $(`${id}-part`)) $(`${id}-part`).hidden = !slate.items.length;
+}
+
+// The picks are kept until the visitor does something, so that a reload shows the same ones.
+async function picks() {
+  const where = session.genre ? { genre: session.genre } : undefined;
+  const slate = session.picks ? palate.render($("picks"), session.picks, card)
+    : await palate.show($("picks"), { k: SHELF, fields: FIELDS, where, explain: true, card });
+  if (!slate) return;
+  session.picks = slate;
   $("state").textContent = slate.personalised
-    ? `Learned from your clicks, skips and answers. The dashboard knows you as ${user}.`
+    ? `Learned from your clicks, skips and answers. The dashboard knows you as ${palate.user}.`
     : "You are new here, so these are what people like most. A few answers would make them yours.";
 }
 
-async function choose(item) {
-  await call("v1/feedback", { slate: slate.slate, clicked: [item] });
-  chosen.unshift(item);
-  const similar = await call("v1/similar", { item, k: 6 });
-  $("like").textContent = `Like ${item}`;
-  $("similar").replaceChildren(...similar.items.map(row => film(row.item)));
+const VIEWS = {
+  "": () => Promise.all(["buy-again", "trending", "new"].map(placement => shelf(placement, { placement }))),
+
+  film(item) {
+    $("product").replaceChildren(poster(item));
+    $("title").textContent = item;
+    $("about").textContent = [session.films[item]?.genre, price(session.films[item]?.price)].filter(Boolean).join(" · ");
+    $("add").onclick = act(async () => {
+      if (!session.cart.includes(item)) {
+        session.cart.push(item);
+        await palate.record(item, { kind: "add_to_cart" });
+      }
+      return "cart";
+    });
+    $("hide").onclick = act(() => palate.record(item, { kind: "not_interested" }).then(() => ""));
+    return Promise.all(["similar", "together"].map(placement => shelf(placement, { placement, context: { item } })));
+  },
+
+  cart() {
+    const remove = item => el("button", { className: "link", onclick: act(() => {
+      session.cart = session.cart.filter(other => other !== item);
+      return palate.record(item, { kind: "remove_from_cart" });
+    }) }, "Remove");
+    const lines = session.cart.map(item => [item, price(session.films[item]?.price), remove(item)]);
+    $("lines").replaceChildren(table(["Film", "Price", ""], lines, "It is empty."));
+    $("buy").hidden = $("additions-part").hidden = !lines.length;
+    return lines.length && shelf("additions", { placement: "together", context: { item: session.cart } });
+  },
+
+  async search(words) {
+    const { items } = await call(`shop/search?${new URLSearchParams({ words })}`);
+    $("found").textContent = `${counted(items.length, "film")} for “${words}”`;
+    await shelf("results", { placement: "search", candidates: items, k: undefined });
+  },
+};
+
+function draw() {
+  const [name, argument = ""] = location.hash.slice(1).split("/"), view = Object.hasOwn(VIEWS, name) ? name : "";
+  for (const part of document.querySelectorAll("[data-view]")) part.hidden = part.dataset.view !== view;
+  for (const button of $("genres").children) button.setAttribute("aria-pressed", button.value === session.genre);
+  $("cart-link").textContent = `Cart (${session.cart.length})`;
+  $("sign-in").hidden = !!session.user;
+  $("restart").textContent = session.user ? `Sign out ${session.user}` : "Start as someone new";
+  $("chosen").replaceChildren(...session.chosen.slice(0, SHELF).map(item => poster(item)));
+  $("chosen-part").hidden = !session.chosen.length;
+  return Promise.all([picks(), VIEWS[view](decodeURIComponent(argument))]);
 }
 
-const ANSWERS = { Liked: 5, Disliked: 1, Unseen: null };
+function visit(hash) {
+  if (typeof hash === "string" && hash !== location.hash.slice(1)) {
+    history.pushState(null, "", `#${hash}`);
+    scrollTo(0, 0);
+  }
+  return draw();
+}
+
+const attempt = step => async (...given) => {
+  try {
+    await step(...given);
+    notify("");
+  } catch (error) {
+    notify(explain(error));
+  }
+  save();
+};
+
+// A step that changes what the visitor would be shown. It may give the page to go to next.
+const act = step => attempt(async (...given) => {
+  const next = await step(...given);
+  session.picks = null;
+  await visit(next);
+});
 
 function question(item) {
-  const answer = rating => act(async () => {
-    if (rating) await call("v1/events", { events: [{ user, item, rating }] });
-    else unknown.push(item);
-    card.remove();
+  const answer = details => act(async () => {
+    own.remove();
     $("onboarding").hidden = !$("questions").children.length;
+    if (details) await palate.record(item, details);
+    else session.unseen.push(item);
   });
-  const buttons = Object.entries(ANSWERS).map(([text, rating]) => el("button", { onclick: () => answer(rating) }, text));
-  const card = el("div", { className: "pick" }, film(item), el("div", { className: "answers" }, ...buttons));
-  return card;
+  const buttons = Object.entries(ANSWERS).map(([text, details]) => el("button", { onclick: answer(details) }, text));
+  const own = el("div", { className: "pick" }, poster(item), el("div", { className: "answers" }, ...buttons));
+  return own;
 }
 
-async function ask() {
-  const { items } = await call("v1/onboard", { user, k: 5, exclude: unknown });
+$("ask").onclick = attempt(async () => {
+  const { items } = await palate.call("onboard", { user: palate.user, k: 5, exclude: session.unseen });
+  Object.assign(session.films, await call("shop/films"));
   $("questions").replaceChildren(...items.map(({ item }) => question(item)));
   $("onboarding").hidden = !items.length;
-}
-
-async function act(step) {
-  if (busy) return;
-  busy = true;
-  await Promise.resolve(step()).then(list).then(() => notify(""), error => notify(explain(error)));
-  busy = false;
-}
-
-function restart() {
-  [user, chosen, unknown] = [`you-${Math.random().toString(36).slice(2, 7)}`, [], []];
+});
+$("skip").onclick = act(() => session.picks && palate.call("feedback", { slate: session.picks.slate }));
+$("more").onclick = attempt(() => palate.more($("picks")));
+$("buy").onclick = act(async () => {
+  const order = `order-${Date.now()}`;
+  await Promise.all(session.cart.splice(0).map(item => palate.record(item, { kind: "purchase", value: session.films[item]?.price, order })));
+  return "";
+});
+$("restart").onclick = act(() => {
+  palate.signOut();
+  session = newcomer();
   $("onboarding").hidden = true;
-}
+  return "";
+});
+$("search").onsubmit = attempt(event => {
+  event.preventDefault();
+  return visit(`search/${encodeURIComponent(event.target.elements.words.value)}`);
+});
+$("sign-in").onsubmit = act(async event => {
+  event.preventDefault();
+  await palate.signIn(event.target.elements.user.value.trim());
+  session.user = palate.user;
+});
+onChoice($("genres"), act(genre => { session.genre = genre; }));
 
-$("skip").onclick = () => act(() => call("v1/feedback", { slate: slate.slate }));
-$("ask").onclick = () => act(ask);
-$("restart").onclick = () => act(restart);
-onChoice($("genres"), genre => act(() => { where = genre ? { genre } : undefined; }));
-act(restart);
+let lastClick = -Infinity;
+addEventListener("click", event => {
+  const isSecond = event.detail > 1 && event.timeStamp - lastClick < DOUBLE_CLICK;
+  lastClick = event.timeStamp;
+  if (isSecond && event.target.closest("button, .pick")) event.stopPropagation();
+}, { capture: true });
+addEventListener("hashchange", attempt(draw));
+attempt(draw)();

@@ -1,0 +1,191 @@
+"""A shop's placements: on Online Retail, in a simulated shop with prices, and what merchandising costs."""
+
+import datetime
+import functools
+import warnings
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import polars as pl
+import scipy.sparse
+
+import palate
+from benchmarks.common import data_path, microseconds, print_table
+from palate.metrics.intervals import mean_with_interval
+
+CUT = datetime.datetime(2011, 11, 9, tzinfo=datetime.UTC)
+MONTH = datetime.timedelta(days=30)
+K = 10
+
+
+@functools.cache
+def invoices() -> pl.DataFrame:
+    with warnings.catch_warnings(action="ignore", category=palate.PalateWarning):  # lines without a customer
+        return palate.read(data_path("online-retail/online_retail.csv.gz"), skip_bad_rows=True, event_kind="purchase")
+
+
+def _precision(lists: Callable[[str], Iterable[str]], wanted: dict[str, set[str]]) -> float:
+    return float(np.mean([len(own.intersection(lists(key))) / K for key, own in wanted.items()]))
+
+
+def _sets(events: pl.DataFrame, key: str = "user") -> dict[str, set[str]]:
+    return {name: set(items) for name, items in events.group_by(key, maintain_order=True).agg("item").rows()}
+
+
+def _by_count(events: pl.DataFrame) -> list[str]:
+    return events["item"].value_counts().sort("count", "item", descending=True)["item"].to_list()
+
+
+def _basket_cosines(sold: pl.DataFrame) -> Callable[[list[str]], list[str]]:
+    """From some items to the others with the highest sum of cosines, over the orders that hold them."""
+    lines, ids = sold.unique(["order", "item"]), sold["item"].unique().sort().to_list()
+    rows, columns = (lines[name].rank("dense").to_numpy() - 1 for name in ("order", "item"))
+    baskets, numbers = (
+        scipy.sparse.csr_array((np.ones(len(lines)), (rows, columns))),
+        {id: n for n, id in enumerate(ids)},
+    )
+    shared = (baskets.T @ baskets).toarray()
+    cosines = shared / np.sqrt(np.outer(shared.diagonal(), shared.diagonal()))
+
+    def best(cart: list[str]) -> list[str]:
+        scores = cosines[known := [numbers[id] for id in cart if id in numbers]].sum(axis=0)
+        scores[known] = -1
+        return [ids[n] for n in np.argsort(-scores)[:K]]
+
+    return best
+
+
+class Retail:
+    """A store that imported the invoices before a time, and the next 30 days' sales. Each job gives its precision
+    and its baseline's."""
+
+    def __init__(self, cut: datetime.datetime = CUT) -> None:
+        sold, self.cut = invoices().filter(pl.col("count") > 0), cut
+        self.past, self.later = (
+            sold.filter(pl.col("time") < cut),
+            sold.filter(pl.col("time").is_between(cut, cut + MONTH)),
+        )
+        self.own, self.wanted = _sets(self.past), _sets(self.later)
+        self.best_sellers = _by_count(self.past.filter(pl.col("time") >= cut - MONTH))
+        self.engine = palate.Engine()
+        self.engine.import_events(invoices().filter(pl.col("time") < cut), progress=False)
+
+    def _list(self, user: str, **request: object) -> list[str]:
+        return self.engine.recommend(user, K, time=self.cut, **request).items
+
+    def buy_again(self) -> tuple[float, float]:
+        wanted = {user: items for user, items in self.wanted.items() if user in self.own}
+        counted = {user: _by_count(events)[:K] for (user,), events in self.past.group_by("user") if user in wanted}
+        return _precision(lambda user: self._list(user, placement="buy-again"), wanted), _precision(counted.get, wanted)
+
+    def new_items(self) -> tuple[float, float]:
+        wanted = {user: new for user, own in self.own.items() if (new := self.wanted.get(user, set()) - own)}
+        unbought = {
+            user: [item for item in self.best_sellers[:2000] if item not in self.own[user]][:K] for user in wanted
+        }
+        return _precision(self._list, wanted), _precision(unbought.get, wanted)
+
+    def new_customers(self) -> tuple[float, float]:
+        wanted = {user: items for user, items in self.wanted.items() if user not in self.own}
+        return _precision(self._list, wanted), _precision(lambda _: self.best_sellers[:K], wanted)
+
+    def together(self) -> tuple[float, float]:
+        rng, orders = np.random.default_rng(0), _sets(self.later, "order")
+        carts = {
+            order: rng.choice(sorted(own), 3, replace=False).tolist() for order, own in orders.items() if len(own) > 3
+        }
+        wanted, by_cosine = (
+            {order: orders[order] - set(cart) for order, cart in carts.items()},
+            _basket_cosines(self.past),
+        )
+
+        def own(order: str) -> list[str]:
+            return self._list(None, placement="together", context={"item": carts[order]})
+
+        return _precision(own, wanted), _precision(lambda order: by_cosine(carts[order]), wanted)
+
+
+def retail() -> None:
+    shop = Retail()
+    jobs = [
+        ("Returning customers", "`buy-again`", "Their own items, by count", shop.buy_again()),
+        ("The same, on items that are new to them", "`home`", "The last 30 days' best sellers", shop.new_items()),
+        ("New customers", "`home`", "The same", shop.new_customers()),
+        (
+            "The rest of an order, from three of its items",
+            "`together`",
+            "The cosine of shared baskets",
+            shop.together(),
+        ),
+    ]
+    rows = [[*job[:2], f"{own:.3f}", job[2], f"{other:.3f}", f"{own / other - 1:+.0%}"] for *job, (own, other) in jobs]
+    headings = ["Job", "Placement", "Precision@10", "Baseline", "Its precision", "Difference"]
+    print_table("Online Retail, in the 30 days after the import", headings, rows)
+
+
+def earnings(seed: int, value: str | None, lists: int = 6000) -> tuple[float, float]:
+    """Revenue and purchases a list. Shoppers read from the top and buy at most once, dearer items less often."""
+    rng, users, items, groups = np.random.default_rng(seed), 300, 200, 5
+    prices = np.exp(rng.normal(2.5, 0.9, items)).round(2)
+    liked = rng.integers(groups, size=(users, 1)) == np.arange(items) % groups
+    chances = 1 / (1 + np.exp(4 - 2 * liked - rng.normal(0, 0.6, items) + 0.5 * np.log(prices / np.median(prices))))
+    engine, revenue, purchases = palate.Engine(seed=seed, repeats="always", rest=0), 0.0, 0
+    engine.put_items([{"item": item, "price": price} for item, price in enumerate(prices.tolist())])
+    engine.put_placement("home", value=value)
+    for user, luck in zip(rng.integers(users, size=lists).tolist(), rng.random((lists, 5)), strict=True):
+        shown = list(map(int, (slate := engine.recommend(user, 5)).items))
+        for item in (bought := np.array(shown)[luck < chances[user, shown]][:1].tolist()):
+            engine.record(user, item, kind="purchase", value=prices[item], slate=slate.id)
+            revenue, purchases = revenue + prices[item], purchases + 1
+        if not bought:
+            engine.feedback(slate.id)
+    return revenue / lists, purchases / lists
+
+
+def revenue() -> None:
+    by_clicks, by_value = (np.array([earnings(seed, value) for seed in range(10)]) for value in (None, "price"))
+    gain = "{gain:+.2f} ({gain_low:+.2f} to {gain_high:+.2f})".format(
+        **mean_with_interval("gain", (by_value - by_clicks)[:, 0])
+    )
+    rows = [
+        [name, *(f"{mean:.2f}" for mean in own.mean(axis=0)), difference]
+        for name, own, difference in (("Chance of a click", by_clicks, ""), ('`value="price"`', by_value, gain))
+    ]
+    headings = ["Ranked by", "Revenue a list", "Purchases a list", "Revenue gained, with its paired 95% interval"]
+    print_table("A simulated shop with prices, over 10 runs", headings, rows)
+
+
+def costs(items: int = 120_000, users: int = 20_000, events: int = 600_000) -> None:
+    rng, engine = np.random.default_rng(0), palate.Engine()
+    buyers, fame = rng.integers(users, size=events), (items / 20) ** rng.random(events)
+    log = {
+        "user": buyers,
+        "item": fame.astype(int) * 20 % items + buyers % 20,
+        "time": 1_700_000_000 + np.arange(events),
+    }
+    engine.import_events(pl.DataFrame(log), progress=False, event_kind="purchase")
+    engine.put_items(
+        pl.DataFrame(
+            {
+                "item": range(items),
+                "brand": rng.integers(50, size=items).astype(str),
+                "price": rng.integers(1, 99, items),
+            }
+        )
+    )
+    boosts = [{"where": {"brand": "7"}, "by": 2}, {"where": {"price": {"lte": 5}}, "by": 0.5}]
+    engine.put_placement("sale", boosts=boosts, pins={1: 3, 4: 5})
+    engine.put_placement("dear", value="price")
+    requests = {
+        "Plain": {},
+        "With two boosts, two pins and two fields": {"placement": "sale", "fields": ["brand", "price"]},
+        '`value="price"`': {"placement": "dear"},
+        "`trending`": {"placement": "trending"},
+        "`new`": {"placement": "new"},
+        "`buy-again`": {"placement": "buy-again"},
+        "`similar`": {"placement": "similar", "context": {"item": 40}},
+        "`together`, for three items": {"placement": "together", "context": {"item": [40, 60, 80]}},
+    }
+    times = {name: microseconds(lambda n, own=own: engine.recommend(n, **own), 1000) for name, own in requests.items()}
+    rows = [[name, f"{own:,.0f}", f"{own / times['Plain']:.1f}"] for name, own in times.items()]
+    print_table(f"A list of ten from {items:,} items", ["List", "µs", "Over a plain one"], rows)

@@ -1,0 +1,65 @@
+"""Boosts and `value`, which multiply an item's chance of being chosen; and pins, which fix its position."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from palate.data.catalogue import Catalogue
+from palate.errors import DataError
+from palate.kernels.arrays import Array, Floats
+from palate.ranking.eligibility import Filter, are_eligible
+from palate.ranking.placements.settings import Placement, is_active
+from palate.ranking.view import StateView
+
+_BURIED = 30.0  # logits, which put an item below all others
+_QUANTILES = 0.5, 0.9, 0.99  # where tiers start, if the totals have many levels
+
+
+class Factors(NamedTuple):
+    """By item. Each is the logarithm of what multiplies a chance."""
+
+    boost: Floats
+    value: Floats  # over the lowest in the catalogue
+    total: Floats
+    tiers: list[Array]  # ever fewer of the items with the highest totals. The best of each may enter a list
+
+
+def _log_values(catalogue: Catalogue, size: int, name: str) -> Floats:
+    """An item without a positive value comes last."""
+    (column := catalogue.column(name, "value")).reach(size)
+    values = column.numbers[:size]
+    if not (has_one := np.isfinite(values) & (values > 0)).any():
+        return np.zeros(size)
+    return np.log(values / values[has_one].min(), where=has_one, out=np.full(size, -_BURIED))
+
+
+def factors_of(catalogue: Catalogue, size: int, boosts: list[dict[str, Any]], value: str | None) -> Factors:
+    """A rule that the catalogue cannot test, as before its items are put, changes nothing."""
+    boost = np.zeros(size)
+    for rule in boosts:
+        with contextlib.suppress(DataError):
+            boost[catalogue.matching(size, rule["where"])] += np.log(rule["by"]) if rule["by"] else -_BURIED
+    values = _log_values(catalogue, size, value) if value and value in catalogue.names else np.zeros(size)
+    levels = np.unique(total := boost + values)
+    if len(levels) > len(_QUANTILES) + 1:
+        above = np.searchsorted(levels, np.quantile(total, _QUANTILES), "right").clip(None, len(levels) - 1)
+        least_boosted = total[boost > 0].min(initial=levels[-1])
+        levels = np.unique([levels[0], *levels[above], least_boosted])
+    return Factors(boost, values, total, [total >= level for level in levels[1:]])
+
+
+def pins_of(
+    state: StateView, placement: Placement, user: int, filter: Filter, time: int, places: range
+) -> dict[int, str]:
+    """The eligible items that are pinned to some `places` of a feed, by their position in that page from 0."""
+    due = {
+        places.index(int(place) - 1): pin["item"]
+        for place, pin in (placement.pins or {}).items()
+        if int(place) - 1 in places and is_active(pin, time)
+    }
+    pins: dict[int, str] = {}
+    for (place, item), is_eligible in zip(due.items(), are_eligible(state, user, filter, [*due.values()]), strict=True):
+        if is_eligible and item not in pins.values():
+            pins[place] = item
+    return pins

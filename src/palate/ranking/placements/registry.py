@@ -1,0 +1,87 @@
+"""A store's placements: their settings, what each has learned, and what each has earned."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import orjson
+
+from palate.data.catalogue import Catalogue
+from palate.errors import DataError, brief, unknown
+from palate.ranking.placements.blend import Blend
+from palate.ranking.placements.merchandising import Factors, factors_of
+from palate.ranking.placements.settings import BUILT_IN, Placement, is_active
+
+TOTALS = "answered", "clicked", "purchases", "revenue"
+_KEPT_FACTORS = 16
+
+
+class Placements:
+    def __init__(self, saved: list[Any] | None = None) -> None:
+        settings, blends, totals = saved or ({}, (), {})
+        self.settings = BUILT_IN | {name: Placement(*own) for name, own in settings.items()}
+        self._blends = {(name, source): Blend(source, own) for name, source, own in blends}
+        self.totals = defaultdict[str, Counter[str]](Counter, {name: Counter(own) for name, own in totals.items()})
+        self._factors: dict[bytes, Factors] = {}
+
+    def as_json(self) -> list[Any]:
+        """A copy."""
+        blends = [(*key, blend.as_json()) for key, blend in self._blends.items()]
+        return [self.settings.copy(), blends, {name: dict(own) for name, own in self.totals.items()}]
+
+    def __getitem__(self, name: str) -> Placement:
+        if name not in self.settings:
+            raise unknown("placement", name, self.settings).at("placement")
+        return self.settings[name]
+
+    def change(self, name: str, settings: dict[str, Any] | None) -> None:
+        """Deleting a built-in one gives it its first settings again."""
+        if settings or name in BUILT_IN:
+            self.settings[name] = Placement(**settings) if settings else BUILT_IN[name]
+        else:
+            self.settings.pop(name, None)
+
+    def resolve(self, start: Placement, given: dict[str, Any], catalogue: Catalogue, items: int) -> Placement:
+        """Checked settings, over those of the placement that they are `like`, or else over `start`."""
+        changes = dict(given)
+        start = self[changes.pop("like")] if "like" in changes else BUILT_IN.get(given.get("source", ""), start)
+        placement = start._replace(**changes)
+        if catalogue.names:  # else the items may be yet to come
+            for where in placement.where, *(boost["where"] for boost in placement.boosts or ()):
+                catalogue.matching(items + 1, where or {})
+            for name in placement.cap or ():
+                catalogue.column(name, "cap")
+            if placement.value and not (catalogue.column(placement.value, "value").numbers > 0).any():
+                raise DataError(f"No item has a number above 0 as its {brief(placement.value)}.").at("value")
+        return placement
+
+    def blend(self, name: str, source: str) -> Blend:
+        if (name, source) not in self._blends:
+            self._blends[name, source] = Blend(source)
+        return self._blends[name, source]
+
+    def factors(self, placement: Placement, catalogue: Catalogue, size: int, time: int) -> Factors | None:
+        """They are kept until an attribute that they depend on changes."""
+        boosts = [boost for boost in placement.boosts or () if is_active(boost, time)]
+        if not (boosts or placement.value):
+            return None
+        names = [placement.value or "", *(name for boost in boosts for name in boost["where"])]
+        versions = [catalogue.version(name) for name in names if name in catalogue.names]
+        if (key := orjson.dumps([boosts, placement.value, versions, size])) not in self._factors:
+            if len(self._factors) == _KEPT_FACTORS:
+                del self._factors[next(iter(self._factors))]
+            self._factors[key] = factors_of(catalogue, size, boosts, placement.value)
+        return self._factors[key]
+
+    def describe(self, name: str) -> dict[str, Any]:
+        """A copy of its settings, with the weights of its `blend` and its `totals`."""
+        placement, weights = self[name], None
+        if learns_blend(name, placement):
+            blend = self.blend(name, placement.source)
+            weights = dict(zip(blend.names, blend.weights.round(3).tolist(), strict=True))
+        totals = {total: self.totals.get(name, Counter())[total] for total in TOTALS}
+        return {"name": name} | orjson.loads(orjson.dumps(placement._asdict())) | {"blend": weights, "totals": totals}
+
+
+def learns_blend(name: str, placement: Placement) -> bool:
+    """The blend of `home` is the policy's own."""
+    return name != "home" or placement.source != "home"

@@ -1,0 +1,153 @@
+"""A shop over HTTP: the same jobs as in Python, users' tokens, and the script on a page of another origin."""
+
+import functools
+import http.server
+import json
+import threading
+import time
+
+import jwt
+import pytest
+from playwright.sync_api import expect
+
+import palate
+from tests.engine.test_placements import stocked
+from tests.servers import eventually
+from tests.service.test_pages import HOSTILE, needs_chromium, page  # noqa: F401
+
+SECRET = "a secret that is thirty-two bytes long"
+KEYS = {"PALATE_SITE_KEY": "site-key", "PALATE_ADMIN_KEY": "admin-key", "PALATE_TOKEN_SECRET": SECRET}
+VISITOR = "visitor-" + "0123456789abcdef" * 2
+PAGE = """<!doctype html><script src="SERVICE/palate.js"></script>
+<style>.palate-item { display: block; height: 200px }</style><div id="picks"></div><div id="cart"></div>"""
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A shop's own web server."""
+    (folder := tmp_path / "site").mkdir()
+    server = http.server.ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    )
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield f"http://127.0.0.1:{server.server_port}"
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def server(tmp_path, serve, site):
+    stocked(tmp_path / "shop", public=["title"]).close()
+    server = serve("--allow-origin", site, **KEYS)
+    (tmp_path / "site/index.html").write_text(PAGE.replace("SERVICE", server.url))
+    return server
+
+
+def test_the_client_runs_the_same_jobs_as_an_engine(server):
+    client = server.client
+    made = client.put_placement("sale", like="trending", pins={1: 39}, boosts=[{"where": {"brand": "acme"}, "by": 2}])
+    assert (made, made["pins"]) == (client.placements()[-1], {"1": {"item": "39"}})
+    first = client.recommend("cookie", 3, placement="sale", fields=["title", "price"])
+    assert first.fields[0] == {"title": "Thing 39", "price": 40}
+    assert (client.merge("cookie", "ada"), client.merge("cookie", "ada")) == (True, False)
+    second = client.recommend("ada", after=first.id)
+    assert (len(second.fields), set(second.items) & set(first.items)) == (3, set())
+    client.record("ada", 39, kind="purchase", value=40, order="o-1", slate=first.id)
+    assert client.slates()["revenue"].to_list() == [40, 0, 0, 0, 0, 0]
+    assert {int(user) % 4 for user in client.audience(29, 5)["user"]} == {2}
+    read = functools.partial(server.call, "GET", Authorization="Bearer admin-key")
+    assert read("/v1/activity").json()["placements"] == [
+        {"name": "sale", "lists": 2, "clicked": 1, "purchases": 1, "revenue": 40}
+    ]
+    metrics = read("/metrics").data.decode()
+    assert 'palate_lists_total{placement="sale"} 2' in metrics
+    assert 'palate_placement_revenue{placement="sale"} 40' in metrics
+    assert client.start_experiment([{}, {"value": "price"}], metric="revenue")["arms"][1]["label"] == "value=price"
+    assert client.delete_placement("sale")
+
+
+def test_the_site_key_speaks_only_for_visitors_and_for_the_user_of_a_token(server):
+    def status(route, body, token=None, method="POST"):
+        headers = {"Palate_Token": token} if token else {}
+        return server.call(method, f"/v1/{route}", body, Authorization="Bearer site-key", **headers).status
+
+    ada, claims = palate.user_token("ada", SECRET), {"sub": "ada", "exp": time.time() + 60}
+    refused = {
+        None: 401,
+        "nonsense": 401,
+        palate.user_token("ada", SECRET, seconds=0): 401,
+        palate.user_token("ada", "x" * 32): 401,
+        jwt.encode(claims, None, "none"): 401,
+        jwt.encode({"sub": "ada"}, SECRET): 401,
+        palate.user_token("bob", SECRET): 403,
+    }
+    bodies = {
+        "recommend": {"user": "ada", "explain": True},
+        "onboard": {"user": "ada"},
+        "events": {"events": [{"user": VISITOR, "item": 1}, {"user": "ada", "item": 1}]},
+        "merge": {"visitor": VISITOR, "user": "ada"},
+    }
+    assert status("recommend", {}) == status("recommend", {"user": VISITOR}) == 200
+    for route, body in bodies.items():
+        assert {token: status(route, body, token) for token in refused} == refused
+        assert status(route, body, ada) == 200
+    assert (status("recommend", {"user": VISITOR}), status("recommend", {"user": VISITOR}, ada)) == (401, 200)
+    assert status("merge", {"visitor": "1", "user": "ada"}, ada) == 403
+    assert status("merge", {"visitor": VISITOR, "user": "bob"}, palate.user_token("bob", SECRET)) == 422
+    assert status("placement", {"name": "home"}, ada, "PUT") == status("audience", {"item": 1}, ada) == 403
+    assert status("recommend", {"after": server.client.recommend("ada").id}) == 422
+
+
+def test_the_site_key_reads_only_public_attributes(server):
+    server.client.put_placement("home", value="price")
+    with palate.Client(server.url, "site-key", token=palate.user_token(1, SECRET)) as client:
+        slate = client.recommend(1, 30, fields=["title", "price", "unheard-of"], explain=True)
+    assert [[*own] for own in slate.fields] == [["title"]] * 30
+    assert "price" not in json.dumps(slate.reasons)
+    assert "price" in json.dumps(server.client.recommend(1, 30, explain=True).reasons)
+
+
+def test_a_short_secret_is_refused(palate_cli):
+    run = palate_cli("serve", "shop", PALATE_TOKEN_SECRET="short")
+    assert (run.returncode, "32 characters" in run.stderr) == (2, True)
+
+
+@needs_chromium
+def test_a_visit_goes_through_the_cart_and_sign_in_on_another_origin(server, site, page):  # noqa: F811
+    def open_page(**options):
+        page.goto(site)
+        page.evaluate("options => { window.palate = new Palate({ key: 'site-key', ...options }); }", options)
+
+    def show(id, **request):
+        return page.evaluate("([id, request]) => palate.show(document.getElementById(id), request)", [id, request])
+
+    admin = server.client
+    admin.put_items([{"item": 20, "title": HOSTILE, "url": "javascript:alert(1)", "image": "javascript:alert(1)"}])
+    admin.configure(public=["title", "url", "image"])
+    admin.put_placement("home", pins={1: 20})
+    page.set_viewport_size({"width": 400, "height": 640})
+    open_page()
+    visitor, unanswered = page.evaluate("palate.user"), show("picks", k=8, placement="trending")
+    page.evaluate("new Promise(done => new IntersectionObserver(() => setTimeout(done, 200)).observe(document.body))")
+    open_page()  # leaving a page reports the three cards that were in view
+    eventually(lambda: admin.slates().filter(slate=unanswered["slate"])["seen"].sum() == 3, 30)
+
+    admin.put_placement("home", pins={1: 20}, repeats="always")
+    admin.configure(rest=0)
+    show("picks", k=3, fields=["title", "price", "url", "image"])
+    expect(page.locator("#picks .palate-item").first).to_have_text(HOSTILE)
+    assert (page.evaluate("palate.user"), page.locator("img, a").count()) == (visitor, 0)
+    page.locator("#picks .palate-item").first.click()
+    page.evaluate("palate.record(20, { kind: 'add_to_cart' })")
+    cart = show("cart", k=3, placement="together", context={"item": [20]})
+    assert {int(entry["item"]) // 10 for entry in cart["items"]} == {2}
+    page.evaluate("palate.more(document.getElementById('cart'))")
+    expect(page.locator("#cart .palate-item")).to_have_count(6)
+
+    open_page(user="ada", token=palate.user_token("ada", SECRET))
+    assert show("picks", k=3)["personalised"]
+    page.evaluate("palate.record(20, { kind: 'purchase', value: 21 })")
+    assert (admin.user("ada")["ids"], admin.user("ada")["events"]) == (["ada", visitor], 3)
+    assert admin.placements()[0]["totals"]["revenue"] == 21
+    page.evaluate("palate.signOut()")
+    assert (page.evaluate("palate.user") == visitor, show("picks")["personalised"]) == (False, False)
