@@ -2,6 +2,7 @@
 
 import json
 import resource
+import zipfile
 from pathlib import Path
 
 import polars as pl
@@ -37,6 +38,20 @@ def ranked(features):
     return "0 qid:1 1:0\n1 qid:1 " + " ".join(f"{each + 1}:1" for each in range(features))
 
 
+def bomb():
+    archive = zipfile.ZipFile("bomb.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1)
+    with archive, archive.open("events.csv", "w", force_zip64=True) as file:
+        file.writelines([b"1,1\n" * 2**18] * 2049)
+    return "bomb.zip"
+
+
+def crowded_folder():
+    Path("crowd").mkdir()
+    for n in range(100_001):
+        Path(f"crowd/{n}").touch()
+    return "crowd"
+
+
 LIMITS = {
     "text of a setting": (10_000, lambda n: palate.models.Content(encoder="x" * n)),
     "columns": (
@@ -70,6 +85,9 @@ LIMITS = {
 ABSURD = {
     "bytes": lambda: palate.read(sparse_file(2**31 + 1)),
     "nested JSON": lambda: palate.read(saved('{"user": 1, "item": ' + "[" * 10**5 + "]" * 10**5 + "}")),
+    "nested objects": lambda: palate.read(saved('{"user": 1, "item": 2, "a": ' + '{"a": ' * 99 + "1" + "}" * 100)),
+    "an archive that expands": lambda: palate.read(bomb()),
+    "files": lambda: palate.read(crowded_folder()),
     "nested SPEC": lambda: palate.evaluate("hybrid:models=" + "hybrid(models=" * 10**4 + ")" * 10**4, RATINGS),
     "long SPEC": lambda: palate.evaluate("hybrid:models=" + "als(" * 10**5, RATINGS),
     "steps": lambda: palate.simulate(RATINGS, steps=10**9 + 1),

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 import palate
-from palate.data.attributes import read_attributes
+from palate.data.attribute_files import read_attributes
 
 CLEAN = "item,title,price,stock,available,zip\n007,Café,4.5,3,true,01234\nNA,Mug,,0,false,99\n"
 ROWS = {
@@ -18,6 +18,7 @@ ROWS = {
         (CLEAN.replace("\n", "\r\n"), "utf-8-sig"),
         (CLEAN.replace(",", "\t"), "utf-16"),
         (CLEAN.replace(",", ";").replace(".", ","), "cp1252"),
+        (CLEAN.replace("4.5", "$4.5"), "utf-8"),
         ("\n" + CLEAN.replace(",", " , ") + "\n\n", "utf-8"),
         (CLEAN.replace("item", "SKU").replace("stock", "Stock").replace("true", "Yes").replace("false", "0"), "utf-8"),
     ],

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import palate
-from palate.data import sources
+from palate.data import paths
 
 TIMES = [
     datetime.datetime(2024, 1, 31, 10, 5),
@@ -87,6 +87,8 @@ SAME = {
     "spaces": text(cell=" {} "),
     "spaces before quotes": text(", ", cell='"{}"'),
     "trailing separators": text().replace("\n", ",\n"),
+    "in a fence": f"```csv\n{text()}```\n",
+    "wide digits": text().replace("4.5", "\uff14\uff0e\uff15"),
     "sep line": "sep=;\n" + text(";"),
     "crlf": text().replace("\n", "\r\n"),
     "cr": text().replace("\n", "\r"),
@@ -134,6 +136,13 @@ def test_every_form_gives_the_clean_events(form, read):
 def test_a_title_is_left_out_with_a_word(content, read):
     with pytest.warns(palate.PalateWarning, match="1 title"):
         assert_frame_equal(read(content), CLEAN)
+
+
+def test_a_row_of_units_and_a_sum_are_left_out_with_a_word(read):
+    header, rows = text().split("\n", 1)
+    with pytest.warns(palate.PalateWarning, match="row of units|is a sum") as notes:
+        assert_frame_equal(read(f"{header}\n,,stars,UTC\n{rows}Total,,2.5,\n"), CLEAN)
+    assert len(notes) == 2
 
 
 @pytest.mark.parametrize(
@@ -216,7 +225,7 @@ def test_a_bad_row_is_named_by_its_line_and_skipped_only_on_request(row, reason,
             ("u", "i", 3),
         ),
         ("ada,book\nbob,pen\n", "--no-header", {"header": False}, ("ada", "book")),
-        ("u,i,1700000000\n", "--rating-column", {"rating": "none"}, ("u", "i")),
+        ("u,i,500000000\n", "--rating-column", {"rating": "none"}, ("u", "i")),
         ("u;i;1,234\n", "decimals or thousands.*--decimal", {"decimal": "."}, ("u", "i", 1234)),
         (
             "u,i,1,03/04/2024\n",
@@ -270,7 +279,7 @@ def archive(name):
         ('{"user": 1, "item": 2}\n' * 2 + "[" * 100_000, "line 3: it is not a valid JSON"),
         (gzip.compress(text().encode())[:-20], "damaged"),
         (parquet(CLEAN)[:-20], "damaged"),
-        (archive("ratings.csv"), "zip archive"),
+        (gzip.compress(archive("ratings.csv")), "zip archive"),
         (bytes(range(256)) * 20, "not Parquet, xlsx, or text"),
         ("x," * 5000 + "\n", "limit is 1,000"),
         ('"u",' + "x" * 200_000, "over 131,072 characters"),
@@ -288,7 +297,7 @@ def test_an_unusable_file_names_the_cause(content, message, read):
     ids=["plain", "gzip", "xlsx"],
 )
 def test_the_size_limit_counts_decompressed_bytes(content, read, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_BYTES", 100_000)
+    monkeypatch.setattr(paths, "MAX_BYTES", 100_000)
     with pytest.raises(palate.DataError, match="over the limit"):
         read(content)
 

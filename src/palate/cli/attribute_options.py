@@ -1,11 +1,12 @@
 """The flags of every command that takes tables of items and users."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from palate.cli.output import print_table
-from palate.cli.reading import with_flags
+from palate.cli.reading import Reading, with_flags
 from palate.errors import SettingError, brief
 
 if TYPE_CHECKING:
@@ -37,11 +38,18 @@ def chosen_kinds(tables: Tables) -> dict[str, str]:
     return {pair.rpartition("=")[0].strip(): pair.rpartition("=")[2].strip() for pair in tables.get("kinds", ())}
 
 
-def read_given(tables: Tables, decimal: str | None, kinds: bool = True) -> "dict[str, Features]":
-    """The keywords `users` and `items`."""
+def read_given(
+    tables: Tables, reading: Reading, known: "Mapping[str, pl.Series] | pl.DataFrame | None", kinds: bool = True
+) -> "dict[str, Features]":
+    """The keywords `users` and `items`. `known` has the events' `user` and `item`, by which a table's ids are found."""
     from palate.data.tables import SIDES, read_features, read_tables
 
-    given = (read_features(tables.get(f"{side}s"), side, tables.get(f"{side}s_key"), decimal) for side in SIDES)
+    def of(side: str) -> "Features":
+        ids = known[side].unique(maintain_order=True).to_list() if known is not None and f"{side}s" in tables else []
+        options = {name: reading[name] for name in ("decimal", "skip_bad_rows") if name in reading}
+        return read_features(tables.get(f"{side}s"), side, key=tables.get(f"{side}s_key"), known=ids, **options)
+
+    given = map(of, SIDES)
     return dict(zip(("users", "items"), read_tables(*given, chosen_kinds(tables) if kinds else None), strict=True))  # type: ignore[call-arg]
 
 

@@ -14,7 +14,7 @@ from palate.settings import parse_pairs
 
 @reads_events
 def run(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Past events, with their times.")],
+    file: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Past events, with their times.")],
     *,
     policy: Annotated[
         list[str] | None, typer.Option(metavar="SPEC", help="Repeatable. By default the baselines, bayes-mf and auto.")
@@ -37,7 +37,7 @@ def run(
     from palate.reports.backtest_tables import CAVEAT, backtest_tables, describe_backtest
 
     if report:
-        check_output(report, file)
+        check_output(report, *file)
     weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
     result = palate.backtest(
         file,
@@ -59,5 +59,5 @@ def run(
             print()
         print(CAVEAT)
     if report:
-        palate.report(result, report, f"A backtest on {file.name}")
+        palate.report(result, report, f"A backtest on {file[0].name}")
         print(f"Wrote {report}.", file=sys.stderr)

@@ -15,7 +15,7 @@ from palate.cli.reading import Reading, reads_events
 @reads_events
 @takes_tables
 def run(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Events to split, or with --test to train on.")],
+    file: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Events to split, or with --test to train on.")],
     *,
     test: Annotated[Path | None, typer.Option(metavar="FILE", help="Held-out events.")] = None,
     split: Annotated[
@@ -60,10 +60,10 @@ def run(
     if test and split:
         raise palate.SettingError("Give --test or --split, not both.")
     if report:
-        check_output(report, file, test, tables.get("items"), tables.get("users"))
+        check_output(report, *file, test, tables.get("items"), tables.get("users"))
     reading["context"] = [*reading.get("context", ()), *context_of(as_model(spec)[1] for spec in model or ())]
-    mention_kinds(given := read_given(tables, reading.get("decimal")))
     events, weighted = palate.read(file, **reading), reading.get("propensity", "none") != "none"
+    mention_kinds(given := read_given(tables, reading, events))
     if test:
         # A test file of randomly shown items has no propensities, and needs none.
         reading = {key: value for key, value in reading.items() if key != "propensity" or not weighted}
@@ -101,5 +101,5 @@ def run(
             print()
             print_table(*difference_table(result))
     if report:
-        palate.report(result, report, f"Models on {file.name}")
+        palate.report(result, report, f"Models on {file[0].name}")
         print(f"Wrote {report}.", file=sys.stderr)

@@ -1,27 +1,49 @@
 """`palate import`."""
 
 import shlex
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import palate
 from palate.cli.attribute_options import Tables, chosen_kinds, print_features, read_given, takes_tables
 from palate.cli.output import AsJson, print_json
-from palate.cli.reading import Reading, print_kinds, reads_events
+from palate.cli.reading import FILES, Reading, print_reading, reads_events
 from palate.cli.spark import SparkMaster
-from palate.cli.store_argument import Store
-from palate.errors import without_password
+from palate.cli.store_argument import Store, open_existing
+from palate.errors import SettingError, StoreError, unknown, without_password
 from palate.settings import parse_pairs
+
+
+def _known_ids(store: str, events: Any) -> Any:
+    """Those of the events that are being imported, or else of the store's."""
+    import polars as pl
+
+    from palate.engine.engine import ids_of
+
+    if events is not None:
+        return events.ids
+    with suppress(StoreError), open_existing(store) as engine:
+        return {side: pl.Series(ids_of(engine, side), dtype=pl.String) for side in ("user", "item")}
+    return None
+
+
+def _attribute(wanted: str, names: list[str]) -> str:
+    """By its name, or in a file without a header, by its number."""
+    if not (found := [name for name in (wanted, f"column{wanted}") if name in names]):
+        raise unknown("attribute", wanted, dict.fromkeys(names))
+    return found[0]
 
 
 @reads_events
 @takes_tables
 def run(
     store: Store,
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Past events, or a backup.")] = None,
+    file: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help=f"Past events, or a backup. {FILES}")
+    ] = None,
     *,
     policy: Annotated[str | None, typer.Option(metavar="SPEC", help="The store's policy; auto at first.")] = None,
     seed: Annotated[int | None, typer.Option(help="The store's seed; 0 at first.")] = None,
@@ -45,28 +67,34 @@ def run(
     public: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="An attribute that the site key may read. Repeatable.")
     ] = None,
+    title_column: Annotated[str | None, typer.Option(metavar="NAME", help="The attribute that names an item.")] = None,
     spark: SparkMaster = None,
     as_json: AsJson = False,
     reading: Reading,
     tables: Tables,
 ) -> None:
     """Learn from past events, take in attributes, and set a store's settings. The store is made if it is new."""
+    from palate.data.description import Description
     from palate.data.features import check_kinds
     from palate.data.meanings import check_meanings
+    from palate.data.read import Reader
     from palate.data.visits import mention_repeats
     from palate.engine.engine import describe_kinds
     from palate.engine.spool import Spool
     from palate.store.backup import is_backup, restore
 
     weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
+    if spark and (skip_known or len(file or ()) > 1):
+        raise SettingError("--spark takes one folder of Parquet, as a store's first import, and so no --skip-known.")
     meanings = check_meanings(parse_pairs(",".join(meaning or ()), "share=like"))
     with ExitStack() as stack:
         # Files are read first, so that a bad one makes no store.
-        given, kinds = read_given(tables, reading.get("decimal"), kinds=False), check_kinds(chosen_kinds(tables))
-        restored = file is not None and is_backup(file)
-        events = None if file is None or restored or spark else stack.enter_context(Spool.of(file, **reading))
+        kinds, restored = check_kinds(chosen_kinds(tables)), bool(file and len(file) == 1 and is_backup(file[0]))
+        (reader := Reader(file, **reading)).description = description = Description()
+        events = None if not file or restored or spark else stack.enter_context(Spool.of(reader))
+        given = read_given(tables, reading, _known_ids(store, events) if tables else None, kinds=False)
         if file and restored:
-            restore(file, store)
+            restore(file[0], store)
         with palate.Engine(
             store,
             policy=policy,
@@ -80,6 +108,9 @@ def run(
             catalogue_only=catalogue_only,
             public=public,
         ) as engine:
+            if title_column:
+                names = [*given["items"].kinds, *engine.features().filter(side="item")["attribute"]]
+                engine.configure(title=_attribute(title_column, names))
             if meanings:
                 engine.configure(meanings=(engine.configure()["meanings"] or {}) | meanings)
             if kinds:
@@ -91,8 +122,8 @@ def run(
                 mention_repeats(events.events, events.pairs)
             if spark and file and not restored:
                 with palate.Spark(spark) as cluster:
-                    imported = cluster.import_events(store, file, **reading)
-            if policy and file is None:
+                    imported = cluster.import_events(store, file[0], **reading)
+            if policy and not file:
                 engine.refit()
             engine.put_items(given["items"])
             engine.put_users(given["users"])
@@ -102,7 +133,7 @@ def run(
         print_json(
             {"imported": imported}
             | stats
-            | ({"kinds": meant} if meant else {})
+            | (description.as_json() | {"kinds": meant} if meant else {})
             | ({} if features is None else {"features": features.to_dicts()})
         )
         return
@@ -116,7 +147,7 @@ def run(
     print("The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(**stats))
     if meant:
         print()
-        print_kinds(meant)
+        print_reading(description, meant)
     if features is not None:
         print()
         print_features(features)

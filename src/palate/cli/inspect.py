@@ -7,15 +7,15 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, print_features, read_given, takes_tables
-from palate.cli.output import AsJson, print_json, print_table
-from palate.cli.reading import Reading, reads_events
+from palate.cli.output import AsJson, print_json
+from palate.cli.reading import FILES, Reading, print_reading, reads_events
 
 
 @reads_events
 @takes_tables
 def run(
     file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="CSV or other delimited text, JSON Lines, Parquet or xlsx.")
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help=f"Delimited text, JSON, Parquet or xlsx. {FILES}")
     ] = None,
     *,
     as_json: AsJson = False,
@@ -23,23 +23,33 @@ def run(
     tables: Tables,
 ) -> None:
     """Show how a file of events is read and what it holds, and the kind of each attribute of --items and --users."""
+    from palate.data.description import Description
+    from palate.data.meanings import Meanings
+    from palate.data.read import Reader
     from palate.data.tables import summary
 
     if not (file or tables):
         raise palate.SettingError("Give a FILE of events, or --items FILE or --users FILE.")
-    given = read_given(tables, reading.get("decimal"))
-    facts = _inspect(palate.read(file, **reading), as_json) if file else {}
-    if tables:
-        features = summary((table.rows.values(), table.kinds) for table in given.values())
-        facts["features"] = features.to_dicts()
-        if not as_json:
-            print(end="\n" * bool(file))
-            print_features(features)
+    events, facts = None, {}
+    if file:
+        (reader := Reader(file, **reading)).description = description = Description()
+        facts = (
+            _facts(events := reader.whole()) | description.as_json() | {"kinds": Meanings().describe(description.kinds)}
+        )
+    given = read_given(tables, reading, events)
+    features = summary((table.rows.values(), table.kinds) for table in given.values())
     if as_json:
-        print_json(facts)
+        print_json(facts | ({"features": features.to_dicts()} if tables else {}))
+        return
+    if events is not None:
+        _print_facts(events, facts)
+        print_reading(description, facts["kinds"])
+    if tables:
+        print(end="\n" * bool(file))
+        print_features(features)
 
 
-def _inspect(events: Any, quiet: bool) -> dict[str, Any]:
+def _facts(events: Any) -> dict[str, Any]:
     import polars as pl
 
     if "time" in events:
@@ -47,22 +57,21 @@ def _inspect(events: Any, quiet: bool) -> dict[str, Any]:
         times = span.select(pl.all().dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")).row(0)
     else:
         times = None, None
-    ratings = events["rating"] if "rating" in events else pl.Series([], dtype=pl.Float64)
-    facts: dict[str, Any] = {
+    return {
         "events": len(events),
         "users": events["user"].n_unique(),
         "items": events["item"].n_unique(),
-        "mean_rating": ratings.mean(),
+        "mean_rating": events["rating"].mean() if "rating" in events else None,
         "first_time": times[0],
         "last_time": times[1],
     }
-    if quiet:
-        return facts
+
+
+def _print_facts(events: Any, facts: dict[str, Any]) -> None:
     print("{events:,} events by {users:,} users on {items:,} items".format(**facts))
-    if len(ratings):
+    if facts["mean_rating"] is not None:
+        ratings = events["rating"]
         print(f"Ratings from {ratings.min()!s} to {ratings.max()!s}, with a mean of {facts['mean_rating']:.3f}")
-    if times[0]:
-        print("Times from {} to {}".format(*times))
+    if facts["first_time"]:
+        print("Times from {first_time} to {last_time}".format(**facts))
     print()
-    print_table(events.columns, events.head(5).cast(pl.String).fill_null("").rows(), text_columns=2)
-    return facts

@@ -15,9 +15,16 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Print the items to ask a new user about."""
+    from palate.engine.engine import labels
+
     with open_existing(store) as engine:
         questions = engine.onboard(user, k)
+        names = labels(engine, questions["item"].to_list())
     if as_json:
         print_json({"items": questions.to_dicts()})
     else:
-        print_table(["Item", "Score"], [(item, f"{score:.3g}") for item, score in questions.rows()])
+        columns = {"Item": questions["item"].to_list()} | (
+            {"Name": [name or "" for name in names]} if any(names) else {}
+        )
+        rows = zip(*columns.values(), (f"{score:.3g}" for score in questions["score"]), strict=True)
+        print_table([*columns, "Score"], rows, text_columns=len(columns))

@@ -2,16 +2,21 @@
 
 import functools
 import inspect
+import shlex
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from palate.cli.output import print_table
 
+if TYPE_CHECKING:
+    from palate.data.description import Description
+
 Reading = dict[str, Any]
 """Keywords for `palate.read`."""
 
+FILES = "Several paths, a pattern or a folder are read as one table, and - is standard input."
 Command = Callable[..., None]
 Flags = dict[str, tuple[Any, str, str]]  # for each keyword: its type, its flag and its help
 
@@ -28,6 +33,8 @@ EVENT_FLAGS: Flags = {
     "propensity": (str, "--propensity-column", "The chance that a row was observed; `evaluate` then weights by it."),
     "value": (str, "--value-column", "What an event was worth. A unit price is multiplied by the count."),
     "order": (str, "--order-column", "What the events of one order share."),
+    "label": (str, "--label-column", "1 for a click, and 0 for a skip."),
+    "unrated": (float, "--unrated", "The rating that means none, such as 0."),
     "event_kind": (str, "--event-kind", "The kind of every row, such as `purchase`."),
     "context": (list[str], "--context-column", "Such as the device, for `fm`. Repeatable."),
     "header": (bool, "--header/--no-header", "Whether the first row names the columns."),
@@ -73,12 +80,42 @@ def with_flags(name: str, panel: str, table: Flags) -> Callable[[Command], Comma
 reads_events = with_flags("reading", "Reading the file", EVENT_FLAGS)
 
 
-def print_kinds(kinds: list[dict[str, Any]]) -> None:
+def print_reading(description: "Description", kinds: list[dict[str, Any]]) -> None:
+    """Which column took which role, some rows as they were understood, the kinds, and what was left out."""
+    print_table(
+        ["Role", "Column"],
+        (
+            [role, ", or else ".join(names) if role != "time" else " and ".join(names)]
+            for role, names in description.columns.items()
+        ),
+        text_columns=2,
+    )
+    rows = description.as_json()["rows"]
+    print()
+    print_table(
+        description.rows.columns,
+        (["" if own is None else str(own) for own in row.values()] for row in rows),
+        text_columns=2,
+    )
+    print()
+    _print_kinds(kinds)
+    if description.left_out:
+        print()
+        uses = (
+            [name, f"{flag} {'FILE' if flag == '--items' else shlex.quote(name)}"]
+            for name, flag in description.left_out.items()
+        )
+        print_table(["Left out", "To use it"], uses, text_columns=2)
+    for hint in description.hints():
+        print(f"\n{hint}")
+
+
+def _print_kinds(kinds: list[dict[str, Any]]) -> None:
     """As `Meanings.describe` gives them."""
 
     def effect(own: dict[str, Any]) -> str:
         if own["sign"] < 0:
-            return "hides the item" if own["meaning"] == "dislike" else "undoes"
+            return {"dislike": "hides the item", "skip": "rests the item"}.get(own["meaning"], "undoes")
         return "none" if not own["weight"] else "uses the item up" if own["uses_up"] else "leaves it in lists"
 
     rows = [

@@ -14,7 +14,9 @@ SHOWN = 30
 
 @reads_events
 def run(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Events, each user being a basket; or see --baskets.")],
+    file: Annotated[
+        list[Path], typer.Argument(metavar="FILE...", help="Events, each user being a basket; or see --baskets.")
+    ],
     *,
     min_support: Annotated[
         float, typer.Option(metavar="S", help="The share of baskets that hold a rule's items.")

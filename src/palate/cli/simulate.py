@@ -27,7 +27,9 @@ RIVALS = {
 @takes_tables
 @takes_protocol
 def run(
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="Ratings; without it, the demo's.")] = None,
+    file: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Ratings; without it, the demo's.")
+    ] = None,
     *,
     policy: Annotated[
         list[str] | None,
@@ -50,10 +52,10 @@ def run(
     from palate.data.synthetic import cinema
 
     if report:
-        check_output(report, file, tables.get("items"), tables.get("users"))
-    data = cinema().ratings if file is None else palate.read(file, **reading)
+        check_output(report, *file or (), tables.get("items"), tables.get("users"))
+    data = cinema().ratings if not file else palate.read(file, **reading)
     policies = policy or ["bayes-mf", *RIVALS.get(rules.get("protocol", "replay"), ()), "random"]
-    mention_kinds(given := read_given(tables, reading.get("decimal")))
+    mention_kinds(given := read_given(tables, reading, data))
     rules |= given
     with palate.Spark(spark) if spark else nullcontext() as cluster:
         result = palate.simulate(data, policies, world=world, seed=seed, threads=threads, cluster=cluster, **rules)
@@ -64,7 +66,7 @@ def run(
     else:
         print_result(result)
     if report:
-        palate.report(result, report, f"Simulation on {file.name if file else 'made-up film ratings'}")
+        palate.report(result, report, f"Simulation on {file[0].name if file else 'made-up film ratings'}")
         print(f"Wrote {report}.", file=sys.stderr)
 
 

@@ -30,7 +30,7 @@ _takes_split = with_flags(
 @takes_protocol
 @_takes_split
 def run(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Events.")],
+    file: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Events.")],
     *,
     model: Annotated[str | None, typer.Option(metavar="SPEC", help="The settings that it names stay.")] = None,
     policy: Annotated[str | None, typer.Option(metavar="SPEC", help="Likewise.")] = None,
@@ -55,8 +55,8 @@ def run(
 
     if model:
         reading["context"] = [*reading.get("context", ()), *context_of([as_model(model)[1]])]
-    mention_kinds(given := read_given(tables, reading.get("decimal")))
     events = palate.read(file, **reading)
+    mention_kinds(given := read_given(tables, reading, events))
     if model and (share := judging.pop("test_share", 0.2)):
         if (method := judging.get("split", "random")) == "k-fold":
             raise palate.SettingError("k-fold tests on every row, so none can be set aside. Give --test-share 0.")

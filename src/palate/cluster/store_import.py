@@ -12,7 +12,7 @@ import polars as pl
 from palate.cluster.events import Events
 from palate.cluster.shards import Shard, Shards, kept
 from palate.data.ids import rows_of
-from palate.data.read import default_kind
+from palate.data.parsing import default_kind
 from palate.engine.importing import log_events
 from palate.engine.spool import Spool
 from palate.engine.state import learning

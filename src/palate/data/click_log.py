@@ -1,13 +1,12 @@
 """Reading a log of lists and their clicks."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from palate.data.names import TIERS, plain
-from palate.data.sources import file_table, frame_table
+from palate.data.paths import label_of
+from palate.data.sources import Form, source_table
 from palate.data.table import LINE, Table, warn
 from palate.data.values import parse_ids, trimmed
 from palate.errors import DataError
@@ -22,13 +21,9 @@ _NAMES = {
 
 def read_click_log(source: Any, skip_bad_rows: bool = False) -> pl.DataFrame:
     """Rows of `user`, `items`, and `clicked`: a flag for each of the items."""
-    label = str(source) if isinstance(source, str | os.PathLike) else "the table"
+    label = label_of(source)
     try:
-        table = (
-            file_table(Path(source).expanduser(), None, None, set())
-            if isinstance(source, str | os.PathLike)
-            else frame_table(source)
-        )
+        table = source_table(source, Form(lambda _: None, set()))
         lists = _columns(table)
     except DataError as error:
         raise DataError(f"Cannot read {label}: {error}") from error.__cause__
@@ -40,7 +35,7 @@ def read_click_log(source: Any, skip_bad_rows: bool = False) -> pl.DataFrame:
     )
     good, bad = lists.filter(sound), lists.filter(~sound.fill_null(False))
     if len(bad):
-        problem = f"{len(bad):,} rows, the first at {table.unit} {bad[LINE][0]}, "
+        problem = f"{len(bad):,} rows, the first at {table.place(bad[LINE][0])}, "
         problem += f"lack a user or a list of 1 to {MAX_LENGTH} items"
         if not skip_bad_rows or good.is_empty():
             raise DataError(f"Cannot read {label}: {problem}. Mend them, or leave them out with --skip-bad-rows.")
@@ -50,7 +45,7 @@ def read_click_log(source: Any, skip_bad_rows: bool = False) -> pl.DataFrame:
     inside = clicked.list.set_intersection(items).list.len()
     if len(odd := good.filter(inside < clicked.list.len())):
         warn(
-            f"{label}: {len(odd):,} lists, the first at {table.unit} {odd[LINE][0]}, have a click that repeats, which "
+            f"{label}: {len(odd):,} lists, the first at {table.place(odd[LINE][0])}, have a click that repeats, which "
             "counts once, or one outside the list, which does not count."
         )
     results = good.explode("items").with_columns(clicked=clicked.list.contains(items))

@@ -28,7 +28,7 @@ _SAMPLE = 200
 
 def split_text(text: str, separator: str | None, named: set[str]) -> Table:
     """The cells of `text`, with the separator found from its first lines unless one is given."""
-    rows = split_rows(text, separator, named)
+    rows, separator = split_rows(text, separator, named)
     width = int(rows["cells"].head(_SAMPLE).list.len().max() or 0)  # type: ignore[arg-type]
     if width > MAX_COLUMNS:
         raise DataError(f"it has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Keep those of the events.")
@@ -41,23 +41,27 @@ def split_text(text: str, separator: str | None, named: set[str]) -> Table:
             pl.when(cells.list.len() > width).then(pl.when(beyond).then(pl.lit(TOO_WIDE))).alias(FAULT),
         ),
         names=None,
+        separator=separator,
     )
 
 
 TOO_WIDE = "it has more fields than the table has columns (a value that holds the separator needs quotes)"
 
 
-def split_rows(text: str, separator: str | None, named: set[str]) -> pl.DataFrame:
-    """Each row that is not blank, as a list of `cells`, beside the LINE on which it starts."""
+def split_rows(text: str, separator: str | None, named: set[str]) -> tuple[pl.DataFrame, str]:
+    """Each row that is not blank, as a list of `cells`, beside the LINE on which it starts; and the separator."""
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.startswith("```") and text.rstrip().endswith("\n```"):  # as it is copied from a chat or a page
+        text = text[text.index("\n") :].rstrip().removesuffix("```")
     if hint := re.match(r'"?sep=(.)"?\n', text):  # Excel's way of naming the separator
         separator, text = separator or hint[1], text[hint.end() - 1 :]
     separator = {"tab": "\t", r"\t": "\t"}.get(separator or "", separator) or _sniff(text, named)
     if '"' in text or separator == " ":
-        return _split_quoted(text, separator)
+        return _split_quoted(text, separator), separator
     lines = pl.Series("cells", [text]).str.split("\n").explode().to_frame().with_row_index(LINE, 1)
-    return lines.filter(pl.col("cells").str.strip_chars() != "").with_columns(pl.col("cells").str.split(separator))
+    filled = lines.filter(pl.col("cells").str.strip_chars() != "")
+    return filled.with_columns(pl.col("cells").str.split(separator)), separator
 
 
 def _reader(text: str, separator: str) -> Any:

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import os
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from palate.data.attributes import typed
-from palate.data.layout import numeric, take_header
+from palate.data.attribute_files import typed
+from palate.data.layout import numeric
 from palate.data.names import TIERS, TOTALS, plain
-from palate.data.sources import content, decode, file_table, frame_table
+from palate.data.paths import PARQUET, ZIP, File, content, decode, files_of, is_paths, label_of
+from palate.data.sources import Form, source_table
 from palate.data.table import FAULT, LINE, warn
-from palate.data.values import parse_ids, parse_numbers, trimmed
+from palate.data.values import likely_decimal, parse_ids, parse_numbers, trimmed
 from palate.errors import DataError, brief, unknown
 from palate.extras import require
 from palate.kernels.arrays import Array, Floats
@@ -28,7 +28,7 @@ _NAMES = {
     "group": [{"group", "groupid", "qid", "query", "queryid", "searchid"}, *TIERS["user"]],
     "label": [{"label", "relevance", "target", "y"}, TIERS["rating"][0] | {"grade", "engagement", "clicked"}],
 }
-_SVMLIGHT = re.compile(r"\s*+(#.*+\s++)*+[-+]?[\d.]+([ \t]+qid:\d+)?[ \t]+\d+:[-+\d.]")
+_SVMLIGHT = re.compile(r"\s*+(#.*+\s++)*+[-+]?[\d.]+([eE][-+]?\d+)?([ \t]+qid:\d+)?[ \t]+\d+:[-+\d.]")
 _PEEK = 2**16
 
 
@@ -57,17 +57,14 @@ def read_groups(source: Any, group: str | None = None, label: str | None = None,
     or beside it a file of group sizes with `.query` added to its name."""
     if isinstance(source, Groups):
         return source
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     try:
-        if (
-            path
-            and not (raw := content(path)).startswith((b"PAR1", b"PK"))
-            and _SVMLIGHT.match((text := decode(raw))[:_PEEK])
-        ):
-            return _from_svmlight(text, path)
-        return _from_table(path or source, {"group": group, "label": label}, decimal)
+        files = files_of(source) if is_paths(source) else []
+        raw = content(files[0]) if len(files) == 1 and files[0].size() else b""
+        if not raw.startswith((PARQUET, ZIP)) and _SVMLIGHT.match((text := decode(raw))[:_PEEK]):
+            return _from_svmlight(text, files[0].path)
+        return _from_table(source, {"group": group, "label": label}, decimal)
     except DataError as error:
-        raise DataError(f"Cannot read {path or 'the table'}: {error}") from error.__cause__
+        raise DataError(f"Cannot read {label_of(source)}: {error}") from error.__cause__
 
 
 def check_size(rows: int, features: int) -> None:
@@ -112,7 +109,7 @@ def _by_sizes(path: Path, rows: int) -> Any:
     names = [Path(name + end) for name in (str(path), str(path).removesuffix(".gz")) for end in (".query", ".group")]
     if not (beside := next(filter(Path.is_file, names), None)):
         raise DataError(f"its rows have no qid, and there is no {names[0].name} with the size of each group.")
-    sizes = decode(content(beside)).split()
+    sizes = decode(content(File(beside))).split()
     if not all(size.isdecimal() and len(size) < 12 for size in sizes) or sum(map(int, sizes)) != rows:
         raise DataError(f"{beside.name} must hold whole numbers that add up to its {rows:,} rows.")
     return np.repeat(np.arange(1, len(sizes) + 1), list(map(int, sizes)))
@@ -143,8 +140,7 @@ def _role(role: str, wanted: str | None, names: list[str]) -> str | None:
 
 def _from_table(source: Any, wanted: dict[str, str | None], decimal: str | None) -> Groups:
     named = set(filter(None, wanted.values()))
-    table = file_table(source, None, None, named) if isinstance(source, Path) else frame_table(source)
-    table = take_header(table, _find_header)
+    table = source_table(source, Form(_find_header, named))
     if table.cells.is_empty() or table.names is None:
         raise DataError("it has no rows.")
     given = [(name.strip(), trimmed(table.cells[at])) for name, at in zip(table.names, table.columns, strict=False)]
@@ -160,24 +156,24 @@ def _from_table(source: Any, wanted: dict[str, str | None], decimal: str | None)
     for name, own in columns.items():
         if own.dtype.is_nested() and (name in (group, label) or plain(name) in kept):
             raise DataError(f"the column {brief(name)} holds {own.dtype}. It needs one value a row.")
-    groups = parse_ids(columns.pop(group)).alias(group)
-    labels = parse_numbers(columns.pop(label), decimal).fill_nan(None) if label else None
+    groups, likely = parse_ids(columns.pop(group)).alias(group), likely_decimal(table)
+    labels = parse_numbers(columns.pop(label), decimal, likely).fill_nan(None) if label else None
     faults = {"the group is empty": groups.is_null()}
     faults |= {"it has more fields than the header": table.cells[FAULT].is_not_null()} if FAULT in table.cells else {}
     faults |= {} if labels is None else {"the label is not a number": ~(labels.abs() < MAX_VALUE).fill_null(False)}
     for fault, rows in faults.items():
         if rows.any():
-            raise DataError(f"{table.unit} {table.cells[LINE].filter(rows)[0]}: {fault}.")
+            raise DataError(f"{table.place(table.cells[LINE].filter(rows)[0])}: {fault}.")
     ids = [parse_ids(columns.pop(name)).alias(name) for name in list(columns) if plain(name) in kept]
     check_size(len(groups), len(columns))
     features = [
         own.alias(name)
         if own.dtype != pl.String
-        else pl.Series(name, typed(name, own, decimal, table.notes), strict=False)
+        else pl.Series(name, typed(name, own, decimal, likely, table.notes), strict=False)
         for name, own in columns.items()
     ]
     if plain(groups[-1]) in TOTALS:
         table.notes.append(f"the last row, {brief(groups[-1])}, is read as one more group. If it is a sum, delete it.")
     for note in table.notes:
-        warn(f"{source if isinstance(source, Path) else 'the table'}: {note}")
+        warn(f"{label_of(source)}: {note}")
     return Groups(groups, None if labels is None else labels.to_numpy(), pl.DataFrame(features), pl.DataFrame(ids))

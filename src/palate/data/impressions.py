@@ -1,29 +1,20 @@
 """Reading a log of impressions: what was shown where, with what chance, and whether it was clicked."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from palate.data.layout import (
-    Choices,
-    chosen_names,
-    column_by_name,
-    column_chosen,
-    find_header,
-    listed,
-    option,
-    take_header,
-)
+from palate.data.faults import Fault, id_faults, refuse_bad_rows
+from palate.data.layout import find_header
 from palate.data.limits import MAX_K, MAX_RATING
 from palate.data.names import CONTEXT, TIERS, plain
-from palate.data.read import Fault, id_faults, refuse_bad_rows
-from palate.data.sources import file_table, frame_table
+from palate.data.paths import label_of
+from palate.data.roles import TRUTH, Choices, chosen_names, column_by_name, column_chosen, listed, option
+from palate.data.sources import Form, source_table
 from palate.data.table import FAULT, LINE, Table, warn
 from palate.data.times import parse_times
-from palate.data.values import one_spelling, parse_ids, parse_numbers, trimmed
+from palate.data.values import likely_decimal, one_spelling, parse_ids, parse_numbers, trimmed
 from palate.errors import DataError
 
 _NAMES = {
@@ -37,7 +28,6 @@ _NAMES = {
 }
 _REQUIRED = "item", "click", "propensity"
 _FEATURE = "userfeature"  # starts the name of Open Bandit's columns of context
-_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 def read_impressions(
@@ -57,16 +47,15 @@ def read_impressions(
         raise DataError(f"A log has no {role} column to choose. It has {', '.join(_NAMES)} and context.")
     choices: Choices = {role: column for role, column in columns.items() if column is not None}
     choices |= {f"{CONTEXT}{name}": name for name in ([context] if isinstance(context, str | int) else context or ())}
-    path, named = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None, chosen_names(choices)
+    label, named = label_of(source), chosen_names(choices)
     try:
-        table = file_table(path, separator, sheet, named) if path else frame_table(source)
-        table = take_header(table, lambda rows: find_header(rows, None, named))
+        table = source_table(source, Form(lambda rows: find_header(rows, None, named), named, separator, sheet))
         frame = _parse(table, _roles(table, choices), decimal, time_format)
         rows = refuse_bad_rows(table, frame, _faults(frame), skip_bad_rows).drop(LINE, FAULT, "^raw .*$")
     except DataError as error:
-        raise DataError(f"Cannot read {path or 'the table'}: {error}") from error.__cause__
+        raise DataError(f"Cannot read {label}: {error}") from error.__cause__
     for note in table.notes:
-        warn(f"{path or 'the table'}: {note}")
+        warn(f"{label}: {note}")
     return rows
 
 
@@ -90,7 +79,7 @@ def _roles(table: Table, choices: Choices) -> dict[str, str]:
 
 def _parse(table: Table, roles: dict[str, str], decimal: str | None, time_format: str | None) -> pl.DataFrame:
     cells = table.cells if FAULT in table.cells else table.cells.with_columns(pl.lit(None, pl.String).alias(FAULT))
-    columns = [cells[LINE], cells[FAULT]]
+    columns, likely = [cells[LINE], cells[FAULT]], likely_decimal(table)
     for role, column in roles.items():
         if (raw := trimmed(cells[column])).dtype.is_nested():
             raise DataError(f"the {role} column holds lists. Give a row for each item that was shown.")
@@ -98,7 +87,7 @@ def _parse(table: Table, roles: dict[str, str], decimal: str | None, time_format
             values = parse_times(raw, time_format)
         elif role in ("click", "propensity", "position"):
             spelled = role == "click" and raw.dtype == pl.String
-            values = parse_numbers(raw.str.to_lowercase().replace(_WORDS) if spelled else raw, decimal)
+            values = parse_numbers(raw.str.to_lowercase().replace(TRUTH) if spelled else raw, decimal, likely)
         else:
             values = raw.cast(pl.String) if role.startswith(CONTEXT) else one_spelling(parse_ids(raw))
         columns += [values.alias(role), raw.alias(f"raw {role}")]

@@ -1,4 +1,4 @@
-"""Where a table's header is, and which column plays which role."""
+"""Where a table's header is."""
 
 import dataclasses
 import re
@@ -7,25 +7,14 @@ from collections.abc import Callable
 import polars as pl
 
 from palate.data.delimited import TOO_WIDE
-from palate.data.names import CONTEXT, OPTIONAL, TIERS, count_names, plain
+from palate.data.names import TOTALS, count_names, plain
 from palate.data.table import FAULT, Table
-from palate.errors import DataError, brief
+from palate.data.write import HEADER, ITEMS_HEADER, USERS_HEADER
+from palate.errors import brief
 
-Choices = dict[str, str | int]
-"""For some roles, the column that the caller chose: its name, its number from 1, or "none"."""
-
-POSITIONS = ("user", "item", "rating", "time")
+POSITIONS = ("user", "item", "rating", "time")  # of the columns of a table without one
 _TOP = 30  # rows among which the header may be
 _NUMBER = re.compile(r"[-+]?\d[\d.,e+-]*")
-
-
-def option(role: str) -> str:
-    role = role.partition(":")[0]
-    return f"--{role}-column ({role}= in Python)"
-
-
-def chosen_names(choices: Choices) -> set[str]:
-    return {str(column) for column in choices.values() if not str(column).isdigit()} - {"none"}
 
 
 def take_header(table: Table, find: Callable[[list[list[str]]], int | None]) -> Table:
@@ -43,6 +32,7 @@ def take_header(table: Table, find: Callable[[list[list[str]]], int | None]) -> 
     else:
         names, width, cells = rows[at], _width(rows[at]), cells[at + 1 :]
         notes = [f"left out {at} title {table.unit}{'s' * (at > 1)} above the header."] if at else []
+        cells = _without_units_and_total(cells, names, texts, notes)
     # With no header, a column that only some rows reach may be an optional rating or time.
     spare = [text != "" for text in texts[max(width, 0 if names else len(POSITIONS)) :]]
     if spare and table.unit == "line":
@@ -53,6 +43,22 @@ def take_header(table: Table, find: Callable[[list[list[str]]], int | None]) -> 
         margin = min((next(n for n, cell in enumerate([*row, "end"]) if cell) for row in rows), default=0)
         cells = cells.drop(table.columns[:margin]) if table.unit == "row" else cells
     return dataclasses.replace(table, cells=cells, names=names, notes=table.notes + notes)
+
+
+def _without_units_and_total(
+    cells: pl.DataFrame, names: list[str], texts: list[pl.Expr], notes: list[str]
+) -> pl.DataFrame:
+    """A spreadsheet's row of units under the header, and its sum at the end. Both leave a column of ids empty."""
+    if len(cells) < 2 or len(names) < 2 or ",".join(names).startswith((HEADER, ITEMS_HEADER, USERS_HEADER)):
+        return cells
+    (first, second), last = map(list, cells.head(2).select(texts).rows()), cells.tail(1).select(texts).row(0)
+    if second[0] and not (first[0] or re.search(r"\d", "".join(first))) and any(first[n] for n in numeric(second)):
+        notes.append("left out a row of units under the header.")
+        cells = cells[1:]
+    if plain(last[0]) in TOTALS and not last[1]:
+        notes.append(f"left out the last row, {brief(last[0])}, which is a sum.")
+        cells = cells[:-1]
+    return cells
 
 
 def _width(row: list[str]) -> int:
@@ -81,74 +87,3 @@ def find_header(rows: list[list[str]], header: bool | None, named: set[str]) -> 
     words_on_ids = not numeric(rows[first]) and len(later) > 2 and set.intersection(*later) >= {0, 1}
     lone_name = count_names(rows[first], named) and not numeric(rows[first])
     return first if header or words_on_numbers or words_on_ids or lone_name else None
-
-
-def assign_roles(table: Table, choices: Choices) -> dict[str, str]:
-    """For each role that the table fills, its column in `table.cells`."""
-    roles = {role: column_chosen(table, role, column) for role, column in choices.items() if column != "none"}
-    if len(set(roles.values())) < len(roles):
-        raise DataError("one column is named for two roles. Give each role its own column.")
-    if table.names is None:
-        for role, column in zip(POSITIONS, table.columns, strict=False):
-            if role not in choices and column not in roles.values():
-                roles[role] = column
-        unused = [column for column in table.columns if column not in roles.values()]
-        if not choices and any(
-            (table.cells[column].cast(pl.String).str.strip_chars() != "").any() for column in unused
-        ):
-            table.notes.append("has no header, so its columns after user, item, rating and time were left out.")
-    else:
-        kept = zip(table.names, table.columns, strict=False)
-        roles |= {name: column for name, column in kept if name.startswith(CONTEXT) and name not in roles}
-        for role in TIERS:
-            if role not in choices and (found := column_by_name(table, role, TIERS[role], set(roles.values()))):
-                roles[role] = found
-    for role in "user", "item":
-        if role not in roles:
-            raise DataError(f"no column looks like the {role}. {listed(table)} Name it with {option(role)}.")
-    return {role: roles[role] for role in [*TIERS, *sorted(roles, key=lambda role: int(roles[role]))] if role in roles}
-
-
-def column_by_name(table: Table, role: str, tiers: list[set[str]], taken: set[str]) -> str | None:
-    free = {column: name for column, name in zip(table.columns, table.names or [], strict=True) if column not in taken}
-    for tier in tiers:
-        matches = [column for column, name in free.items() if plain(name) in tier]
-        if role == "time" and len(matches) == 2:  # a date beside a time of day: `read` joins them
-            matches = [column for column in matches if plain(free[column]) != "time"]
-        if len(matches) > 1 and role in OPTIONAL:
-            return None
-        if len(matches) > 1:
-            names = " and ".join(brief(free[column]) for column in matches)
-            raise DataError(f"{names} could each be the {role}. Name one with {option(role)}.")
-        if matches:
-            return matches[0]
-    return None
-
-
-def clock_column(table: Table, roles: dict[str, str]) -> str | None:
-    """The column of times of day that goes with a column of dates, if there is one."""
-    for column, name in zip(table.columns, table.names or [], strict=False):
-        if plain(name) == "time" and column not in roles.values() and not table.cells[column].dtype.is_nested():
-            clocks = table.cells[column].drop_nulls().head(_TOP).cast(pl.String)
-            if clocks.str.contains(r"^\s*\d{1,2}:\d\d").any():
-                return column
-    return None
-
-
-def column_chosen(table: Table, role: str, wanted: str | int) -> str:
-    text, names = str(wanted).strip(), table.names or []
-    matches = [n for n, name in enumerate(names) if name.strip() in (text, role if ":" in role else text)]
-    matches = matches or [n for n, name in enumerate(names) if plain(name) == plain(text) != ""]
-    if not matches and text.isdecimal() and 1 <= int(text) <= len(table.columns):
-        matches = [int(text) - 1]
-    if len(matches) != 1:
-        count = "several columns" if matches else "no column"
-        raise DataError(f"it has {count} {brief(wanted)}. {listed(table)} Give {option(role)} a name or a number.")
-    return table.columns[matches[0]]
-
-
-def listed(table: Table) -> str:
-    if table.names is None:
-        return f"It has no header and {len(table.columns)} column(s); if that is wrong, give --separator or --header."
-    names = ", ".join(brief(name) for name in table.names[:20] if name) + ", ..." * (len(table.names) > 20)
-    return f"The columns are {names}" + ("." if table.unit != "line" else " (if those are data, give --no-header).")

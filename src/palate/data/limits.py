@@ -15,3 +15,5 @@ EARLIEST, LATEST = -62_135_596_800_000_000, 253_402_300_799_999_999  # the years
 MAX_ERASED = 10_000  # users in one call
 MAX_NUMBER = 2**63  # the size of an attribute's value
 MAX_DAYS = 100_000  # for which slates are kept
+MAX_FILES = 100_000  # that are read as one table
+MAX_DEPTH = 16  # of objects within objects

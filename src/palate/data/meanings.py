@@ -40,13 +40,14 @@ MEANINGS = {
         Meaning("removal", sign=-1, uses_up=False, undoes="cart"),
         Meaning("unlike", sign=-1, undoes="like"),
         Meaning("refund", sign=-1, undoes="purchase"),
+        Meaning("skip", sign=-1, uses_up=False),
         Meaning("ignore", 0.0, uses_up=False),
     )
 }
 _SPELLINGS = {
     "view": "views viewed pv seen visit visited browse detail details viewdetail detailview viewcart cartviewed",
     "cart": "add added addcart cartadd addedcart atc basket addbasket addedbasket addbag addedbag checkout "
-    "begincheckout checkoutstarted initiatecheckout",
+    "begincheckout addshippinginfo addpaymentinfo checkoutstarted initiatecheckout",
     "wish": "wishlist addwishlist addedwishlist wishlistadd wishlisted save saved bookmark bookmarked watchlist "
     "addwatchlist",
     "click": "clicks clicked select tap read play played watch watched listen listened",
@@ -61,7 +62,8 @@ _SPELLINGS = {
     "unlike": "unliked unfavorite unfavourite unstar",
     "refund": "refunds refunded return returns returned orderrefunded orderreturned cancel cancelled canceled "
     "cancellation ordercancelled ordercanceled chargeback",
-    "ignore": "impression viewlist listviewed",
+    "skip": "skips skipped",
+    "ignore": "impression viewlist listviewed listfiltered viewpromotion",
 }
 _FILLERS = re.compile(r"products?|items?|page|content|event|from|to(?=cart|ba|w)")
 _COMMON = {spelling: name for name, own in _SPELLINGS.items() for spelling in (name, *own.split())}

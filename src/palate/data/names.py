@@ -16,63 +16,72 @@ def _ids(things: str) -> set[str]:
     }
 
 
-ORDERS = _ids("order invoice basket transaction")
-UNIT_PRICES = {"price", "unitprice"}
-OPTIONAL = "value", "order"  # roles whose column, if it was only guessed, is left out rather than refused
+def _names(things: str) -> set[str]:
+    return {thing + end for thing in things.split() for end in ("name", "title")}
 
-# For each role, names from the surest to the least sure. The first tier that matches any column decides.
+
+ORDERS = _ids("order invoice basket transaction")
+UNIT_PRICES = {"price", "unitprice", "lineitemprice"}
+OPTIONAL = "value", "order"  # roles whose column, if it was only guessed, is left out rather than refused
+VISITORS = {"anonymousid", "userpseudoid"}  # who an event is of, before they have signed in
+TITLES = [{"title"}, {"name"}, _names(f"{_ITEMS} prod lineitem") | {"displayname", "headline"}, {"description"}]
+HIDDEN = {"hidden", "ishidden"}  # the opposite of available
+PRODUCT_OF_VARIANTS = "handle"  # rows that share it are one product's, and only the first has its attributes
+NOT_SET = "(not set)"  # how Google Analytics writes no id
+
+_ACTS = "event order invoice purchase review rating transaction unixreview"
+# For each role, names from the surest to the least sure.
 TIERS: dict[str, list[set[str]]] = {
     "user": [
         _ids(_USERS) | {"user", "uid", "custid"},
         {*_USERS.split(), "username", "customername"},
         {"sessionid", "session", "email"},
+        VISITORS | {"customeremail"},
     ],
     "item": [
         _ids(_ITEMS) | {"item", "iid", "sku", "skuid", "stockcode", "isbn", "asin"},
-        set(_ITEMS.split()),
-        {"title", *(thing + end for thing in _ITEMS.split() for end in ("name", "title"))},
+        {*_ITEMS.split(), "parentasin", "lineitemsku", "variantsku"},
+        {"title"} | _names(f"{_ITEMS} lineitem"),
     ],
     "rating": [
-        {
-            "rating",
-            "ratings",
-            "ratingvalue",
-            *(thing + "rating" for thing in f"{_ITEMS} user star review".split()),
-        },
-        {"stars", "score", "grade", "vote", "overall", "reviewscore"},
+        {"rating", "ratings", "ratingvalue", *(thing + "rating" for thing in f"{_ITEMS} user star review".split())},
+        {"stars", "score", "grade", "overall", "reviewscore"},
+        {"vote"},
     ],
     "time": [
         {"time", "timestamp", "datetime", "date", "ts", "eventtime", "unixtime", "epoch"},
         {"createdat", "created", "ratedat", "occurredat", "purchasedat", "when"}
-        | {
-            act + end
-            for act in (
-                "event",
-                "order",
-                "invoice",
-                "purchase",
-                "review",
-                "rating",
-                "transaction",
-                "unixreview",
-            )
-            for end in ("date", "time", "timestamp", "datetime")
-        },
+        | {act + end for act in _ACTS.split() for end in ("date", "time", "timestamp", "datetime")},
+        {"tdat", "timestampms", "timems", "originaltimestamp"},
     ],
-    "kind": [{"kind", "eventtype", "eventkind", "event", "action", "interaction", "interactiontype"}],
-    "count": [{"count", "plays", "playcount", "quantity", "qty"}, {"weight"}],
-    "id": [{"eventid"}],
+    "kind": [
+        {"kind", "eventtype", "eventkind", "event", "action", "interaction", "interactiontype"},
+        {"eventname", "feedbacktype", "actiontype", "behaviortype", "behaviourtype", "behavior", "behaviour"},
+    ],
+    "count": [
+        {"count", "plays", "playcount", "quantity", "qty"},
+        {"weight"},
+        {"lineitemquantity", "hours", "hoursplayed", "playtime", "listencount"},
+    ],
+    "id": [{"eventid"}, {"messageid"}],
     "propensity": [{"propensity", "propensityscore"}],
-    "value": [{"value", "revenue", "linetotal"}, UNIT_PRICES],
+    "value": [{"value", "eventvalue", "revenue", "itemrevenue", "linetotal"}, UNIT_PRICES],
     "order": [{"order"}, ORDERS],
+    "label": [{"label", "click", "clicked", "isclick", "isclicked"}],
 }
 
-_KNOWN = {name for role, tiers in TIERS.items() if role not in OPTIONAL for tier in tiers for name in tier}
+_KNOWN = {name for role, tiers in TIERS.items() if role not in (*OPTIONAL, "label") for tier in tiers for name in tier}
 
 
 def plain(name: str) -> str:
     """A name without case, punctuation or a trailing remark: `User ID` and `user_id:token` are `userid`."""
     return re.sub(r"[\W_]", "", re.sub(r"(?<=.)[(:\[].*", "", name)).casefold()
+
+
+def spellings_of(name: str) -> list[str]:
+    """Its plain form, and for a dotted path, those of its last two parts and of its last."""
+    parts = name.split(".")
+    return [plain("".join(parts[-n:])) for n in (len(parts), 2, 1)]
 
 
 def count_names(cells: list[str], named: set[str]) -> int:

@@ -1,77 +1,85 @@
 """Reading a large file a part at a time. Each part is checked as a whole file is."""
 
-import gzip
 import itertools
-import os
 import re
-import zlib
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import IO, Any
 
 import polars as pl
 
+from palate.data.layout import take_header
 from palate.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_IMPORT
-from palate.data.read import read
-from palate.data.sources import decode, parquet_files, text_table
-from palate.data.table import LINE, BadRows, Table, numbered, warn
+from palate.data.paths import PARQUET, ZIP, File, decode, files_of, is_paths, opened
+from palate.data.read import Reader
+from palate.data.sources import Form, file_tables, frame_table, joined, parquet_scan, text_table
+from palate.data.table import LINE, BadRows, Table, warn
 from palate.errors import DataError, brief
 from palate.progress import progress_bar
 
 PART_BYTES, PART_ROWS = 2**25, 2_000_000
 _HEAD_BYTES = 2**14  # of the first lines, which go before every part so that each has the same layout
 _MOST_PACKED = 100  # times; events do not compress that well
+_CELLS_A_BYTE = 20  # the most bytes that a table's cells take for each of its text
 _QUOTED_LINES = 1000
 Parts = Generator[tuple[Table, float], None, None]  # each with the share of the file that has been read
 
 
 def read_parts(source: Any, progress: bool, **options: Any) -> Iterator[pl.DataFrame]:
-    """As `read`. What is small, or cannot be cut into parts, is one part."""
-    if not isinstance(source, str | os.PathLike) or options.get("baskets"):
-        yield read(source, **options)
+    """As `read`, or as a `Reader` that is the `source`. What is small, or cannot be cut into parts, is one part."""
+    reader = source if isinstance(source, Reader) else Reader(source, **options)
+    if not is_paths(reader.source) or reader.baskets:
+        yield reader.whole()
         return
-    path, done, skipped = Path(source).expanduser(), 0, BadRows()
-    with progress_bar("Reading", 1000, progress) as advance, closing(_tables(path, options)) as tables:
-        for table, share in tables:
-            table.label, table.skipped = str(path), skipped
-            yield read(table, **options)
-            advance((now := max(round(1000 * share), 1)) - done)
-            done = now
-        if not done:
-            yield read(source, **options)
-    if done and skipped.count == skipped.among:
-        raise DataError(
-            f"Cannot read {path}: {skipped}\nIf a column is the wrong one, name the right one with its flag."
-        )
+    done, skipped = 0, BadRows()
+    with progress_bar("Reading", 1000, progress) as advance, reader.naming_the_source():
+        with closing(_tables(files_of(reader.source), reader.form)) as tables:
+            for table, share in tables:
+                table.skipped = None if share == 1 and not done else skipped
+                yield reader.events(table)
+                advance((now := max(round(1000 * share), 1)) - done)
+                done = now
+        if skipped.count == skipped.among > 0:
+            raise DataError(f"{skipped}\nIf a column is the wrong one, name the right one with its flag.")
     if skipped.count:
-        warn(f"{path}: left out {skipped}")
+        warn(f"{reader.label}: left out {skipped}")
 
 
-def _tables(path: Path, options: dict[str, Any]) -> Parts:
+def _tables(files: list[File], form: Form) -> Parts:
+    """A large file is cut into parts, and small ones are put together."""
+    waiting, cells, expanded = list[tuple[File, Table]](), 0, 0
+    most = max(MAX_BYTES, _MOST_PACKED * sum({file.path: file.size() for file in files}.values()))
+    for n, file in enumerate(files):
+        is_cut = False
+        for table, share in _parts_of(file, form):
+            is_cut, expanded = True, expanded + int(table.cells.estimated_size())
+            table.files = [(0, str(file))] * (len(files) > 1)
+            yield joined([(file, table)]), min((n + share) / len(files), 0.999)
+        if not is_cut:
+            waiting += file_tables([file], form, len(files) > 1)
+            cells, expanded = cells + (size := int(waiting[-1][1].cells.estimated_size())), expanded + size
+        if expanded > _CELLS_A_BYTE * most:
+            raise DataError(f"it expands over {_MOST_PACKED} times, which is the limit. Decompress it first.")
+        if waiting and (cells > PART_BYTES or n + 1 == len(files)):
+            if (table := joined(waiting)).cells.height or len(waiting) == len(files):
+                yield table, (n + 1) / len(files)
+            waiting, cells = [], 0
+
+
+def _parts_of(file: File, form: Form) -> Parts:
+    """None, of a file that is to be read whole."""
     try:
-        if files := parquet_files(path):
-            yield from _parquet_parts(files)
-        elif path.is_file():
-            with path.open("rb") as file:
-                magic, _ = file.read(4), file.seek(0)
-                if magic == b"PAR1":
-                    yield from _parquet_parts([path])
-                elif magic != b"PK\x03\x04":
-                    unpacked: Any = gzip.open(file) if magic.startswith(b"\x1f\x8b") else file  # noqa: SIM115
-                    yield from _text_parts(unpacked, file, path.stat().st_size, options)
-    except DataError as error:
-        raise DataError(f"Cannot read {path}: {error}") from error.__cause__
-    except (EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.PolarsError) as error:
-        raise DataError(
-            f"Cannot read {path}: it is damaged or cut short ({brief(str(error))}). Copy it again."
-        ) from error
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from error
+        if (scan := parquet_scan(file)) is not None:
+            yield from _parquet_parts(scan)
+        elif file.size():
+            with opened(file) as (text, stored):
+                magic, _ = text.read(4), text.seek(0)
+                yield from () if magic in (PARQUET, ZIP) else _text_parts(text, stored, file.size(), form)
+    except pl.exceptions.PolarsError as error:
+        raise DataError(f"in {file}, it is damaged or cut short ({brief(str(error))}). Copy it again.") from error
 
 
-def _parquet_parts(files: list[Path]) -> Parts:
-    scan = pl.scan_parquet(files, glob=False)
+def _parquet_parts(scan: pl.LazyFrame) -> Parts:
     rows, columns = scan.select(pl.len().cast(pl.Int64)).collect().item(), len(scan.collect_schema())
     if rows > MAX_IMPORT or columns > MAX_COLUMNS:
         raise DataError(
@@ -79,8 +87,9 @@ def _parquet_parts(files: list[Path]) -> Parts:
         )
     step = PART_ROWS * 8 // max(columns, 8)
     for first in range(0, rows if rows > step else 0, step):
-        part = scan.slice(first, step).collect()
-        yield Table(numbered(part, first + 1), part.columns, "row"), (first + len(part)) / rows
+        table = frame_table(scan.slice(first, step))
+        table.cells = table.cells.with_columns(pl.col(LINE) + first)
+        yield table, (first + len(table.cells)) / rows
 
 
 def _whole_lines(file: IO[bytes], size: int) -> bytes:
@@ -93,7 +102,7 @@ def _whole_lines(file: IO[bytes], size: int) -> bytes:
     return b"".join(pieces)
 
 
-def _text_parts(text: IO[bytes], file: IO[bytes], size: int, options: dict[str, Any]) -> Parts:
+def _text_parts(text: IO[bytes], file: IO[bytes], size: int, form: Form) -> Parts:
     head = _whole_lines(text, _HEAD_BYTES)
     cuttable = (
         head.endswith(b"\n") and b"\0" not in head and not re.match(rb"\W*\[\s*\{", head)
@@ -101,13 +110,12 @@ def _text_parts(text: IO[bytes], file: IO[bytes], size: int, options: dict[str, 
     first = _whole_lines(text, PART_BYTES) if cuttable else b""
     if len(first) < PART_BYTES or len(first) > _MOST_PACKED * file.tell():
         return
-    named = {str(options[role]) for role in ("user", "item", "rating", "time") if options.get(role)}
     repeated, before = head.count(b"\n"), 0
     for part in itertools.chain([first], iter(lambda: _whole_lines(text, PART_BYTES), b"")):
         if text.tell() > max(MAX_BYTES, _MOST_PACKED * size):
             raise DataError(f"it expands over {_MOST_PACKED} times, which is the limit. Decompress it first.")
         if part.strip():
-            table = text_table(decode(head + part), options.get("separator"), named)
+            table = take_header(text_table(decode(head + part), form), form.find_header)
             table.cells, table.repeated = table.cells.with_columns(pl.col(LINE) + before), before and before + repeated
             yield table, file.tell() / size
         before += part.count(b"\n")

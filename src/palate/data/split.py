@@ -58,7 +58,10 @@ def split(
     # A pair goes where its first row's draw sends it.
     draws = rng.random(len(events))[np.unique(pair, return_index=True)[1]]
     if method == "random":
-        return _parts(events, (draws < test)[pair])
+        held = draws < test
+        if 0 < test < 1 < len(draws):
+            held[draws.argmin()], held[draws.argmax()] = True, False
+        return _parts(events, held[pair])
     if method == "k-fold":
         fold = np.argsort(np.argsort(draws)) % folds
         return [_parts(events, (fold == each)[pair]) for each in range(folds)]

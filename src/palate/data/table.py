@@ -1,6 +1,7 @@
 """A file's or a frame's cells, before any column has a meaning."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -10,6 +11,7 @@ from palate.errors import PalateWarning
 LINE = "\0line"
 FAULT = "\0fault"
 SHOWN = 5  # bad rows
+_SAMPLE = 1000  # cells by which a column is judged
 
 
 @dataclass
@@ -34,16 +36,45 @@ class Table:
     names: list[str] | None  # None while the header, if there is one, is still among the rows
     unit: str = "line"  # what LINE counts
     notes: list[str] = field(default_factory=list)  # what was left out or assumed
-    label: str = "the table"  # for messages
+    files: list[tuple[int, str]] = field(
+        default_factory=list
+    )  # if it joins several: the LINE before each, and its name
     repeated: int = 0  # in a later part of a file: the LINE up to which its rows only repeat the first part's
+    separator: str | None = None  # of delimited text
     skipped: BadRows | None = None  # in a part of a file: those of all the parts so far
+
+    def place(self, line: int) -> str:
+        """For messages."""
+        start, name = next(((start, f"{name}, ") for start, name in reversed(self.files) if start < line), (0, ""))
+        return f"{name}{self.unit} {line - start}"
+
+    def name_of(self, column: str) -> str:
+        """As a flag would name it."""
+        at = self.columns.index(column)
+        return (self.names and at < len(self.names) and self.names[at].strip()) or str(at + 1)
+
+    def sample(self, column: str) -> pl.Series:
+        """Some of its filled cells, from all over the table, as text."""
+        values = self.cells[column]
+        values = (
+            values.gather_every(len(values) // _SAMPLE + 1)
+            if 2 * values.null_count() < len(values)
+            else values.drop_nulls().head(_SAMPLE)
+        )
+        values = values.explode() if isinstance(values.dtype, pl.List) else values
+        texts = (
+            pl.Series(dtype=pl.String)
+            if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object, pl.Duration)
+            else values.cast(pl.String)
+        )
+        return (texts := texts.str.strip_chars()).filter(texts != "")
 
     @property
     def columns(self) -> list[str]:
         return [name for name in self.cells.columns if name not in (LINE, FAULT)]
 
 
-def numbered(frame: pl.DataFrame, first: int = 1) -> pl.DataFrame:
+def numbered(frame: Iterable[pl.Series], first: int = 1) -> pl.DataFrame:
     """A frame in the form of `Table.cells`."""
     return pl.DataFrame([column.alias(str(n)) for n, column in enumerate(frame)]).with_row_index(LINE, first)
 

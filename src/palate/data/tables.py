@@ -8,7 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from palate.data.attributes import Rows, read_attributes
+from palate.data.attribute_files import read_attributes
+from palate.data.attributes import Rows
 from palate.data.features import check_kinds, infer_kind, sampled, traits
 from palate.data.table import warn
 
@@ -29,11 +30,11 @@ class Features:
         return bool(self.rows)
 
 
-def read_features(source: Any, side: str, key: str | None = None, decimal: str | None = None) -> Features:
-    """Rows in order of id, so that nothing depends on the order of a file."""
+def read_features(source: Any, side: str, **options: Any) -> Features:
+    """Rows in order of id, so that nothing depends on the order of a file. `options` are of `read_attributes`."""
     if isinstance(source, Features) or source is None:
         return source or Features({}, {})
-    rows = dict(sorted(read_attributes(source, side, key, decimal).items()))
+    rows = dict(sorted(read_attributes(source, side, **options).items()))
     return Features(rows, {name: infer_kind(name, values) for name, values in sampled(rows.values()).items()})
 
 

@@ -15,6 +15,7 @@ UTC_TIME = pl.Datetime("us", "UTC")
 _EPOCH = datetime.datetime.fromtimestamp(0, datetime.UTC)
 _MICROSECONDS = {"seconds": 1e6, "milliseconds": 1e3, "excel": 86_400e6}
 TIME_FORMATS = ("day-first", "month-first", *_MICROSECONDS)
+_LEAST_STRAY = 1e7
 _EXCEL_EPOCH = 25_569  # 1970-01-01, in days since the day that Excel calls 0
 
 _MONTHS = {
@@ -26,7 +27,7 @@ _MONTHS = {
 _STAMP = (
     r"^(?P<date>.+?)(?:(?:T|,? +(?:at +)?)(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])"
     r"(?::(?P<second>[0-5][0-9])(?:[.,](?P<fraction>[0-9]+))?)? *(?P<half>[AaPp][Mm])?"
-    r" *(?:Z|UTC|GMT)? *(?:(?P<sign>[+-])(?P<hours>[01][0-9]):?(?P<minutes>[0-5][0-9])?)?)?$"
+    r" *(?:Z|UTC|GMT)? *(?:(?P<sign>[+-])(?P<hours>[01][0-9]):?(?P<minutes>[0-5][0-9])?(?: [A-Z]{2,5})?)?)?$"
 )
 _DATE = (
     r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
@@ -51,9 +52,10 @@ def _parse(values: pl.Series, time_format: str | None) -> pl.Series:
     numbers = values.cast(pl.Float64, strict=False)
     micros = _from_numbers(numbers, time_format)
     if numbers.null_count() > values.null_count():
-        micros = micros.zip_with(
-            numbers.is_not_null(), _from_text(values.set(numbers.is_not_null(), None), time_format)
-        )
+        dated = _from_text(values.set(numbers.is_not_null(), None), time_format)
+        if time_format not in _MICROSECONDS and dated.count() >= numbers.count():  # a small number among dates is none
+            micros = micros.set((numbers.abs() < _LEAST_STRAY).fill_null(False), None)
+        micros = micros.zip_with(numbers.is_not_null(), dated)
     return micros.cast(UTC_TIME)
 
 

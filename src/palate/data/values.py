@@ -2,7 +2,11 @@
 
 import polars as pl
 
+from palate.data.table import Table
 from palate.errors import DataError, brief
+
+_SYMBOL = r"\s?\p{Sc}\s?"
+_NUMBER = r"^[-+]?(\d+|\d{1,3}([.,\s']\d{3})+)([.,]\d+)?$"
 
 
 def trimmed(values: pl.Series) -> pl.Series:
@@ -24,31 +28,59 @@ def parse_ids(values: pl.Series) -> pl.Series:
     return values.to_frame().select(pl.when(exact).then(value.cast(pl.Int64, strict=False).cast(pl.String))).to_series()
 
 
-def parse_numbers(values: pl.Series, decimal: str | None) -> pl.Series:
-    """Floats, null where a value is not a number. The decimal mark is found from the values unless given."""
+def parse_numbers(values: pl.Series, decimal: str | None, likely: str | None = None) -> pl.Series:
+    """Floats, null where a value is not a number.
+
+    The decimal mark is found from the values unless given. Where they leave it open, it is the `likely` one.
+    """
     if values.dtype != pl.String:
         return values.cast(pl.Float64, strict=False)
     numbers = values.cast(pl.Float64, strict=False)
-    if numbers.null_count() == values.null_count() and decimal != ",":
+    if numbers.null_count() == values.null_count() and (decimal or likely or ".") == ".":
         return numbers
-    values = values.str.replace("\N{MINUS SIGN}", "-")
-    decimal = decimal or _decimal_mark(values)
+    values = ascii_numbers(values)
+    decimal = decimal or _decimal_mark(values, likely)
     group = r"[.\s']" if decimal == "," else r"[,\s']"
     grouped = values.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal}]\d*)?$")
     values = values.str.replace_all(group, "").zip_with(grouped, values)
     return values.str.replace(decimal, ".", literal=True).cast(pl.Float64, strict=False)
 
 
-def _decimal_mark(values: pl.Series) -> str:
-    commas = values.filter(values.str.contains(r"^[-+]?[\d.\s']*\d,\d[\d.,]*$"))
-    if commas.is_empty() or commas.str.contains(r",\d{3}[.,]").any():
-        return "."
-    if commas.str.contains(r"^[-+]?[1-9]\d{0,2},\d{3}$").all():
-        raise DataError(
-            f"the comma in {brief(commas[0])} could mark decimals or thousands. "
-            "Name the decimal mark with --decimal , or --decimal ."
-        )
-    return ","
+def ascii_numbers(texts: pl.Series) -> pl.Series:
+    """With plain digits and signs, and without a currency's symbol that they all share."""
+    texts = texts.str.replace("\N{MINUS SIGN}", "-")
+    texts = texts.str.normalize("NFKC") if texts.str.contains("[\uff0b-\uff19]").any() else texts
+    symbols = texts.drop_nulls().str.extract(_SYMBOL, 0).str.strip_chars()
+    return texts.str.replace(_SYMBOL, "") if symbols.n_unique() == 1 else texts
+
+
+def _shown_mark(values: pl.Series) -> str | None:
+    """The decimal mark, if any value can be read in only one way."""
+    numbers = values.filter(values.str.contains(_NUMBER))
+    for mark, other in (",", "."), (".", ","):
+        fraction = rf"\d[{mark}](\d\d?|\d{{4,}})$|^[-+]?(0|\d{{4,}})[{mark}]\d+$|[{other}]\d{{3}}[{mark}]\d+$"
+        if numbers.str.contains(rf"{fraction}|[{other}]\d{{3}}[{other}]\d{{3}}$").any():
+            return mark
+    return None
+
+
+def likely_decimal(table: Table) -> str | None:
+    """What the table's columns of numbers show. "?" for a point that may mark thousands, as beside semicolons."""
+    samples = (table.sample(column) for column in table.columns if table.cells[column].dtype == pl.String)
+    marks = {_shown_mark(own) for own in samples if own.str.contains(_NUMBER).all()} - {None}
+    return marks.pop() if len(marks) == 1 else "?" if table.separator == ";" and not marks else None
+
+
+def _decimal_mark(values: pl.Series, likely: str | None) -> str:
+    if shown := _shown_mark(values):
+        return shown
+    doubtful = values.filter(values.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"))
+    if likely in (".", ",") or doubtful.is_empty() or (likely is None and not doubtful.str.contains(",").any()):
+        return "," if likely == "," else "."
+    raise DataError(
+        f"the {'comma' if ',' in doubtful[0] else 'point'} in {brief(doubtful[0])} could mark decimals or thousands. "
+        "Name the decimal mark with --decimal , or --decimal ."
+    )
 
 
 def one_spelling(ids: pl.Series) -> pl.Series:

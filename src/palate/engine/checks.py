@@ -4,7 +4,7 @@ import decimal
 from typing import Any
 
 from palate.data.features import check_kinds
-from palate.data.ids import as_ids
+from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_ATTRIBUTES, MAX_RATING
 from palate.data.meanings import check_meanings, check_weights
 from palate.errors import DataError, SettingError, brief, unknown
@@ -27,6 +27,7 @@ def check_settings(
     meanings: Any = None,
     catalogue_only: Any = None,
     public: Any = None,
+    title: Any = None,
 ) -> dict[str, Any]:
     """The store settings that were given, in their logged form."""
     given: dict[str, Any] = {}
@@ -68,6 +69,8 @@ def check_settings(
         given["catalogue_only"] = catalogue_only
     if public is not None:
         given["public"] = as_ids("public", public, MAX_ATTRIBUTES, "attribute")
+    if title is not None:
+        given["title"] = as_id("title", title)
     return given
 
 

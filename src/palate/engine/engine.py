@@ -9,9 +9,11 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from palate.data.attributes import Rows, attribute_table, read_attributes
+from palate.data.attribute_files import read_attributes
+from palate.data.attributes import attribute_table
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_DAYS, MAX_ERASED
+from palate.data.paths import is_paths
 from palate.data.tables import Features, summary
 from palate.data.times import check_time
 from palate.engine import lookups, operations, refitting
@@ -46,10 +48,6 @@ _LARGEST_AUDIENCE = 10**8
 _SCORED = {"item": pl.String, "score": pl.Float64}
 
 
-def _rows(source: Any, side: str, key: str | None, decimal: str | None) -> Rows:
-    return source.rows if isinstance(source, Features) else read_attributes(source, side, key, decimal)
-
-
 class Engine:
     """A recommender that learns from each event, kept in `store`: a folder, a postgresql:// URL, or None for memory.
 
@@ -64,7 +62,7 @@ class Engine:
     `kinds` says of some attributes that they are a "category", "list", "hierarchy", "number" or "text", or to "ignore".
     `meanings` defines the store's own kinds of event, like `{"share": "like", "report": {"sign": -1, "weight": 3}}`.
     With `catalogue_only`, no list holds an item that `put_items` never named. `public` lists the attributes that the
-    service shows to holders of the site key.
+    service shows to holders of the site key. `title` is the attribute that names an item, if that is not recognised.
     """
 
     def __init__(
@@ -83,9 +81,22 @@ class Engine:
         meanings: Mapping[str, Any] | None = None,
         catalogue_only: bool | None = None,
         public: Iterable[str] | None = None,
+        title: str | None = None,
     ) -> None:
         given = check_settings(
-            policy, seed, scale, repeats, rest, objective, explore, weights, kinds, meanings, catalogue_only, public
+            policy,
+            seed,
+            scale,
+            repeats,
+            rest,
+            objective,
+            explore,
+            weights,
+            kinds,
+            meanings,
+            catalogue_only,
+            public,
+            title,
         )
         self._open(store, given)
 
@@ -288,17 +299,27 @@ class Engine:
         """
         return refitting.refit(self._transactions, progress=progress)
 
-    def put_items(self, source: Any, *, key: str | None = None, decimal: str | None = None) -> int:
+    def put_items(
+        self, source: Any, *, key: str | None = None, decimal: str | None = None, skip_bad_rows: bool = False
+    ) -> int:
         """Add or change items, from a path, a table or a list like `[{"item": "mug", "price": 4, "stock": 12}]`.
 
         Attributes that a row does not name stay, and None removes one. An item whose `available` is false, or whose
-        `stock` is 0, is in no list. `key` names the column of ids, and `decimal` a file's decimal mark.
+        `stock` is 0, is in no list. `key` names the column of ids, by default the one that has the events' ids,
+        and `decimal` a file's decimal mark.
         """
-        return self._transactions.commit(operations.put("item", _rows(source, "item", key, decimal)))
+        return self._put("item", source, key, decimal, skip_bad_rows)
 
-    def put_users(self, source: Any, *, key: str | None = None, decimal: str | None = None) -> int:
+    def put_users(
+        self, source: Any, *, key: str | None = None, decimal: str | None = None, skip_bad_rows: bool = False
+    ) -> int:
         """Add or change what is known of users, like `[{"user": "ada", "country": "FR"}]`, as `put_items` does."""
-        return self._transactions.commit(operations.put("user", _rows(source, "user", key, decimal)))
+        return self._put("user", source, key, decimal, skip_bad_rows)
+
+    def _put(self, side: str, source: Any, key: str | None, decimal: str | None, skip: bool) -> int:
+        known = ids_of(self, side) if is_paths(source) else []
+        rows = source.rows if isinstance(source, Features) else read_attributes(source, side, key, decimal, known, skip)
+        return self._transactions.commit(operations.put(side, rows))
 
     def similar(
         self, item: Id, k: int = 10, *, exclude: Iterable[Id] | None = None, where: Mapping[str, Any] | None = None
@@ -462,6 +483,16 @@ class ServerEngine(Engine):
 
 def reader_of(engine: Engine) -> AbstractContextManager[Log]:
     return engine._transactions.log.reader()
+
+
+def ids_of(engine: Engine, side: str) -> list[str]:
+    """Of the users or the items that have had an event."""
+    with engine._transactions.view() as replayed:
+        state = replayed.state
+        index, counts = (
+            (state.items, state.history.tallies.any(axis=1)) if side == "item" else (state.users, state.history.actions)
+        )
+        return [index.ids[row] for row in np.flatnonzero(counts[: len(index)])]
 
 
 def describe_kinds(engine: Engine, counts: Mapping[str, int]) -> list[dict[str, Any]]:

@@ -9,8 +9,8 @@ from typing import Any, Self
 import polars as pl
 
 from palate.data.limits import LATEST, MAX_IMPORT
+from palate.data.parsing import default_kind
 from palate.data.parts import read_parts
-from palate.data.read import default_kind
 from palate.data.scale import RatingScale
 from palate.data.values import one_spelling
 from palate.errors import DataError

@@ -10,7 +10,7 @@ import polars as pl
 
 from palate.data.limits import MAX_RATING
 from palate.data.matrix import has_ratings, require_ratings
-from palate.data.read import read
+from palate.data.read import chosen, read
 from palate.data.split import allows_repeats, split
 from palate.data.table import warn
 from palate.data.tables import Features, read_tables
@@ -65,7 +65,10 @@ def evaluate(
         relevant_from = number("relevant_from", relevant_from, -MAX_RATING, MAX_RATING)
     pairs = test if isinstance(test, list) and test and train is None else [(train, test)]
     context = context_of(contestants.values())
-    parts = [(past if past is None else read(past, context=context), read(now, context=context)) for past, now in pairs]
+    parts = [
+        (past if past is None else read(past, context=context), chosen(read(now, context=context)))
+        for past, now in pairs
+    ]
     if sessions and (recent is not None or len(parts) > 1):
         raise SettingError("Sessions take one test set, and hold their own recent events.")
     if sessions:

@@ -9,7 +9,7 @@ import polars as pl
 from palate.data.ids import as_id, id_series, rows_of
 from palate.data.limits import MAX_K
 from palate.data.matrix import has_ratings, number_pairs, require_ratings
-from palate.data.read import read
+from palate.data.read import chosen, read
 from palate.data.tables import SIDES, Features, read_tables, warn_if_unmatched
 from palate.errors import DataError, SettingError
 from palate.files import PathLike
@@ -60,7 +60,7 @@ class Model(Algorithm):
         With `validation` events, an iterative model stops once it no longer improves on them, and keeps its best
         epoch. With `weighted`, each rating weighs 1 over its `propensity`.
         """
-        events, seed = read(data, context=context_of([self])), whole("seed", seed, 0, MAX_SEED)
+        events, seed = chosen(read(data, context=context_of([self]))), whole("seed", seed, 0, MAX_SEED)
         tables = self._tables(events, users, items, kinds)
         if self.learns_from == "ratings":
             require_ratings(events, self.name)

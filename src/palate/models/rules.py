@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from palate.data.matrix import number_pairs
-from palate.data.read import read
+from palate.data.read import chosen, read
 from palate.errors import SettingError
 from palate.kernels.arrays import Array, Ints
 from palate.settings import number, whole
@@ -67,7 +67,7 @@ def _count_sets(
 
 def itemsets(data: Any, min_support: float = 0.01, *, max_size: int | None = None) -> pl.DataFrame:
     """The sets of `items` with at least that `support`, most frequent first. Each user of `data` is one basket."""
-    found, baskets = _count_sets(read(data), min_support, max_size)
+    found, baskets = _count_sets(chosen(read(data)), min_support, max_size)
     rows = sorted((-count, sorted(items)) for items, count in found.items())
     columns = {"items": [items for _, items in rows], "support": [-count / baskets for count, _ in rows]}
     return pl.DataFrame(columns, {"items": pl.List(pl.String), "support": pl.Float64})
@@ -81,7 +81,7 @@ def rules(
     Each user of `data` is one basket. `max_size` bounds the items of a rule, both sides together.
     """
     min_confidence = number("min_confidence", min_confidence, 0, 1)
-    found, baskets = _count_sets(read(data), min_support, max_size)
+    found, baskets = _count_sets(chosen(read(data)), min_support, max_size)
     rows = []
     for items, count in found.items():
         for at, then in enumerate(items if len(items) > 1 else ()):

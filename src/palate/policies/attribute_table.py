@@ -1,12 +1,17 @@
 """One side's attributes in a store: their values, their kinds, and the traits that the policy knows them by."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from palate.data.catalogue import Catalogue
 from palate.data.features import SAMPLE, infer_kind, sampled
 from palate.data.ids import Index
+from palate.data.names import TITLES, plain
 from palate.policies.feature_vocabulary import Vocabulary
+
+_UNNAMED = re.compile(r"column\d+")  # of a file without a header
+_WORDS = re.compile(r"(?!https?:).*[^\W\d]")
 
 
 class AttributeTable(Catalogue):
@@ -18,6 +23,8 @@ class AttributeTable(Catalogue):
         self.vocabulary, self.kinds = Vocabulary(traits), dict[str, str](kinds)
         self._chosen, self._inferred_from = chosen or {}, dict[str, int](inferred_from)
         self.names.update(dict.fromkeys(names, 0))
+        self.chosen_title: str | None = None
+        self._titles: tuple[Any, list[str]] = None, []  # what they were found from, and the attributes that may be one
         for row, attributes in rows:
             self.update(row, attributes)
 
@@ -41,6 +48,16 @@ class AttributeTable(Catalogue):
         for name, values in sampled(self.rows.values(), due).items() if due else ():
             self.kinds[name] = self._chosen.get(name) or infer_kind(name, values)
         self._inferred_from |= {name: self.names[name] for name in due if name in self.kinds}
+
+    def title(self, row: int) -> str | None:
+        """What a person would call it, if its attributes say."""
+        if self._titles[0] != (seen := (len(self.names), len(self.kinds), self.chosen_title)):
+            by_name = [name for tier in TITLES for name in self.names if plain(name) in tier]
+            unnamed = sorted(filter(_UNNAMED.fullmatch, self.names), key=lambda name: self.kinds.get(name) != "text")
+            self._titles = seen, [*filter(None, [self.chosen_title]), *by_name, *unnamed]
+        own = self.rows.get(row, {})
+        texts = ((name, str(own[name])) for name in self._titles[1] if own.get(name) not in (None, ""))
+        return next((text[:120] for name, text in texts if not _UNNAMED.fullmatch(name) or _WORDS.match(text)), None)
 
     def as_json(self) -> list[Any]:
         """A copy of all of it, for a snapshot."""

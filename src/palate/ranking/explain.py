@@ -26,10 +26,7 @@ _RECENT = 200  # past items among which a trait is looked for
 
 def label(state: StateView, item: str) -> str | None:
     """What a person would call an item, if its attributes say."""
-    if not (own := state.catalogue.rows.get(state.items.row(item))):
-        return None
-    names = {name.lower(): value for name, value in own.items() if isinstance(value, str)}
-    return next((names[name][:120] for name in ("title", "name", "description") if name in names), None)
+    return state.catalogue.title(state.items.row(item))
 
 
 def naming(state: StateView, kind: str, weight: float, rows: Iterable[int]) -> Reason:

@@ -229,6 +229,7 @@ class Settings(Body):
     meanings: dict[str, Any] | None = _about("For the store's own kinds of event: like, weight, sign and uses_up.")
     catalogue_only: bool | None = _about("Keeps items that were never put in the catalogue out of lists.")
     public: list[str] | None = _about("The attributes that the site key may read.")
+    title: str | None = _about("The attribute that names an item.")
 
     @field_validator("*")
     @classmethod

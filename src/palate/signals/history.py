@@ -12,6 +12,8 @@ from palate.kernels.contract import (
     BUYS,
     CLICKED,
     DISLIKES,
+    ELSEWHERE,
+    HOME,
     KEEPS_ITEM,
     MOVED,
     OUTSIDE,
@@ -27,7 +29,7 @@ from palate.kernels.contract import (
     with_weight,
 )
 from palate.kernels.growth import Growable
-from palate.kernels.jit import inline, kernel, slicer
+from palate.kernels.jit import inline, kernel, shared, slicer
 from palate.kernels.rows import Rows, active_rows, append, cells_of, find, new_rows, span
 from palate.signals.baskets import take_back
 from palate.signals.shop import Shop, lose_fan, new_shop, note_arrival, note_interest
@@ -37,6 +39,7 @@ REPEATS = ("never", "rest", "always")
 NEVER, REST, ALWAYS, UNFILTERED = range(4)  # those rules, and that of a list which holds back nothing
 STORES_RULE = -1
 FANS = 0  # a column of `tallies`; the others are numbered by outcome
+SKIP = -1  # in place of the bits of an event's kind
 FOREVER = 2**32 - 1
 USED_UP, SKIPPED_LAST, DISLIKED = 1, 2, 4  # the bits of a pair's status
 _LEAST_AMOUNT = 1e-6
@@ -214,12 +217,24 @@ class Events(NamedTuple):
     in_order: bool  # their rows say which came first, and their times do not
 
 
+@shared
+def as_interaction(
+    scale: Scale, user: int, item: int, rating: float, kind: int, weight: float, time: int, bulk: bool, in_order: bool
+) -> Interaction:
+    """An event whose kind is SKIP was passed over in some other system's list."""
+    outcome, position, placement, bits = (SKIPPED, 1, ELSEWHERE, 0) if kind == SKIP else (OUTSIDE, 0, HOME, kind)
+    return new_interaction(
+        scale, user, item, outcome, rating, position=position, placement=placement, kind=bits,
+        weight=weight, time=time, bulk=bulk, in_order=in_order,
+    )  # fmt: skip
+
+
 @kernel
 def note_events(history: History, policy: Handle, scale: Scale, events: Events, bulk: bool) -> None:
     for n, user in enumerate(events.users):
-        event = new_interaction(
-            scale, user, events.items[n], OUTSIDE, events.ratings[n],
-            kind=events.kinds[n], weight=events.weights[n], time=events.times[n], bulk=bulk, in_order=events.in_order,
+        event = as_interaction(
+            scale, user, events.items[n], events.ratings[n], events.kinds[n], events.weights[n], events.times[n],
+            bulk, events.in_order,
         )  # fmt: skip
         note(history, policy, event, events.orders[n])
 

@@ -67,6 +67,7 @@ class StoreSettings(NamedTuple):
     meanings: dict[str, dict[str, Any]] | None = None  # of the store's own kinds of event
     catalogue_only: bool = False  # an item that was never put in the catalogue is in no list
     public: list[str] | None = None  # the attributes that the site key may read
+    title: str | None = None  # the attribute that names an item, if its own name does not say so
 
     @property
     def learning(self) -> LearningSettings:

@@ -21,7 +21,6 @@ from palate.kernels.contract import (
     HOME,
     KEEPS_ITEM,
     NO_POLICY,
-    OUTSIDE,
     SKIPPED,
     UNDOES,
     UNSEEN,
@@ -35,7 +34,7 @@ from palate.policies.capabilities import Factorizes, UsesContext, UsesFeatures, 
 from palate.ranking.eligibility import NO_ROWS
 from palate.ranking.placements.blend import PRIORS
 from palate.ranking.request import learned_context
-from palate.signals.history import Events, clip_ratings, note, note_events, note_showing
+from palate.signals.history import SKIP, Events, as_interaction, clip_ratings, note, note_events, note_showing
 from palate.signals.shop import note_arrivals
 from palate.store.records import (
     Attributes,
@@ -85,6 +84,7 @@ def apply(state: State, entry: Entry, heard: Heard = None) -> None:
             state.placements.totals[record.placement].update(purchases=1, revenue=record.value)  # type: ignore[call-overload]
         case StoreSettings():
             state.catalogue.set_complete(record.catalogue_only)
+            state.catalogue.chosen_title = record.title
         case Sale():
             state.catalogue.sell(state.items.row(record.item), record.quantity)
         case Erasure() if entry.offset > state.erasure:
@@ -167,6 +167,8 @@ def _feedback(state: State, record: Feedback, time: int, heard: Heard) -> None:
 @functools.lru_cache(maxsize=256)
 def _bits_and_weight(meaning: Meaning, is_negative: bool) -> tuple[int, float]:
     """As an `Interaction` has them. An event whose count `is_negative` undoes one of its own kind."""
+    if meaning.name == "skip":
+        return SKIP, meaning.weight
     if meaning.sign < 0 and not meaning.undoes:
         return DISLIKES, meaning.weight
     undone = MEANINGS[meaning.undoes] if meaning.undoes else meaning
@@ -185,8 +187,8 @@ def _event(state: State, event: Event, now: int, heard: Heard) -> None:
         _note_ratings(state, user, [rating := event.rating])
     meaning, count = state.meanings.of(event.kind), 1.0 if event.quantity is None else event.quantity
     kind, weight = _bits_and_weight(meaning, count < 0)
-    told = new_interaction(
-        state.scale, user, item, OUTSIDE, rating, kind=kind, weight=weight * abs(count), time=min(event.time, now)
+    told = as_interaction(
+        state.scale, user, item, rating, kind, weight * abs(count), min(event.time, now), False, False
     )
     _note(state.history, _listener(state, heard), told, _order_number(event.order))
     state.events += 1

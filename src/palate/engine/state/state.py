@@ -52,6 +52,7 @@ class State:
         self.profiles = AttributeTable(self.users, settings.kinds, saved.get("profiles"))
         self.catalogue = AttributeTable(self.items, settings.kinds, saved.get("catalogue"))
         self.catalogue.set_complete(saved.get("catalogue_only", False))
+        self.catalogue.chosen_title = saved.get("title")
         self.meanings, self.placements = (
             Meanings(settings.meanings, settings.weights),
             Placements(saved.get("placements")),
@@ -74,6 +75,7 @@ class State:
         names = "identities", "profiles", "catalogue", "placements", "contexts", "ratings"
         parts = {name: getattr(self, name).as_json() for name in names}
         parts |= {"history": self._history.capacity, "catalogue_only": self.catalogue.is_complete}
+        parts["title"] = self.catalogue.chosen_title
         ids = {"users": self.users.ids.copy(), "items": self.items.ids.copy()}
         counts = {"counts": (self.events, self.outliers), "erasure": self.erasure, "capacity": self.learner.capacity}
         return {"settings": self.settings} | ids | parts | counts

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from palate.data.meanings import Meanings
-from palate.data.read import default_kind
+from palate.data.parsing import default_kind
 from palate.data.table import warn
 from palate.data.visits import is_sorted_by_id
 from palate.engine.importing import blocks_of, bulk_records

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from palate.kernels.arrays import Array, Floats, Ints
-from palate.kernels.contract import OUTSIDE, Interaction, Scale, new_interaction
+from palate.kernels.contract import Interaction, Scale, new_interaction
 from palate.kernels.jit import inline
 
 EVENTS = 2**17  # the most that are held
@@ -21,19 +21,20 @@ class Backlog(NamedTuple):
 
 
 def new_backlog() -> Backlog:
-    return Backlog(np.zeros((EVENTS, 10)), np.zeros(1, np.int64))
+    return Backlog(np.zeros((EVENTS, 13)), np.zeros(1, np.int64))
 
 
 @inline
 def write(row: Floats, event: Interaction) -> None:
     row[0], row[1], row[2], row[3], row[4] = event.scale.low, event.scale.high, event.user, event.item, event.rating
     row[5], row[6], row[7], row[8], row[9] = event.replaced, event.kind, event.weight, event.time, event.in_order
+    row[10], row[11], row[12] = event.outcome, event.position, event.placement
 
 
 @inline
 def read(row: Floats, bulk: bool) -> Interaction:
     return new_interaction(
-        Scale(row[0], row[1]), row[2], row[3], OUTSIDE, row[4], row[5],
+        Scale(row[0], row[1]), row[2], row[3], row[10], row[4], row[5], position=row[11], placement=row[12],
         kind=row[6], weight=row[7], time=row[8], bulk=bulk, in_order=row[9] > 0,
     )  # fmt: skip
 
