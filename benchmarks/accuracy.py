@@ -6,8 +6,8 @@ from typing import Any
 import palate
 from benchmarks.common import data_path, dataset, print_table
 
-RATING = "bias als bpmf sgd svdpp fm item-knn user-knn pmf nmf svd".split()  # noqa: SIM905
-RANKING = "popularity bayes-mf ials ease bpr item-knn user-knn svd nmf xclimf".split()  # noqa: SIM905
+RATING = "bias als bpmf sgd svdpp fm tensor learned-knn item-knn user-knn pmf nmf svd".split()  # noqa: SIM905
+RANKING = "popularity bayes-mf ials rank-als ease bpr tfmap item-knn user-knn svd nmf xclimf".split()  # noqa: SIM905
 
 
 def table(title: str, names: list[str], metric: str, cases: dict[str, tuple[Any, float | None]]) -> None:

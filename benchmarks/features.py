@@ -57,6 +57,7 @@ def context() -> None:
     latest = [palate.split(data_path("ml-1m/latest-ratings.dat.gz"))]
     rows = [
         row("DePaulMovie, 5 folds", visits, "fm:context=none", f"fm:context={'+'.join(columns)}"),
+        row("The same", visits, "tensor:context=none", f"tensor:context={'+'.join(columns)}"),
         row("ML-1M's last 200,042 ratings", latest, "fm", "fm:drift=8"),
     ]
     print_table("RMSE with context and time", ["Data", "Model", "Without", "With", "Difference"], rows)

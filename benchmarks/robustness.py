@@ -64,6 +64,7 @@ def _split() -> tuple[pl.DataFrame, dict[str, list[str]], list[str]]:
 def precision_after(name: str | None, policy: str) -> float:
     (train, liked, items), engine = _split(), palate.Engine(policy=policy)
     engine.import_events(train, progress=False)
+    engine.record("a first visitor", items[-1])  # which brings the store's clock from 1998 to today, flood or no flood
     if name:
         events = [operations.check_event(**(FLOODS | CAMPAIGNS)[name](n, items)) for n in range(EVENTS)]
         engine._transactions.commit(operations.record(events))

@@ -6,6 +6,7 @@ import polars as pl
 
 import palate
 from benchmarks.common import dataset, print_table
+from palate.metrics.intervals import mean_with_interval
 
 RIGID = "bayes-mf:fading=false"
 BASELINES = {
@@ -61,3 +62,25 @@ def fakes() -> None:
 
     rows = (row(name, history) for name in ("ML-100K", "ML-1M") for history in (0, 0.3))
     print_table("Lists that hold a pushed item", ["Data", "History", "No attack", "No bound", "Bound"], rows)
+
+
+def rationing() -> None:
+    def row(stock: int) -> list[str]:
+        world = {"matrix": "completed:users=500,items=1200", "stock": stock}
+        without, rationed = (
+            palate.simulate(dataset("ML-100K"), "bayes-mf", steps=20_000, world=world | {"ration": own}).runs[
+                "mean_reward"
+            ]
+            for own in (False, True)
+        )
+        gain = mean_with_interval("gain", (rationed - without).to_numpy())
+        return [
+            f"{stock:,}",
+            f"{without.mean():.3f}",
+            f"{rationed.mean():.3f}",
+            f"{gain['gain']:+.3f} ± {gain['gain_high'] - gain['gain']:.3f}",
+        ]
+
+    print_table(
+        "Mean reward", ["Units of each item", "Without", "Rationed", "Paired gain"], map(row, (20, 60, 500, 100_000))
+    )

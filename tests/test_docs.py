@@ -124,8 +124,8 @@ def test_a_music_site_brings_favourites_back(follow, tmp_path):
 def test_a_researcher_compares_a_new_policy(follow, films, tmp_path):
     films.write_csv(tmp_path / "ratings.csv")
     done = follow(guide("research"))
-    assert done["gaps"].n_unique() > 10
-    assert done["gaps"].mean() < 0
+    assert done["result"].runs.filter(policy="draws, spread 0.1")["regret"].n_unique() > 10
+    assert done["gaps"].filter(policy="ucb1")["difference"].item() > 0
 
 
 def test_a_new_algorithm_is_one_file_and_one_line_and_meets_the_contract_tests(python, tmp_path):

@@ -29,6 +29,7 @@ WORDINGS = {
     "order": "A good match for your search",
     "boost": "Promoted",
     "value": "Ranked higher for its {}",
+    "scarce": "Few are left",
     "pin": "Featured",
 }
 

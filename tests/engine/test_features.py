@@ -302,7 +302,7 @@ def test_diversity_is_maximal_marginal_relevance(diversity, engine):
 
 
 def test_a_new_term_is_one_function_and_one_line(engine, monkeypatch):
-    def term(state, request):
+    def term(state, request, time):
         return Term("context", lambda rows: 9.0 * (rows == state.items.row(last)))
 
     last = engine.recommend("ada", 1000).items[-1]

@@ -27,7 +27,7 @@ ALL = [QUICK.get(name, name) for name in POLICIES if name not in MODELS] + [
 LIVE = [spec for spec in ALL if not as_policy(spec).hindsight]
 LEARNING = [spec for spec in LIVE if spec != "random"]
 SINGLE = [spec for spec in LIVE if not as_policy(spec).hears_clicks or spec.endswith("rating")]  # made for ratings
-ELSEWHERE = "model", "sequence"  # only a store fits a sequence model, and test_auto_sequence.py shows its effect
+ELSEWHERE = "model", "sequence", "features"  # in test_auto_sequence.py and test_bandits.py
 
 
 def regret(data, policy, **options):
@@ -87,6 +87,7 @@ def test_each_setting_has_an_effect(spec, key, films):
         "objective": other,
         "explore_at": "top",
         "bound": 1,
+        "strategy": "ucb",
     }
     new = special.get(key) or (not value if isinstance(value, bool) else type(value)(value / 4) or 300)
     ways = [{"protocol": "lists", "rounds": 12}, {"steps": 3000}, {"protocol": "no-replay", "steps": 3000}]

@@ -8,7 +8,7 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, mention_kinds, read_given, takes_tables
-from palate.cli.output import AsJson, check_output, print_json, print_table
+from palate.cli.output import AsJson, check_output, print_json, print_report, with_differences
 from palate.cli.reading import Reading, reads_events
 
 
@@ -55,7 +55,7 @@ def run(
     from palate.evaluation.evaluate import as_model
     from palate.evaluation.metric_names import default_metrics
     from palate.models.base import context_of
-    from palate.reports.text_tables import describe_evaluation, difference_table, evaluation_table
+    from palate.reports.text_tables import describe_evaluation, evaluation_notes, evaluation_tables
 
     if test and split:
         raise palate.SettingError("Give --test or --split, not both.")
@@ -92,14 +92,11 @@ def run(
         seed=seed,
         threads=threads,
     )
+    result.setup["split"] = None if test else split or "random"
     if as_json:
-        print_json(result.table.to_dicts())
+        print_json([row | {"split": result.setup["split"], "seed": seed} for row in with_differences(result)])
     else:
-        print(describe_evaluation(result), end="\n\n")
-        print_table(*evaluation_table(result))
-        if len(result.differences):
-            print()
-            print_table(*difference_table(result))
+        print_report(describe_evaluation(result), evaluation_tables(result), evaluation_notes(result))
     if report:
         palate.report(result, report, f"Models on {file[0].name}")
         print(f"Wrote {report}.", file=sys.stderr)

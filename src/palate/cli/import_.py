@@ -68,6 +68,9 @@ def run(
         list[str] | None, typer.Option(metavar="NAME", help="An attribute that the site key may read. Repeatable.")
     ] = None,
     title_column: Annotated[str | None, typer.Option(metavar="NAME", help="The attribute that names an item.")] = None,
+    ration: Annotated[
+        float | None, typer.Option(metavar="DAYS", help="That stock is to last; 0 for no rationing.")
+    ] = None,
     spark: SparkMaster = None,
     as_json: AsJson = False,
     reading: Reading,
@@ -107,6 +110,7 @@ def run(
             weights=weights,
             catalogue_only=catalogue_only,
             public=public,
+            ration=ration,
         ) as engine:
             if title_column:
                 names = [*given["items"].kinds, *engine.features().filter(side="item")["attribute"]]

@@ -47,6 +47,22 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], text_col
     console.print(table)
 
 
+def print_report(summary: str, tables: Iterable[tuple[list[str], list[list[str]]]], notes: Iterable[str]) -> None:
+    print(summary, end="\n\n")
+    for table in tables:
+        print_table(*table)
+        print()
+    print(*map(_printable, notes), sep="\n")
+
+
+def with_differences(result: Any) -> list[dict[str, Any]]:
+    """The rows of a comparison's table, each with its `differences` from those before it."""
+    who, gaps = result.table.columns[0], result.differences
+    return [
+        row | {"differences": gaps.filter(**{who: row[who]}).drop(who).to_dicts()} for row in result.table.to_dicts()
+    ]
+
+
 def check_output(path: Path, *inputs: Path | None) -> None:
     """Refuse before the work, not after it, a file that could not be written or that is being read."""
     if path.is_dir() or not path.parent.is_dir():

@@ -9,7 +9,7 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, mention_kinds, read_given, takes_tables
-from palate.cli.output import AsJson, check_output, print_json, print_table
+from palate.cli.output import AsJson, check_output, print_json, print_report, with_differences
 from palate.cli.reading import Reading, reads_events
 from palate.cli.spark import SparkMaster
 from palate.cli.worlds import takes_protocol, takes_world
@@ -62,7 +62,7 @@ def run(
     if result.setup["bias"]:
         print(f"Note: {result.setup['bias']}", file=sys.stderr)
     if as_json:
-        print_json(result.table.to_dicts())
+        print_json(with_differences(result))
     else:
         print_result(result)
     if report:
@@ -71,9 +71,6 @@ def run(
 
 
 def print_result(result: "palate.Simulation") -> None:
-    from palate.reports.text_tables import EXPOSURE, describe, text_table
+    from palate.reports.text_tables import describe, simulation_notes, simulation_tables
 
-    print(describe(result.setup), end="\n\n")
-    print_table(*text_table(result.table))
-    print()
-    print_table(*text_table(result.table, EXPOSURE))
+    print_report(describe(result.setup), simulation_tables(result), simulation_notes(result))

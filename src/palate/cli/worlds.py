@@ -17,6 +17,7 @@ _WORLD: Flags = {
     "repeats": (int, "--repeats", "How often a user may meet one item."),
     "matrix": (str, "--matrix", "dense, completed or synthetic, such as `dense:users=500,items=200`."),
     "stock": (int, "--stock", "Units of each item. A click sells one."),
+    "ration": (bool, "--ration", "Put a price on scarce items, to keep them for the users who need them."),
     "churn": (bool, "--churn", "Users and items come and go, at the file's times if it has them."),
     "lifetime": (float, "--lifetime", "Or each stays for this share of the run."),
     "drift": (float, "--drift", "The share of users whose tastes change midway."),

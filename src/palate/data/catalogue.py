@@ -122,10 +122,13 @@ class Catalogue:
         if row < len(self._open):
             self._open[row] = not closed
 
-    def sell(self, row: int, quantity: float) -> None:
+    def sell(self, row: int, quantity: float) -> float | None:
+        """Returns the stock that is left, if the item has one."""
         if (stock := self.rows.get(row, {}).get("stock")) is not None:
             left = min(max(stock - quantity, -float(MAX_NUMBER)), float(MAX_NUMBER))
             self.update(row, {"stock": int(left) if left == int(left) and abs(left) < 2**53 else left})
+            return left
+        return None
 
     def set_complete(self, is_complete: bool) -> None:
         self.is_complete, self._open = is_complete, self._open[:0]

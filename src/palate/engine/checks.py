@@ -28,6 +28,7 @@ def check_settings(
     catalogue_only: Any = None,
     public: Any = None,
     title: Any = None,
+    ration: Any = None,
 ) -> dict[str, Any]:
     """The store settings that were given, in their logged form."""
     given: dict[str, Any] = {}
@@ -71,6 +72,8 @@ def check_settings(
         given["public"] = as_ids("public", public, MAX_ATTRIBUTES, "attribute")
     if title is not None:
         given["title"] = as_id("title", title)
+    if ration is not None:
+        given["ration"] = number("ration", ration, 0, 10_000)
     return given
 
 

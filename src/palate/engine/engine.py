@@ -63,6 +63,8 @@ class Engine:
     `meanings` defines the store's own kinds of event, like `{"share": "like", "report": {"sign": -1, "weight": 3}}`.
     With `catalogue_only`, no list holds an item that `put_items` never named. `public` lists the attributes that the
     service shows to holders of the site key. `title` is the attribute that names an item, if that is not recognised.
+    `ration` is the number of days that stock is to last: an item that sells faster is kept for the users who have no
+    good substitute.
     """
 
     def __init__(
@@ -82,6 +84,7 @@ class Engine:
         catalogue_only: bool | None = None,
         public: Iterable[str] | None = None,
         title: str | None = None,
+        ration: float | None = None,
     ) -> None:
         given = check_settings(
             policy,
@@ -97,6 +100,7 @@ class Engine:
             catalogue_only,
             public,
             title,
+            ration,
         )
         self._open(store, given)
 

@@ -96,6 +96,8 @@ def evaluate(
     setup = {
         "test_rows": sum(len(part[1]) for part in parts),
         "folds": len(parts),
+        "split": None,  # its name, where the caller knows it
+        "seed": seed,
         "held_out_items": any(m.ranks for m in wanted) and _held_out_items(model, *parts[0]) is not None,
         "metrics": [m.label for m in wanted],
     }

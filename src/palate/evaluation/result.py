@@ -9,7 +9,7 @@ import polars as pl
 
 from palate.evaluation.measure import Shares
 from palate.evaluation.metric_names import Metric
-from palate.metrics.intervals import mean_with_interval
+from palate.metrics.intervals import difference_frame, mean_with_interval
 from palate.metrics.tabular import Tabular
 
 
@@ -62,7 +62,5 @@ def summarise(
             gaps = (both["influence"] - both["influence_right"]).to_numpy()
             interval = mean_with_interval("difference", second.value - first.value + gaps - gaps.mean())
             differences.append({"metric": metric.label, "model": model, "baseline": baseline} | interval)
-    names = dict.fromkeys(("metric", "model", "baseline"), pl.String)
-    figures = {f"difference{end}": pl.Float64 for end in ("", "_low", "_high")}
     table = pl.DataFrame([row | facts[model] for model, row in rows.items()])
-    return Evaluation(table.fill_nan(None), pl.DataFrame(differences, {**names, **figures}).fill_nan(None), setup)
+    return Evaluation(table.fill_nan(None), difference_frame(differences, "model"), setup)

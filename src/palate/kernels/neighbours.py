@@ -1,6 +1,7 @@
 """Similarities between the rows of a sparse matrix, of which only each row's best are ever held."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,10 +13,12 @@ from palate.kernels.threads import Spread
 
 SIMILARITIES = ("pearson", "cosine", "jaccard")
 PEARSON, COSINE, JACCARD = range(3)
+Compare = Callable[[int, Floats, Ints], int]
+"""`overlaps`, with its first two arguments given."""
 
 
 @kernel
-def _overlaps(rows: Sparse, columns: Sparse, row: int, sums: Floats, met: Ints) -> int:
+def overlaps(rows: Sparse, columns: Sparse, row: int, sums: Floats, met: Ints) -> int:
     """For each other row, sum 1, a b, a² and b² over the columns that it shares. Lists those rows in `met`."""
     found = 0
     for at in range(rows.starts[row], rows.starts[row + 1]):
@@ -35,8 +38,6 @@ def _overlaps(rows: Sparse, columns: Sparse, row: int, sums: Floats, met: Ints) 
 
 @kernel
 def _best(
-    rows: Sparse,
-    columns: Sparse,
     norms: Floats,
     kind: int,
     shrinkage: float,
@@ -48,7 +49,7 @@ def _best(
 ) -> int:
     """Leave the positive similarities of `row` in `met` and `scores`, and the places of the best in `chosen`."""
     kept = 0
-    for other in met[: _overlaps(rows, columns, row, sums, met)]:
+    for other in met:
         shared, product = sums[other, 0], sums[other, 1]
         if kind == PEARSON:
             similarity = product / math.sqrt(sums[other, 2] * sums[other, 3]) * (shared > 1)
@@ -64,8 +65,8 @@ def _best(
     return min(kept, len(chosen))
 
 
-def nearest(rows: Sparse, columns: Sparse, similarity: str, shrinkage: float, count: int, spread: Spread) -> Sparse:
-    """Each row's `count` most similar rows, best first. `columns` is the transpose of `rows`.
+def nearest(rows: Sparse, compare: Compare, similarity: str, shrinkage: float, count: int, spread: Spread) -> Sparse:
+    """Each row's `count` most similar rows, best first, among those that `compare` meets.
 
     Pearson's correlation is over the columns that both rows have, and takes the values as already centred.
     A similarity that rests on n shared columns is multiplied by n / (n + shrinkage).
@@ -77,7 +78,8 @@ def nearest(rows: Sparse, columns: Sparse, similarity: str, shrinkage: float, co
         sums, met, scores = np.zeros((n, 4), np.float32), np.zeros(n, np.uint32), np.zeros(n)
         chosen, found = np.zeros(count, np.uint32), list[tuple[Ints, Floats]]()
         for row in range(first, last):
-            best = chosen[: _best(rows, columns, norms, kind, shrinkage, row, sums, met, scores, chosen)]
+            others = met[: compare(row, sums, met)]
+            best = chosen[: _best(norms, kind, shrinkage, row, sums, others, scores, chosen)]
             found.append((met[best], scores[best].astype(np.float32)))
         return found
 

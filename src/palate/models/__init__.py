@@ -15,13 +15,17 @@ from palate.models.algorithms.fm import FM as FM
 from palate.models.algorithms.hybrid import Hybrid as Hybrid
 from palate.models.algorithms.ials import IALS as IALS
 from palate.models.algorithms.item_knn import ItemKNN as ItemKNN
+from palate.models.algorithms.learned_knn import LearnedKNN as LearnedKNN
 from palate.models.algorithms.nmf import NMF as NMF
 from palate.models.algorithms.pmf import PMF as PMF
 from palate.models.algorithms.popularity import Popularity as Popularity
+from palate.models.algorithms.rank_als import RankALS as RankALS
 from palate.models.algorithms.sequence import Sequence as Sequence
 from palate.models.algorithms.sgd import SGD as SGD
 from palate.models.algorithms.svd import SVD as SVD
 from palate.models.algorithms.svdpp import SVDpp as SVDpp
+from palate.models.algorithms.tensor import Tensor as Tensor
+from palate.models.algorithms.tfmap import TFMAP as TFMAP
 from palate.models.algorithms.user_knn import UserKNN as UserKNN
 from palate.models.algorithms.xclimf import XCLiMF as XCLiMF
 from palate.models.base import Model as Model

@@ -24,7 +24,7 @@ from palate.models.context import context_frame
 from palate.models.encoding import encode
 from palate.models.fitted import Fitted
 from palate.models.fitting import learn_from, warm_up
-from palate.models.training import Training, order_of, rated_events, tabulate
+from palate.models.training import Training, events_by_cell, order_of, tabulate
 from palate.settings import MAX_SEED, whole
 
 MODELS: dict[str, type["Model"]] = {}
@@ -79,10 +79,10 @@ class Model(Algorithm):
             encode([*table.of(ids), {}], table.kinds) if table and self.takes_tables else None
             for table, ids in zip(tables, (pairs.users, pairs.items), strict=True)
         )
-        occasions = rated_events(events, pair, units, weighted) if units and self.hears_context(events) else None
+        in_context = events_by_cell(events, pairs, pair, units, weighted) if self.hears_context(events) else None
         order = order_of(events, pairs, pair) if self.reads_order else None
         with workers(threads) as spread:
-            training = Training(cells, len(pairs.items) + 1, units, seed, spread, encoded, occasions, order)
+            training = Training(cells, len(pairs.items) + 1, units, seed, spread, encoded, in_context, order)
             held = None if validation is None else _cells_of(read(validation), pairs.users, pairs.items, training)
             warm_up(self, training)
             trained = learn_from(self, training, held, progress)
@@ -125,8 +125,8 @@ class Model(Algorithm):
     def predict(self, users: Any, items: Any, context: Any = None) -> Floats | float:
         """The predicted rating of each pair, within the scale; from a model that only ranks, its score.
 
-        Each argument is one id or many. Two single ids give one number. `context`, for `fm`, maps each of its
-        columns, and "time", to one value or one for each pair.
+        Each argument is one id or many. Two single ids give one number. `context`, for a model that has one,
+        maps each of its columns, and "time", to one value or one for each pair.
         """
         rows = self._pairs(users, items)
         predicted = self._fitted.predictions(*rows, context_frame(self._fitted, context, len(rows[0])))

@@ -24,7 +24,7 @@ A = TypeVar("A", bound=Algorithm)
 PATIENCE = 5
 HELD_OUT = 0.1
 MIN_CELLS = 2000  # with fewer, a validation is noisier than the first guess
-_JUDGED_USERS = 3000
+_JUDGED_USERS, _JUDGED_EVENTS = 3000, 200_000
 _MOST_STEPS = 8
 
 
@@ -124,8 +124,25 @@ def tune(algorithm: A, data: Training, progress: bool = False) -> A:
     if data.pairs < MIN_CELLS or all(getattr(algorithm, key) is not None for key in search_grid):
         return coordinate_search(algorithm, search_grid, None)
     rest, held = data.hold_out(HELD_OUT)
+
+    def judge(trial: A) -> float:
+        parameters = train(trial, rest)[0]
+        if "bare" in parameters and data.units:
+            return _loss_in_context(trial, parameters, data.keeping(data.held_cells(HELD_OUT)))
+        return loss(trial, parameters, rest, held)
+
     with progress_bar(f"Choosing settings for {algorithm.name}", None, progress):
-        return coordinate_search(algorithm, search_grid, lambda trial: loss(trial, train(trial, rest)[0], rest, held))
+        return coordinate_search(algorithm, search_grid, judge)
+
+
+def _loss_in_context(algorithm: Algorithm, parameters: Parameters, held: Training) -> float:
+    """The squared error of held-out ratings, each in its own context."""
+    assert held.events is not None
+    events = held.events.gather_every(-(-len(held.events) // _JUDGED_EVENTS))
+    cells = events["cell"].to_numpy()
+    P = algorithm.in_context(parameters, row_numbers(held.by_user)[cells], events)
+    predicted = (P * parameters["Q"][held.by_user.columns[cells]]).sum(axis=1)
+    return float(np.average((predicted - events["value"].to_numpy()) ** 2, weights=events["weight"]))
 
 
 def warm_up(algorithm: Algorithm, data: Training) -> None:

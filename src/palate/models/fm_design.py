@@ -67,10 +67,10 @@ class ContextEncoder:
         names = [name.removeprefix(CONTEXT) for name in events.columns if name.startswith(CONTEXT)]
         if setting not in (None, "none") and not names:
             raise DataError(
-                f"fm's context is {setting}, which the events lack. Read them with context= (--context-column)."
+                f"The model's context is {setting}, which the events lack. Read them with context= (--context-column)."
             )
         if drift and "time" not in events:
-            raise DataError("fm's drift needs times. Name their column with --time-column (time=).")
+            raise DataError("The setting drift needs times. Name their column with --time-column (time=).")
         columns = [CONTEXT + name for name in chosen(setting, names, "context column")]
         rows = events.select(columns).unique().to_dicts() if columns else []
         kinds = {name: _kind(events[name].drop_nulls().unique()) for name in columns}

@@ -141,7 +141,8 @@ def _alternate(
     draws = stream(rng.integers(2**62)) if rng else np.zeros(0, np.uint64)
     for epoch in range(epochs):
         if rng and epoch:  # Rendle 2012, section 3.3, with every hyperprior's constants at 1
-            squares = problem.weights @ errors.astype(float) ** 2
+            # Unweighted: a heavy row is fitted closely, which would pass for little noise, and fit it closer still.
+            squares = (problem.weights > 0) @ errors.astype(float) ** 2
             weights = problem.weights * np.float32(rng.chisquare(1 + np.count_nonzero(problem.weights)) / (1 + squares))
             for group, (precision, mean) in enumerate(priors):
                 own = theta[used & (groups == group), :k].astype(float)

@@ -1,7 +1,7 @@
 """What an algorithm is trained on: row numbers and standardised values, with the ids left behind."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -103,9 +103,12 @@ class Training:
             X[counts > 0, :k] = rng.normal(0, deviation, (np.count_nonzero(counts), k))
         return P, Q
 
+    def held_cells(self, share: float) -> Array:
+        return np.random.default_rng([self.seed, 1]).random(len(self.by_user.values)) < share
+
     def hold_out(self, share: float) -> tuple["Training", Sparse]:
         """This data without a random share of its cells, and those cells."""
-        held = np.random.default_rng([self.seed, 1]).random(len(self.by_user.values)) < share
+        held = self.held_cells(share)
         return self.keeping(~held), select(self.by_user, held)
 
     def keeping(self, kept: Array) -> "Training":
@@ -149,6 +152,20 @@ def alternate(algorithm: Any, data: Training, P: Floats, Q: Floats, warm: bool =
         yield {"P": P, "Q": Q}
 
 
+class AdaGrad:
+    """Gradient steps on some arrays under an L2 penalty, sized for each entry by its past gradients."""
+
+    def __init__(self, arrays: Sequence[Floats], rate: float, regularization: float) -> None:
+        self.arrays, self.rate, self.regularization = arrays, rate, regularization
+        self.squares = [np.full_like(X, 1e-12) for X in arrays]
+
+    def descend(self, *gradients: Floats) -> None:
+        for X, gradient, squares in zip(self.arrays, gradients, self.squares, strict=True):
+            gradient += self.regularization * X
+            squares += gradient**2
+            X -= self.rate * gradient / np.sqrt(squares)
+
+
 def units_of(mean: float, deviation: float, low: float, high: float) -> Units:
     return Units(mean, deviation if low < high else max(abs(low), 1.0), low, high)
 
@@ -188,12 +205,15 @@ def strengths(counts: Floats, median: float) -> Floats:
     return np.log2(1 + counts / median).astype(np.float32)
 
 
-def rated_events(events: pl.DataFrame, pair: Ints, units: Units, weighted: bool) -> pl.DataFrame:
+def events_by_cell(
+    events: pl.DataFrame, pairs: Matrix, pair: Ints, units: Units | None, weighted: bool
+) -> pl.DataFrame:
     """`Training.events`, in an order that owes nothing to the file's."""
-    weight = 1 / pl.col("propensity") if weighted else pl.lit(1.0)
-    value, kept = (pl.col("rating") - units.mean) / units.deviation, pl.selectors.matches(f"^({CONTEXT}|time$)")
-    rated = events.with_columns(pair=pair).drop_nulls("rating").select(kept, "pair", value=value, weight=weight)
-    return rated.sort(pl.all()).with_columns(cell=pl.col("pair").rank("dense") - 1)
+    value = (pl.col("rating") - units.mean) / units.deviation if units else pl.lit(1.0)
+    weight, kept = 1 / pl.col("propensity") if weighted else pl.lit(1.0), pl.selectors.matches(f"^({CONTEXT}|time$)")
+    counted = events.with_columns(pair=pair).filter(pair_values(events, pairs, pair, units is not None)[0][pair])
+    counted = counted.select(kept, "pair", value=value, weight=weight).drop_nulls("value")
+    return counted.sort(pl.all()).with_columns(cell=pl.col("pair").rank("dense") - 1)
 
 
 def from_star_factors(P: Floats, Q: Floats, data: Training) -> Parameters:

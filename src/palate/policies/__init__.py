@@ -5,6 +5,7 @@ A policy is registered by its line here.
 
 from palate.policies.auto import Auto as Auto
 from palate.policies.bayes_mf import BayesMF as BayesMF
+from palate.policies.bayes_ucb import BayesUCB as BayesUCB
 from palate.policies.best_sellers import BestSellers as BestSellers
 from palate.policies.buy_again import BuyAgain as BuyAgain
 from palate.policies.cascade_ts import CascadeTS as CascadeTS
@@ -13,6 +14,8 @@ from palate.policies.dual_mf import DualMF as DualMF
 from palate.policies.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
 from palate.policies.follows import Follows as Follows
 from palate.policies.greedy import Greedy as Greedy
+from palate.policies.icf import ICF as ICF
+from palate.policies.linucb import LinUCB as LinUCB
 from palate.policies.oracle import Oracle as Oracle
 from palate.policies.popular import Popular as Popular
 from palate.policies.pts import PTS as PTS

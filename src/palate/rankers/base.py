@@ -1,7 +1,6 @@
 """What every ranker offers its caller. Reading, encoding, the offset and the order are written once, here."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -11,16 +10,11 @@ from palate.data.ids import rows_of
 from palate.errors import DataError, SettingError, brief, unknown
 from palate.kernels.arrays import Floats
 from palate.kernels.threads import thread_count
-from palate.rankers.problem import Columns, Problem
+from palate.rankers.first_stage import with_first_stage
+from palate.rankers.problem import Columns, Learned, Problem, shares_of
 from palate.settings import MAX_SEED, Settings, choice, parse_spec, text, whole
 
 RANKERS: dict[str, type["Ranker"]] = {}
-
-
-class Learned(NamedTuple):
-    score: Callable[[Floats], Floats]
-    importance: Floats  # of each column
-    weights: dict[str, float] | None = None  # of a blend's members
 
 
 def as_ranker(given: Any) -> "Ranker":
@@ -36,6 +30,7 @@ class Ranker(Settings):
     are all equal."""
 
     regresses: ClassVar[bool] = True  # its scores are in the label's units
+    has_members: ClassVar[bool] = False
 
     offset: str | None = text(None)
     drop_ties: bool = choice(False, True)
@@ -44,6 +39,13 @@ class Ranker(Settings):
         super().__init_subclass__()
         if "name" in vars(cls):
             RANKERS.setdefault(cls.name, cls)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.offset is not None and not (self.regresses or self.has_members):
+            raise SettingError(
+                f"{self.name}'s scores are not labels, so no offset adds to them. Use linear, forest or blend."
+            )
 
     def learn(self, problem: Problem) -> Learned:
         raise NotImplementedError
@@ -80,7 +82,7 @@ class Ranker(Settings):
         problem = as_problem(groups, columns)._replace(seed=seed, threads=thread_count(threads))
         if not len(problem.decisive().labels):
             raise DataError("No group has two different labels, so there is no order to learn.")
-        vars(self)["_result"] = columns, self.solve(problem), groups.group.name
+        vars(self)["_result"] = columns, with_first_stage(self.solve, problem), groups.group.name
         return self
 
     @property
@@ -117,10 +119,6 @@ class Ranker(Settings):
             .sum()
             .sort("importance", descending=True, maintain_order=True)
         )
-
-
-def shares_of(amounts: Floats) -> Floats:
-    return amounts.astype(float) / (amounts.sum() or 1)
 
 
 def as_problem(groups: Groups, columns: Columns) -> Problem:

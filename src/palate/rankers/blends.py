@@ -8,8 +8,8 @@ import numpy as np
 from palate.errors import SettingError
 from palate.kernels.arrays import Floats
 from palate.models.blending import best_blend
-from palate.rankers.base import Learned, Ranker, as_ranker, shares_of
-from palate.rankers.problem import Problem, ndcg
+from palate.rankers.base import Ranker, as_ranker
+from palate.rankers.problem import Learned, Problem, held_out_scores, ndcg, shares_of, standardised
 from palate.settings import member_specs, setting, text
 
 
@@ -21,6 +21,7 @@ class Mean(Ranker):
 
     name = "mean"
     regresses = False
+    has_members = True
 
     rankers: Any = text("lambdamart+forest+linear")
 
@@ -40,12 +41,7 @@ class Mean(Ranker):
         return dict(self._fitted[1].weights or {})
 
     def _standardised(self, problem: Problem) -> list[Learned]:
-        def standardised(learned: Learned) -> Learned:
-            scores = learned.score(problem.X)
-            mean, deviation = scores.mean(), scores.std() or 1
-            return learned._replace(score=lambda X: (learned.score(X) - mean) / deviation)
-
-        return [standardised(member.solve(problem)) for member in self.members]
+        return [standardised(member.solve(problem), problem) for member in self.members]
 
     def choose(self, problem: Problem) -> Floats:
         return np.full(len(self.members), 1 / len(self.members))
@@ -67,10 +63,6 @@ class Blend(Mean):
     folds: int = setting(5, 2, 100)
 
     def choose(self, problem: Problem) -> Floats:
-        fold = (np.random.default_rng(problem.seed).permutation(problem.group.max() + 1) % self.folds)[problem.group]
-        scores = np.zeros((len(self.members), len(fold)))
-        for held in (fold == each for each in np.unique(fold)):
-            if held.all() or not len((rest := problem.rows(~held)).decisive().labels):
-                return super().choose(problem)  # too few groups to tell
-            scores[:, held] = [member.score(problem.X[held]) for member in self._standardised(rest)]
+        if (scores := held_out_scores(self._standardised, problem, self.folds)) is None:
+            return super().choose(problem)
         return best_blend(len(scores), lambda weights: -ndcg(problem, weights @ scores).mean())

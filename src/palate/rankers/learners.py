@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from palate.errors import DataError, SettingError
+from palate.errors import DataError
 from palate.extras import require
-from palate.rankers.base import Learned, Ranker
-from palate.rankers.problem import MAX_GRADE, Problem
+from palate.rankers.base import Ranker
+from palate.rankers.pairs import standardiser
+from palate.rankers.problem import MAX_GRADE, Learned, Problem
 from palate.settings import choice, setting
 
 MAX_GROUP = 10_000  # LightGBM's limit
@@ -22,14 +23,10 @@ class Linear(Ranker):
     regularization: float | None = setting(None, 1e-6)
 
     def learn(self, problem: Problem) -> Learned:
-        pipeline, impute, scale, linear = (
-            require(f"sklearn.{module}", self.name)
-            for module in ("pipeline", "impute", "preprocessing", "linear_model")
-        )
         ridges = [self.regularization] if self.regularization else np.logspace(-2, 5, 15)
-        steps = impute.SimpleImputer(keep_empty_features=True), scale.StandardScaler(), linear.RidgeCV(ridges)
-        fitted = pipeline.make_pipeline(*steps).fit(problem.X.astype(float), problem.labels)
-        return Learned(fitted.predict, np.abs(fitted[-1].coef_))
+        scale = standardiser(problem.X, self.name).transform
+        ridge = require("sklearn.linear_model", self.name).RidgeCV(ridges).fit(scale(problem.X), problem.labels)
+        return Learned(lambda X: ridge.predict(scale(X)), np.abs(ridge.coef_))
 
 
 class Forest(Ranker):
@@ -73,13 +70,6 @@ class LambdaMART(Ranker):
     leaves: int = setting(10, 2, 10_000)
     learning_rate: float = setting(0.05, 1e-6, 10)
     leaf_rows: int = setting(20, 1)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.offset is not None:
-            raise SettingError(
-                "lambdamart's scores are not labels, so no offset adds to them. Use linear, forest or blend."
-            )
 
     def learn(self, problem: Problem) -> Learned:
         lightgbm, order = require("lightgbm", self.name), np.argsort(problem.group, kind="stable")

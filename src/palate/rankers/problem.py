@@ -1,5 +1,6 @@
 """What a ranker is trained on, and how an order is judged."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,34 @@ class Problem(NamedTuple):
         """Without the groups whose labels are all equal, which no order can change."""
         some = self.labels[np.unique(self.group, return_index=True)[1]]
         return self.rows(np.bincount(self.group, self.labels != some[self.group])[self.group] > 0)
+
+
+class Learned(NamedTuple):
+    score: Callable[[Floats], Floats]
+    importance: Floats  # of each column
+    weights: dict[str, float] | None = None  # of a blend's members
+
+
+def shares_of(amounts: Floats) -> Floats:
+    return amounts.astype(float) / (amounts.sum() or 1)
+
+
+def standardised(learned: Learned, problem: Problem) -> Learned:
+    """With scores whose mean is 0 and deviation 1 over those rows."""
+    scores = learned.score(problem.X)
+    mean, deviation = scores.mean(), scores.std() or 1
+    return learned._replace(score=lambda X: (learned.score(X) - mean) / deviation)
+
+
+def held_out_scores(solve: Callable[[Problem], list[Learned]], problem: Problem, folds: int) -> Floats | None:
+    """For each ranker that `solve` gives, the rows' scores when their fold is left out; None with too few groups."""
+    fold = (np.random.default_rng(problem.seed).permutation(problem.group.max() + 1) % folds)[problem.group]
+    parts = []
+    for held in (fold == each for each in np.unique(fold)):
+        if held.all() or not len((rest := problem.rows(~held)).decisive().labels):
+            return None
+        parts.append([learned.score(problem.X[held]) for learned in solve(rest)])
+    return np.hstack(parts)[:, np.argsort(np.argsort(fold, kind="stable"))]
 
 
 def ndcg(problem: Problem, scores: Floats, k: int = 10) -> Floats:

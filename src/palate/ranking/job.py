@@ -68,7 +68,7 @@ def new_job(state: StateView, user: str | None, request: Request, time: int, pla
         filter = _filter_under(state, placement, row, request)
     for attribute in request.get("cap", ()):
         state.catalogue.column(attribute, "cap")
-    job = Job(row, request, filter, [term for make in TERMS if (term := make(state, request))], time)
+    job = Job(row, request, filter, [term for make in TERMS if (term := make(state, request, time))], time)
     if not is_plain:
         job.scorer = _scorer(state, job, name, placement)
         _leave_room_for_pins(state, job, placement)

@@ -245,6 +245,6 @@ def _listing(
 
 def _is_personalised(state: StateView, user: int) -> bool:
     learner = state.learner
-    if not learner.policy.personal or state.history.taught[user]:
-        return learner.policy.personal
+    if learner.policy.personal and state.history.taught[user]:
+        return True
     return user in state.profiles.rows and has_capability(learner, UsesFeatures) and learner.knows_by_traits(user)

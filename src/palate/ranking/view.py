@@ -7,6 +7,7 @@ from palate.kernels.contract import Scale
 from palate.policies.attribute_table import AttributeTable
 from palate.policies.base import Learner
 from palate.policies.feature_vocabulary import ContextVocabulary
+from palate.ranking.scarcity import Scarcity
 
 if TYPE_CHECKING:
     from palate.ranking.placements.registry import Placements
@@ -22,6 +23,7 @@ class StateView(Protocol):
     contexts: ContextVocabulary
     learner: Learner
     scale: Scale
+    scarcity: Scarcity
     placements: "Placements"
 
     @property

@@ -3,7 +3,8 @@
 import polars as pl
 
 from palate.evaluation.backtest.result import Backtest
-from palate.reports.text_tables import figure_text, text_table
+from palate.reports.comparisons import figure_text
+from palate.reports.text_tables import text_table
 
 CAVEAT = (
     "A backtest rewards foreseeing what people did anyway, perhaps under the site's own recommender. "

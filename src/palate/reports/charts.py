@@ -2,6 +2,7 @@
 
 import html
 import re
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ Figure = dict[str, Any]
 # Paul Tol's vibrant and muted colours, which stay apart for colour-blind readers and on a dark page.
 _COLOURS = ("#0077bb", "#ee7733", "#009988", "#ee3377", "#aa4499", "#33bbee", "#999933", "#cc3311", "#888888")
 _DASHES = ("solid", "dash", "dot")
+_NAME_WIDTH = 20
 
 
 def style(n: int) -> dict[str, str]:
@@ -25,7 +27,9 @@ def _figure(traces: list[Figure], x: str, y: str, **layout: Any) -> Figure:
 
 
 def _name(label: str) -> str:
-    return html.escape(label, quote=False)  # plotly reads tags in names
+    """Escaped, since plotly reads tags in names, and in lines that leave a phone room for the chart."""
+    lines = textwrap.wrap(re.sub("([:,])", r"\1 ", label), _NAME_WIDTH) if len(label) > _NAME_WIDTH else [label]
+    return "<br>".join(html.escape(line, quote=False) for line in lines)
 
 
 def curves(frame: pl.DataFrame, x: str, y: str, x_title: str, y_title: str, digits: int) -> Figure:
@@ -34,9 +38,10 @@ def curves(frame: pl.DataFrame, x: str, y: str, x_title: str, y_title: str, digi
     for n, rows in enumerate(frame.partition_by("policy", maintain_order=True)):
         at, line = (
             rows[x].to_list(),
-            {"mode": "lines", "legendgroup": str(n), "name": _name(rows["policy"][0])},
+            {"mode": "lines" if len(rows) > 1 else "markers", "legendgroup": str(n), "name": _name(rows["policy"][0])},
         )
         lines.append(line | {"x": at, "y": rows[y].to_list(), "line": style(n), "yhoverformat": f",.{digits}f"})
+        lines[-1]["marker"] = {"color": style(n)["color"], "size": 11}
         if rows[f"{y}_low"].null_count() == 0:
             outline = {
                 "x": at + at[::-1],
@@ -104,4 +109,5 @@ def dots(table: pl.DataFrame, metric: str) -> Figure:
         if row[metric] is not None
     ]
     rows = {"type": "category", "autorange": "reversed", "ticklabelstandoff": 8}
-    return {"data": traces, "layout": {"yaxis": rows, "showlegend": False, "height": 90 + 32 * len(traces)}}
+    height = 90 + len(traces) * (32 + 16 * max(_name(model).count("<br>") for model in table["model"]))
+    return {"data": traces, "layout": {"yaxis": rows, "showlegend": False, "height": height}}

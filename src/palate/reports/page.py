@@ -17,9 +17,10 @@ from palate.reports.text_tables import (
     HEADINGS,
     describe,
     describe_evaluation,
-    difference_table,
-    evaluation_table,
-    text_table,
+    evaluation_notes,
+    evaluation_tables,
+    simulation_notes,
+    simulation_tables,
 )
 from palate.simulation.environment import RISEN_AT
 from palate.simulation.result import Simulation
@@ -93,9 +94,10 @@ def _evaluation(result: Evaluation) -> dict[str, Any]:
     settings = ["Model", "Settings used"], result.table.select("model", "settings").rows()
     return {
         "summary": describe_evaluation(result),
-        "method": "Lists rank the whole catalogue, less each user's training items. Two models can differ surely even "
-        "where their intervals overlap: the paired difference compares them on the same users.",
-        "tables": [table for table in (evaluation_table(result), difference_table(result), settings) if table[1]],
+        "method": "Two models can differ surely even where their intervals overlap: the paired difference compares "
+        "them on the same users.",
+        "notes": evaluation_notes(result),
+        "tables": [*evaluation_tables(result), settings],
         "sections": sections,
     }
 
@@ -142,6 +144,7 @@ def _simulation(result: Simulation) -> dict[str, Any]:
     return {
         "summary": describe(result.setup),
         "method": f"{rules} {result.setup['bias'] or ''}{_RISE * ('rise' in result.table)}",
-        "tables": [text_table(result.table), text_table(result.table, EXPOSURE)],
+        "tables": simulation_tables(result),
+        "notes": simulation_notes(result),
         "sections": sections,
     }

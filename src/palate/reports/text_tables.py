@@ -1,11 +1,16 @@
 """Result tables as rows of text, for a page and a terminal alike."""
 
+import dataclasses
 import math
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from palate.data.split import allows_repeats
+from palate.evaluation.metric_names import ERRORS, LOWER_IS_BETTER, parse_metric
 from palate.evaluation.result import Evaluation
+from palate.reports.comparisons import LEGEND, TextTable, difference_rows, figure_text, mark_best, verdict
+from palate.simulation.result import HIGHER_IS_BETTER, Simulation
 
 if TYPE_CHECKING:
     from palate.evaluation.off_policy.estimate import Estimates
@@ -33,28 +38,46 @@ EXPOSURE = {
 _ESTIMATORS = {"ips": "IPS", "snips": "Self-normalised", "dr": "Doubly robust", "dm": "Direct", "replay": "Replay"}
 
 
-def text_table(table: pl.DataFrame, headings: dict[str, str] = HEADINGS) -> tuple[list[str], list[list[str]]]:
+def text_table(table: pl.DataFrame, headings: dict[str, str] = HEADINGS) -> TextTable:
     """The headings and the rows. A figure with an interval reads `mean ± half`."""
     label, *figures = (name for name in headings if name in table and (name != "unserved" or table[name].max()))
-    largest = table.select(pl.col(figures).abs().max().fill_null(0)).row(0, named=True)
-    digits = {name: 0 if largest[name] >= 1000 else 2 if name == "seconds" else 3 for name in figures}
+    digits = {name: _digits(table, name) for name in figures}
     rows = [
         [row[label], *(figure_text(row, name, digits[name]) for name in figures)] for row in table.iter_rows(named=True)
     ]
     return [headings[name] for name in (label, *figures)], rows
 
 
-def figure_text(row: dict[str, Any], name: str, digits: int) -> str:
-    if row[name] is None:
-        return "-"
-    high = row.get(f"{name}_high")
-    return f"{row[name]:,.{digits}f}" + ("" if high is None else f" ± {high - row[name]:,.{digits}f}")
+def _digits(table: pl.DataFrame, name: str) -> int:
+    return 0 if (table[name].cast(float).abs().max() or 0) >= 1000 else 2 if name == "seconds" else 3  # type: ignore[operator]
+
+
+def simulation_tables(result: Simulation) -> list[TextTable]:
+    """The rewards, with the best marked; the best policy less each other one; and the exposure."""
+    metrics = {name: (HEADINGS[name], higher) for name, higher in HIGHER_IS_BETTER.items() if name in result.table}
+    first, (_, is_higher) = next(iter(metrics.items()))
+    best = result.table.sort(first, descending=is_higher, nulls_last=True, maintain_order=True)["policy"][0]
+    best_first = dataclasses.replace(result, runs=result.runs.sort(pl.col("policy") != best, maintain_order=True))
+    gaps = difference_rows(
+        best_first.differences.filter(baseline=best), {name: _digits(result.table, name) for name in metrics}
+    )
+    differences = ["Paired difference", *(heading for heading, _ in metrics.values())], gaps
+    tables = mark_best(text_table(result.table), result.table, metrics), differences, text_table(result.table, EXPOSURE)
+    return [table for table in tables if table[1]]
+
+
+def simulation_notes(result: Simulation) -> list[str]:
+    metric, table = next(name for name in HIGHER_IS_BETTER if name in result.table), result.table
+    found = verdict(
+        table, result.differences, metric, HEADINGS[metric].lower(), HIGHER_IS_BETTER[metric], _digits(table, metric)
+    )
+    return [*filter(None, [found]), f"{LEGEND} over runs."]
 
 
 def describe(setup: dict[str, Any]) -> str:
     """What was simulated, in a line."""
     noise = f" with noise {setup['noise']:g}" if setup["noise"] else ""
-    runs = "1 run" if setup["runs"] == 1 else f"{setup['runs']} runs (± is a 95% interval)"
+    runs = "1 run" if setup["runs"] == 1 else f"{setup['runs']} runs"
     length = f"{setup['steps']:,} steps"
     if "rounds" in setup:
         history = f", {setup['history']:.0%} of history" * bool(setup["history"]) + ", frozen" * setup["freeze"]
@@ -70,47 +93,62 @@ def describe(setup: dict[str, Any]) -> str:
     )
 
 
-def evaluation_table(result: Evaluation) -> tuple[list[str], list[list[str]]]:
-    metrics, seconds = result.setup["metrics"], ("fit_seconds", "validation_seconds")
+def evaluation_tables(result: Evaluation) -> list[TextTable]:
+    """The figures, with the best marked, and the difference between every two models on the same users."""
+    digits = dict.fromkeys(metrics := result.setup["metrics"], 4) | {"fit_seconds": 2, "validation_seconds": 2}
     rows = [
-        [
-            row["model"],
-            *(figure_text(row, name, 4) for name in metrics),
-            *(figure_text(row, name, 2) for name in seconds),
-        ]
+        [row["model"], *(figure_text(row, *each) for each in digits.items())]
         for row in result.table.iter_rows(named=True)
     ]
-    return ["Model", *metrics, "Fit, s", "Validation, s"], rows
+    figures = mark_best(
+        (["Model", *metrics, "Fit, s", "Validation, s"], rows),
+        result.table,
+        {name: (name, _is_higher(name)) for name in metrics},
+    )
+    gaps = difference_rows(result.differences, dict.fromkeys(metrics, 4))
+    return [figures, (["Paired difference", *metrics], gaps)] if gaps else [figures]
 
 
-def difference_table(result: Evaluation) -> tuple[list[str], list[list[str]]]:
-    """Each model less the first that has the metric, with the interval of their difference on the same users."""
-    metrics, rows = result.setup["metrics"], dict[tuple[str, str], dict[str, str]]()
-    against_first = result.differences.filter(pl.col("baseline") == pl.col("baseline").first().over("metric"))
-    for row in against_first.iter_rows(named=True):
-        sign = "+" * (row["difference"] >= 0)
-        rows.setdefault((row["model"], row["baseline"]), {})[row["metric"]] = sign + figure_text(row, "difference", 4)
-    return ["Paired difference", *metrics], [
-        [f"{model} less {baseline}", *(cells.get(name, "-") for name in metrics)]
-        for (model, baseline), cells in rows.items()
-    ]
+def _is_higher(label: str) -> bool:
+    return parse_metric(label).name not in LOWER_IS_BETTER
+
+
+def evaluation_notes(result: Evaluation) -> list[str]:
+    """The best model, why any cell is empty, and how to read the table."""
+    metrics = result.setup["metrics"]
+    notes = [verdict(result.table, result.differences, metrics[0], metrics[0], _is_higher(metrics[0]), 4)]
+    for row in result.table.iter_rows(named=True):
+        for name in (name for name in metrics if row[name] is None):
+            cause = "it predicts no ratings" if parse_metric(name).name in ERRORS else "no test user has what it needs"
+            notes.append(f"{row['model']} has no {name}: {cause}.")
+    return [*filter(None, notes), f"{LEGEND} over users."]
+
+
+def _what_is_ranked(setup: dict[str, Any]) -> str:
+    if not any(parse_metric(label).ranks for label in setup["metrics"]):
+        return "only the test's pairs are scored"
+    items = "the test's items among themselves" if setup["held_out_items"] else "the whole catalogue"
+    own = "with" if allows_repeats(setup["repeats"]) else "less"
+    positives = "" if setup["relevant_from"] is None else f", and count ratings from {setup['relevant_from']:g}"
+    return f"lists rank {items}, {own} each user's own items{positives}"
 
 
 def describe_evaluation(result: Evaluation) -> str:
     """What was measured, in a line."""
     setup, (cold, repeated) = result.setup, result.table.select("cold_rows", "repeated_rows").max().row(0)
+    split = f"{setup['split']} split" if setup["split"] else "given test set"
     parts = [
-        f"{setup['test_rows']:,} test rows" + f" in {setup['folds']} folds" * (setup["folds"] > 1),
+        f"{split.capitalize()}, seed {setup['seed']}: {setup['test_rows']:,} test rows"
+        + f" in {setup['folds']} folds" * (setup["folds"] > 1),
         f"{cold:,} with a user or item that training lacks",
-        f"{repeated:,} that repeat a training pair, which ranking leaves out" * (repeated > 0),
-        "" if setup["relevant_from"] is None else f"ranking counts ratings from {setup['relevant_from']:g}",
-        "the test's items are ranked among themselves" * setup["held_out_items"],
+        f"{repeated:,} that repeat a training pair" * (repeated > 0),
+        _what_is_ranked(setup),
         "weighted by propensity" * setup["weighted"],
     ]
-    return "; ".join(filter(None, parts)) + " (± is a 95% interval over users)"
+    return "; ".join(filter(None, parts))
 
 
-def tuning_table(heading: str, table: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
+def tuning_table(heading: str, table: pl.DataFrame) -> TextTable:
     metric = table.columns[1]
     digits = 0 if abs(table[metric][0]) >= 1000 else 4
     return [heading, metric], [[row["spec"], figure_text(row, metric, digits)] for row in table.iter_rows(named=True)]
@@ -137,7 +175,7 @@ def describe_estimates(result: "Estimates") -> str:
     )
 
 
-def estimates_table(result: "Estimates") -> tuple[list[str], list[list[str]]]:
+def estimates_table(result: "Estimates") -> TextTable:
     """A column for each policy."""
     policies, form = result.table.to_dicts(), _places(result)
     rows = [[label, *(_with_interval(row, name, form) for row in policies)] for name, label in _ESTIMATORS.items()]
@@ -159,7 +197,7 @@ def describe_experiment(result: dict[str, Any]) -> str:
     )
 
 
-def experiment_table(result: dict[str, Any]) -> tuple[list[str], list[list[str]]]:
+def experiment_table(result: dict[str, Any]) -> TextTable:
     form = ",.2f" if result["metric"] == "revenue" else ".1%"
     rows = [
         [arm["arm"], arm.get("label", arm["policy"]), "dropped" if arm["dropped"] else f"{arm['share']:.0%}"]

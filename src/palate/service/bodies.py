@@ -230,6 +230,7 @@ class Settings(Body):
     catalogue_only: bool | None = _about("Keeps items that were never put in the catalogue out of lists.")
     public: list[str] | None = _about("The attributes that the site key may read.")
     title: str | None = _about("The attribute that names an item.")
+    ration: float | None = _about("The days that stock is to last. Scarce items are then kept for those who need them.")
 
     @field_validator("*")
     @classmethod

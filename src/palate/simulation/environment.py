@@ -11,6 +11,7 @@ from palate.kernels.contract import (
     OUTSIDE,
     SKIPPED,
     Handle,
+    Query,
     Scale,
     as_stars,
     call_score,
@@ -20,8 +21,10 @@ from palate.kernels.contract import (
 )
 from palate.kernels.jit import inline, kernel, shared
 from palate.kernels.rows import Rows, append, find, span
-from palate.kernels.selection import choose
+from palate.kernels.selection import choose, kth_highest
+from palate.ranking.diversity import RIVALS
 from palate.ranking.eligibility import Candidates, keep_unblocked
+from palate.ranking.scarcity import excess_after, price
 
 RISEN_AT = 20  # clicks
 RECENT_CLICKS, FAMILIAR_AT = 5, 20  # over which boredom builds up; the meetings with a kind over which interest does
@@ -53,6 +56,9 @@ class Inventory(NamedTuple):
         Ints  # rows of a time, an item, and +1 as it leaves or −1 as it comes; in order, with a last one at no time
     )
     done: Ints  # [changes made]
+    excess: Floats  # of its sales over the pace at which its stock would last, as of `sold_at`
+    sold_at: Ints
+    horizon: int  # the visit until which stock is rationed; 0 if it is not
 
 
 class UserState(NamedTuple):
@@ -150,6 +156,23 @@ def _meet(environment: Environment, user: int, item: int, times: int) -> None:
 
 
 @inline
+def _excess(inventory: Inventory, item: int, clock: int) -> float:
+    left, then = inventory.stock[item] - inventory.clicked[item], inventory.sold_at[item]
+    return excess_after(inventory.excess[item], left, (clock - then) / (inventory.horizon - then))
+
+
+@kernel
+def _charge(inventory: Inventory, query: Query, clock: int) -> None:
+    """Take each candidate's price off its score."""
+    scores, spare = query.scores, query.bonuses
+    for at in range(len(scores)):
+        spare[at] = scores[at]
+    spread = kth_highest(spare, int64(1)) - kth_highest(spare, min(RIVALS * query.k, len(scores)))
+    for at, item in enumerate(query.candidates):
+        scores[at] -= spread * price(_excess(inventory, item, clock), inventory.stock[item] - inventory.clicked[item])
+
+
+@inline
 def _react(environment: Environment, user: int, item: int, clicked: bool, clock: int) -> None:
     """What reading an item does to the user, and clicking it to the inventory."""
     user_state, inventory = environment.user_state, environment.inventory
@@ -163,6 +186,8 @@ def _react(environment: Environment, user: int, item: int, clicked: bool, clock:
                 (kind == user_state.kinds[item]) - user_state.lately[user, kind]
             ) / RECENT_CLICKS
     if clicked and user < environment.real_users:
+        if inventory.horizon:
+            inventory.excess[item], inventory.sold_at[item] = _excess(inventory, item, clock) + 1, clock
         inventory.clicked[item] += 1
         environment.candidates.blocked[item] += inventory.clicked[item] == inventory.stock[item]
         if inventory.clicked[item] == RISEN_AT:
@@ -245,6 +270,8 @@ def play(
         candidates = environment.candidates
         query = new_query(scale, asked[at], k, environment.rng, candidates.items[:n], candidates)
         epsilon = call_score(policy.score, policy.state, query) if n else 0.0
+        if n and environment.inventory.horizon:
+            _charge(environment.inventory, query, visits.clock[at])
         choose(query.scores, epsilon, environment.rng, environment.chosen[:n])
         _visit(environment, scale, visits, at, min(n, k), click_draws[at], noise[at], impressions)
         _deliver(policy, environment.queue, scale, environment.frozen)

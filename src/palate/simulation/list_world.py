@@ -34,7 +34,7 @@ CLICK_MODELS = {  # the chance of a click for 1 to 5 stars: the thesis's table 4
 }
 
 
-def _inventory(arrivals: Arrivals, stock: int | None) -> Inventory:
+def _inventory(arrivals: Arrivals, stock: int | None, horizon: int) -> Inventory:
     n, never = len(arrivals.opens), np.iinfo(np.int64).max
     times = np.concatenate([arrivals.opens, arrivals.closes, [never]])
     changes = np.column_stack([times, np.resize(np.arange(n), len(times)), np.repeat([-1, 1, 0], [n, n, 1])])
@@ -45,6 +45,9 @@ def _inventory(arrivals: Arrivals, stock: int | None) -> Inventory:
         risen=arrivals.closes.copy(),
         changes=changes[np.argsort(times)],
         done=np.zeros(1, np.int64),
+        excess=np.zeros(n),
+        sold_at=np.zeros(n, np.int64),
+        horizon=horizon,
     )
 
 
@@ -94,7 +97,7 @@ class ListWorld:
                 target=arrivals.target,
                 fake_rating=float(truth.values.max() if world.attack == "push" else truth.values.min()),
                 fake_ratings=world.fake_ratings,
-                inventory=_inventory(arrivals, world.stock),
+                inventory=_inventory(arrivals, world.stock, (rules.steps + 1) * world.ration),
                 user_state=UserState(ground_truth.kinds, lately, familiar, world.boredom * star, world.interest * star),
                 queue=_feedback_queue(world.delay, rules.k),
                 candidates=new_candidates(items)._replace(blocked=np.ones(items, np.uint32)),

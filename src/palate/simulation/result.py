@@ -1,5 +1,6 @@
 """What a simulation measured."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,9 +9,17 @@ import polars as pl
 
 from palate.kernels.arrays import Floats, Ints
 from palate.metrics.definitions import gini
-from palate.metrics.intervals import mean_with_interval
+from palate.metrics.intervals import difference_frame, mean_with_interval
 from palate.metrics.tabular import Tabular
 
+HIGHER_IS_BETTER = {
+    "regret": False,
+    "mean_reward": True,
+    "click_rate": True,
+    "abandonment": False,
+    "err@5": True,
+    "ndcg@5": True,
+}
 _CUMULATIVE = ("seconds", "regret")  # the other figures are means over steps
 
 
@@ -27,13 +36,24 @@ class Simulation(Tabular):
     `table` has a row for each policy, and `runs` one for each policy and run. `curves` has a row for each policy
     and checkpoint, which for lists is a round: `regret` and `seconds` up to that `step`, and each other figure as a
     mean since the checkpoint before. `exposure` says how often each policy had each item `shown` in the mean run.
-    `setup` says what was simulated.
+    `setup` says what was simulated. `differences` compares every two policies, run by run.
     """
 
     curves: pl.DataFrame
     runs: pl.DataFrame
     exposure: pl.DataFrame
     setup: dict[str, Any]
+
+    @property
+    def differences(self) -> pl.DataFrame:
+        """A row for each `metric` and two policies: the `difference` of `policy` less `baseline`, with its interval."""
+        runs, rows = self.runs.partition_by("policy", maintain_order=True), []
+        for metric in filter(self.runs.columns.__contains__, HIGHER_IS_BETTER):
+            for first, second in itertools.combinations(runs, 2):
+                gaps = (second[metric].cast(float) - first[metric].cast(float)).to_numpy()
+                names = {"metric": metric, "policy": second["policy"][0], "baseline": first["policy"][0]}
+                rows.append(names | mean_with_interval("difference", gaps))
+        return difference_frame(rows, "policy")
 
 
 def _by_run_and_stretch(runs: list[Run], name: str, checkpoints: Ints) -> tuple[Floats, Floats]:

@@ -17,7 +17,7 @@ class World(Settings):
     - `power_law`: the n-th most active user arrives in proportion to n to the minus this.
     - `repeats`: how often a user may meet one item.
     - `matrix`: "dense", "completed" or "synthetic", with settings as in a SPEC.
-    - `stock`: the units of each item. A click sells one.
+    - `stock`: the units of each item. A click sells one. With `ration`, scarce items get a price that makes them last.
     - `churn`: users and items come and go, at the file's times. With a `lifetime`, or without times, each
       stays for that share of the run instead, by default half.
     - `drift`: the share of users who take on another's tastes midway, over `drift_over` of the run.
@@ -44,12 +44,18 @@ class World(Settings):
     fakes: float = setting(0.0, 0, 1)
     fake_ratings: int = setting(1, 0, 100)
     attack: str = choice("push", "nuke")
+    ration: bool = choice(False, True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for detail, main in ("drift_over", "drift"), ("fake_ratings", "fakes"), ("attack", "fakes"):
+        for detail, main in (
+            ("drift_over", "drift"),
+            ("fake_ratings", "fakes"),
+            ("attack", "fakes"),
+            ("ration", "stock"),
+        ):
             if getattr(self, detail) != getattr(World, detail) and not getattr(self, main):
-                raise SettingError(f"{detail} does nothing alone. Give --{main} SHARE ({main}= in Python) too.")
+                raise SettingError(f"{detail} does nothing alone. Give --{main} ({main}= in Python) too.")
 
     @property
     def churns(self) -> bool:

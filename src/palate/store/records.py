@@ -68,6 +68,7 @@ class StoreSettings(NamedTuple):
     catalogue_only: bool = False  # an item that was never put in the catalogue is in no list
     public: list[str] | None = None  # the attributes that the site key may read
     title: str | None = None  # the attribute that names an item, if its own name does not say so
+    ration: float = 0.0  # the days that stock is to last; 0 for no prices on scarce items
 
     @property
     def learning(self) -> LearningSettings:

@@ -85,8 +85,10 @@ def apply(state: State, entry: Entry, heard: Heard = None) -> None:
         case StoreSettings():
             state.catalogue.set_complete(record.catalogue_only)
             state.catalogue.chosen_title = record.title
+            state.scarcity.days = record.ration
         case Sale():
-            state.catalogue.sell(state.items.row(record.item), record.quantity)
+            row = state.items.row(record.item)
+            state.scarcity.sell(row, record.quantity, state.catalogue.sell(row, record.quantity), entry.time)
         case Erasure() if entry.offset > state.erasure:
             _drop_users(state, record)
     state.learner.refit_if_due()
@@ -242,6 +244,7 @@ def _attributes(state: State, record: Attributes, time: int) -> None:
     state.reserve(0)
     if side:
         note_arrivals(state.history.shop, list(rows), time)
+        state.scarcity.recount((row, own["stock"]) for row, own in rows.items() if "stock" in own)
     if changed and has_capability(learner := state.learner, UsesFeatures):
         given = table.vocabulary.describe({row: table.rows[row] for row in changed}, table.kinds)
         if links := int(learner.links(side).by_row.used[2]) + len(given.attribute):  # else the side has no rows for any

@@ -17,6 +17,7 @@ from palate.policies.registry import as_policy
 from palate.ranking.pipeline import Pipeline
 from palate.ranking.placements.registry import Placements
 from palate.ranking.placements.settings import Placement
+from palate.ranking.scarcity import Scarcity
 from palate.signals.baskets import LINES
 from palate.signals.history import growable_history, new_history
 from palate.store.records import LearningSettings
@@ -57,6 +58,7 @@ class State:
             Meanings(settings.meanings, settings.weights),
             Placements(saved.get("placements")),
         )
+        self.scarcity = Scarcity(saved.get("scarcity"))
         self.contexts = ContextVocabulary(*saved.get("contexts", ()))
         self.ratings = RatingScale(settings.scale, saved.get("ratings"))
         self.scale = scale_between(*self.ratings.ends or (1, 5))
@@ -72,7 +74,7 @@ class State:
 
     def as_json(self) -> dict[str, Any]:
         """A copy."""
-        names = "identities", "profiles", "catalogue", "placements", "contexts", "ratings"
+        names = "identities", "profiles", "catalogue", "placements", "contexts", "ratings", "scarcity"
         parts = {name: getattr(self, name).as_json() for name in names}
         parts |= {"history": self._history.capacity, "catalogue_only": self.catalogue.is_complete}
         parts["title"] = self.catalogue.chosen_title

@@ -1,22 +1,31 @@
-"""CoFiRank with the ordinal regression loss (Weimer, Karatzoglou, Le and Smola 2008), as the thesis runs it.
+"""CoFiRank (Weimer, Karatzoglou, Le and Smola 2007 and 2008). The thesis runs it with the ordinal loss.
 
-    minimise Σ_u C_u Σ_{r_i > r_j} (r_i − r_j) max(0, 1 − f_i + f_j) + λ/2 (‖P‖² + ‖Q‖²),  f_i = b_i + p_u·q_i
+    minimise Σ_u loss_u + λ/2 (‖P‖² + ‖Q‖²),  f_i = b_i + p_u·q_i
 
-C_u is the user's number of ratings over their number of pairs. Sorting gives the exact gradient in n log n for a
-user. The paper's bundle method is replaced by gradient steps on P and Q, sized by AdaGrad.
+    ordinal:  C_u Σ_{r_i > r_j} (r_i − r_j) max(0, 1 − f_i + f_j)
+    ndcg:     n max_π [1 − NDCG@10(π) + Σ_i (c_π(i) − c_π*(i)) f_i],  c_place = place^−¼
+    squared:  ½ Σ (r_i − f_i)²
+
+C_u is the user's number of ratings n over their number of pairs. Sorting gives the exact gradient in n log n. The
+order π is found by linear assignment, which is cubic, so an epoch takes a sample of a user's ratings; π* is the ideal
+order. The paper's bundle method is replaced by gradient steps on P and Q, sized by AdaGrad.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
+import scipy.optimize
 
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import inline, kernel
 from palate.kernels.selection import top
 from palate.kernels.sparse import Sparse, as_scipy, lengths, pair_dots, row_numbers
 from palate.models.base import Model
-from palate.models.training import Parameters, Training
-from palate.settings import setting
+from palate.models.training import AdaGrad, Parameters, Training
+from palate.settings import choice, setting
+
+_SAMPLE = 30
+_PLACES = np.arange(1.0, _SAMPLE + 1)
 
 
 @inline
@@ -76,8 +85,31 @@ def rating_levels(cells: Sparse) -> Ints:
     return levels
 
 
+def ndcg_slopes(scores: Floats, gains: Floats) -> Floats:
+    """The derivative of the bound on 1 − NDCG@10 by each score."""
+    places = _PLACES[: len(scores)]
+    c, discounts, ideal = places**-0.25, (places <= 10) / np.log2(1 + places), np.lexsort((-scores, -gains))
+    losses = np.outer(gains, discounts) / (gains[ideal] @ discounts) - np.outer(scores, c)
+    slope = c[scipy.optimize.linear_sum_assignment(losses)[1]]
+    slope[ideal] -= c
+    return slope
+
+
+def _sampled_ndcg_slopes(data: Training, scores: Floats, rng: np.random.Generator) -> Floats:
+    assert data.units
+    cells, out = data.by_user, np.zeros(len(scores))
+    gains = 2.0 ** data.units.to_stars(cells.values) - 1
+    for own in np.split(np.argsort(row_numbers(cells) + rng.random(len(scores))), cells.starts[1:-1]):
+        if len(sample := own[:_SAMPLE]) > 1:
+            out[sample] = len(own) * ndcg_slopes(scores[sample], gains[sample])
+    return out
+
+
 class CoFiRank(Model):
-    """Learns the order of each user's ratings, not their values. `regularization` is λ."""
+    """Learns the order of each user's ratings, not their values. `regularization` is λ.
+
+    The `loss` "ordinal" counts every pair, "ndcg" mostly the first places, and "squared" the ratings themselves.
+    """
 
     name = "cofirank"
     predicts = False
@@ -88,6 +120,7 @@ class CoFiRank(Model):
     regularization: float | None = setting(None, 0, 1e6, search=(1, 100))
     learning_rate: float = setting(0.2, 1e-9)
     epochs: int = setting(30, 1, 100_000)
+    loss: str = choice("ordinal", "ndcg", "squared")
 
     def search_grid(self, data: Training) -> dict[str, tuple[float, float]]:
         return {"regularization": (12, 1.7)}
@@ -97,18 +130,18 @@ class CoFiRank(Model):
         P[:, 0], Q[:, 0] = 1, 0
         users, levels, longest = row_numbers(cells), rating_levels(cells), lengths(cells).max()
         scores, slope = np.zeros(len(users)), np.zeros(len(users), np.float32)
-        squares = np.full_like(P, 1e-12), np.full_like(Q, 1e-12)
+        steps, rng = AdaGrad((P, Q), self.learning_rate, self.regularization or 0.0), data.rng()
 
-        def job(first: int, last: int) -> None:
+        def ordinal(first: int, last: int) -> None:
             slopes(cells, levels, scores, slope, np.zeros((longest + 1, 2)), np.zeros(longest, np.uint32), first, last)
 
         for _ in range(self.epochs):
             pair_dots(P, users, Q, cells.columns, scores)
-            data.spread(job, data.users, 512)
+            if self.loss == "ordinal":
+                data.spread(ordinal, data.users, 512)
+            else:
+                slope[:] = scores - cells.values if self.loss == "squared" else _sampled_ndcg_slopes(data, scores, rng)
             by_score = as_scipy(cells, data.items, slope)
-            for X, gradient, history in zip((P, Q), (by_score @ Q, by_score.T @ P), squares, strict=True):
-                gradient += (self.regularization or 0) * X
-                history += gradient**2
-                X -= self.learning_rate * gradient / np.sqrt(history)
+            steps.descend(by_score @ Q, by_score.T @ P)
             P[:, 0] = 1
             yield {"P": P, "Q": Q}

@@ -6,6 +6,9 @@ Each item is a vector of length 1, made from its attributes alone. A profile com
     score = the cosine between the profile and the item
 
 A rating from the mean up is a like. Where nothing is disliked, the whole catalogue stands in for that.
+
+With `reviews`, the words of each event's text are further traits of its item. Each review's words count by its stars
+over 5, so that an item is described mostly by those who liked it.
 """
 
 from collections.abc import Iterator
@@ -27,6 +30,7 @@ from palate.kernels.sparse import sparse
 from palate.models import sentences
 from palate.models.base import Model
 from palate.models.candidates import Candidates
+from palate.models.reviews import with_reviews
 from palate.models.top_k import best_items, user_blocks
 from palate.models.training import Parameters, Training
 from palate.settings import choice, setting, text, whole
@@ -50,7 +54,7 @@ def _history(parameters: Parameters, user: int) -> tuple[Ints, Floats]:
 
 class Content(Model):
     """`vectors` are "tfidf", that reduced to `topics` by a truncated SVD, or the "embeddings" of an `encoder`, which
-    is a name on Hugging Face or a folder."""
+    is a name on Hugging Face or a folder. `reviews` names a column of the events that holds texts."""
 
     name = "content"
     learns_from = "either"
@@ -61,12 +65,20 @@ class Content(Model):
     dislike: float = setting(0.9, 0, 10, search=(0, 2))
     topics: int = setting(64, 1, 2000)
     encoder: str = text(sentences.DEFAULT)
+    reviews: Any = text(None)
 
     def needs_table(self, side: str) -> bool:
-        return side == "item"
+        return side == "item" and not self.reviews
+
+    def context_names(self) -> list[str]:
+        return [self.reviews] if self.reviews else []
+
+    def hears_context(self, events: pl.DataFrame) -> bool:
+        return bool(self.reviews)
 
     def train(self, data: Training) -> Iterator[Parameters]:
         cells, features = data.by_user, data.features(1)
+        features = features if data.events is None else with_reviews(features, data, self.reviews)
         likings = np.where(cells.values >= 0, 1, -1) if data.units else cells.values
         parameters = {"starts": cells.starts, "columns": cells.columns, "likings": likings.astype(np.float32)}
         parameters |= {"traits": packed(features.traits), "idf": np.zeros(0)}
@@ -151,6 +163,16 @@ class Content(Model):
         pool = np.setdiff1d(Candidates(fitted, None, exclude, where).columns(), items)
         best = pool[np.lexsort((-fitted.popularity[pool], -scores[pool]))[:k]]
         return pl.DataFrame({"item": fitted.items.gather(best), "score": scores[best].astype(float)})
+
+    def words(self, item: Any, k: int = 10) -> pl.DataFrame:
+        """The `k` traits that mark an item most, by TF-IDF: rows of `attribute`, `word` and `weight`."""
+        fitted, k = self._fitted, whole("k", k, 1, MAX_K)
+        if self.vectors != "tfidf":
+            raise SettingError(f"With vectors={self.vectors} an item has no words. Use vectors=tfidf.")
+        own = _vectors(fitted.parameters)[[fitted.indexes[1].row(as_id("item", item))]]
+        traits, best = unpacked(fitted.parameters["traits"]), np.lexsort((own.indices, -own.data))[:k]
+        rows = [(*traits[own.indices[at]], own.data[at]) for at in best]
+        return pl.DataFrame(rows, {"attribute": pl.String, "word": pl.String, "weight": pl.Float64}, orient="row")
 
     def neighbours(self, k: int = 10) -> pl.DataFrame:
         """The graph of each item's `k` nearest: rows of `item`, `rank`, `neighbour` and a `score` above 0."""

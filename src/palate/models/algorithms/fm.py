@@ -14,13 +14,12 @@ import numpy as np
 import polars as pl
 import scipy.sparse
 
-from palate.data.names import CONTEXT
 from palate.data.tables import SIDES
 from palate.errors import DataError, SettingError
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.lanes import vectors
 from palate.kernels.sparse import Sparse, lengths, row_numbers, sparse
-from palate.models.base import Model
+from palate.models.contextual import Contextual
 from palate.models.fitted import Fitted
 from palate.models.fitting import HELD_OUT, MIN_CELLS, coordinate_search, refuse_divergence
 from palate.models.fm_design import ContextEncoder, add_context, fill_factors, joined, side_block
@@ -30,7 +29,7 @@ from palate.progress import progress_bar
 from palate.settings import MAX_SEED, choice, setting, text, whole
 
 
-class FM(Model):
+class FM(Contextual):
     """`solver` is "mcmc", which averages `samples` draws and learns its own regularization, "als" or "sgd".
 
     `regularization` is a plain L2 penalty on each feature's parameters, and `learning_rate` is for "sgd".
@@ -50,8 +49,6 @@ class FM(Model):
     samples: int = setting(30, 1, 1000)
     user_columns: Any = text(None)
     item_columns: Any = text(None)
-    context: Any = text(None)
-    drift: int = setting(0, 0, 100)
 
     def search_grid(self, data: Training | None) -> dict[str, tuple[float, float]]:
         return {} if self.solver == "mcmc" else {"regularization": (12, 1.5)}
@@ -80,12 +77,6 @@ class FM(Model):
 
     def needs_table(self, side: str) -> bool:
         return getattr(self, f"{side}_columns") not in (None, "none")
-
-    def context_names(self) -> list[str]:
-        return [] if self.context in (None, "none") else [name.strip() for name in str(self.context).split("+")]
-
-    def hears_context(self, events: pl.DataFrame) -> bool:
-        return bool(self.drift or (self.context != "none" and any(name.startswith(CONTEXT) for name in events.columns)))
 
     def taught(self, data: Training) -> Ints:
         return lengths(data.by_user) + (data.features(0).described & (self.user_columns != "none"))

@@ -40,6 +40,7 @@ from palate.progress import steps
 
 DEFAULTS = {"factors": 14, "regularization": 5.0, "exploration": 0.9, "explore_at": "throughout", "revisits": 60}
 IMPORT_SWEEPS = 20
+_ITEMS_A_USER = 3.2  # rated ones, beyond which optimism about the unrated fades
 
 
 @kernel
@@ -210,7 +211,9 @@ def score(state: RatingState, query: Query) -> float:
         P[0, 0], P[0, 1] = P[0, 0] + prior_bias(users, now), 1
     # Without repeats a known good item can wait its turn, so exploring costs little. With them it costs more.
     optimism = state.exploration * (c.REPEAT_OPTIMISM + (1 - c.REPEAT_OPTIMISM) / (1 + state.variances[REPEATS] / 10))
-    novel = c.UNRATED_OPTIMISM * math.sqrt(items.moments[SPREAD])
+    # Trying an item pays only if others come to use it, which is rare where items far outnumber users.
+    audience = _ITEMS_A_USER * (active_rows(users.rows) + c.PRIOR_ROWS) / (active_rows(items.rows) + 1)
+    novel = c.UNRATED_OPTIMISM * math.sqrt(items.moments[SPREAD]) * min(audience, 1.0) ** 4
     unrated = P[0, 0] + prior_bias(items, now) + optimism * novel
     middle, star = from_stars(query.scale, 3.0), (query.scale.high - query.scale.low) / 4
     Q, known, count = items.posterior.mean, state.work.known, np.uint32(0)

@@ -1,9 +1,10 @@
 """The terms that are added to a policy's scores. Each is one file, and one line below."""
 
-from palate.ranking.terms import context, viewed
+from palate.ranking.terms import context, scarcity, viewed
 from palate.ranking.terms.base import Term as Term
 
 TERMS = (
     context.term,
     viewed.term,
+    scarcity.term,
 )

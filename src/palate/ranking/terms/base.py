@@ -1,4 +1,4 @@
-"""A term of the score. Its file has a function `term(state, request)`, which gives None if the request has no such."""
+"""A term of the score. Its file has a function `term(state, request, time)`, which gives None if it does not apply."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

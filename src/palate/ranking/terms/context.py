@@ -6,7 +6,7 @@ from palate.ranking.terms.base import Term
 from palate.ranking.view import StateView
 
 
-def term(state: StateView, request: Request) -> Term | None:
+def term(state: StateView, request: Request, time: int) -> Term | None:
     if not (
         "context" in request
         and (given := learned_context(request["context"]))

@@ -14,7 +14,7 @@ from palate.ranking.view import StateView
 WEIGHT = 2.0
 
 
-def term(state: StateView, request: Request) -> Term | None:
+def term(state: StateView, request: Request, time: int) -> Term | None:
     if "context" not in request or not (viewed := viewed_rows(state.items, request)):
         return None
     learner = state.learner
