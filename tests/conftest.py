@@ -1,5 +1,6 @@
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import palate
 from palate.data.synthetic import cinema
@@ -107,3 +109,17 @@ def place(request, tmp_path):
         return lambda name: tmp_path / name
     url = request.getfixturevalue("url")
     return lambda name: f"{url}_{name}"
+
+
+@pytest.fixture
+def page():
+    """A browser's page that fails the test on an alert, a script's error, or a request to another host."""
+    with sync_playwright() as playwright:
+        browser, surprises, urls = playwright.chromium.launch(executable_path=shutil.which("chromium")), [], []
+        page = browser.new_page(http_credentials={"username": "me", "password": "admin-key"})
+        for event in "dialog", "pageerror":
+            page.on(event, lambda what: surprises.append(what))
+        page.on("request", lambda request: urls.append(request.url))
+        yield page
+        own = "http://127.0.0.1:", "file:"
+        assert surprises + [url for url in urls if not url.startswith(own) or url.endswith("/x")] == []

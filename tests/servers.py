@@ -20,6 +20,15 @@ def eventually(condition, seconds=300):
     return found
 
 
+def shell(command, folder=None):
+    """What a command from a page prints. An answer of 400 or more fails it."""
+    environment = os.environ | {"no_proxy": "*", "PALATE_ADMIN_KEY": "admin-key"}
+    script = f'set -e; curl() {{ command curl -sS --fail-with-body "$@"; }}\n{command}'
+    done = subprocess.run(["bash", "-c", script], cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, (command, done.stdout, done.stderr)
+    return done.stdout
+
+
 class Server:
     def __init__(self, arguments, folder, **variables):
         defaults = {"NUMBA_BOUNDSCHECK": "0", "PALATE_SITE_KEY": "", "PALATE_ADMIN_KEY": ""}

@@ -1,29 +1,11 @@
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.servers import Server
+from tests.browser import HOSTILE, needs_chromium
+from tests.servers import Server, shell
 from tests.service.test_experiments import visit, wait_until_running
 
-HOSTILE = "<img src=x onerror=alert(1)>"
-pytestmark = needs_chromium = pytest.mark.skipif(
-    not shutil.which("chromium"), reason="install chromium to test the pages"
-)
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def page():
-    """A page that fails the test on a dialog, a script's error, or a request to another host."""
-    with sync_playwright() as playwright:
-        browser, surprises, urls = playwright.chromium.launch(executable_path=shutil.which("chromium")), [], []
-        page = browser.new_page(http_credentials={"username": "me", "password": "admin-key"})
-        for event in "dialog", "pageerror":
-            page.on(event, lambda what: surprises.append(what))
-        page.on("request", lambda request: urls.append(request.url))
-        yield page
-        assert surprises + [url for url in urls if not url.startswith("http://127.0.0.1:") or url.endswith("/x")] == []
+pytestmark = needs_chromium
 
 
 @pytest.fixture
@@ -55,19 +37,24 @@ def test_the_storefront_learns_and_the_dashboard_shows_it(demo, page):
 
     page.get_by_role("link", name="Dashboard").click()
     expect(page.locator("#positions .point")).not_to_have_count(0)
-    page.fill("#user-form input", user)
-    page.press("#user-form input", "Enter")
-    page.locator("#user").get_by_role("button", name=HOSTILE).click()
-    expect(page.locator("#item td", has_text=HOSTILE)).to_have_count(2)
+    expect(page.locator("#signals meter")).not_to_have_count(0)
     page.get_by_role("button", name="30 days").click()
     expect(page.locator("#traffic-unit")).to_contain_text("day")
+    page.get_by_role("link", name="Look-ups").click()
+    page.fill("#user-form input", user)
+    page.press("#user-form input", "Enter")
+    page.locator("#user").get_by_role("link", name=HOSTILE).click()
+    expect(page.locator("#item td", has_text=HOSTILE)).to_have_count(2)
     assert page.locator("img").count() == 0
 
 
 def test_an_empty_dashboard_behind_a_key_says_what_to_do(serve, page):
     page.goto(serve(PALATE_ADMIN_KEY="admin-key").url)
-    expect(page.locator("#advice")).to_contain_text("The store is empty")
-    page.get_by_role("link", name="API").click()
+    expect(page.locator("#empty")).to_be_visible()
+    shell(page.locator("#empty pre").last.text_content())
+    expect(page.locator("#idle")).to_be_visible()
+    assert "teapot" in shell(page.locator("#idle pre").text_content())
+    page.get_by_role("link", name="API", exact=True).click()
     expect(page.locator(".route").first).to_contain_text("POST /v1/recommend")
 
 
@@ -86,7 +73,7 @@ def test_the_storefront_asks_questions_and_gives_reasons(demo, page):
 def test_the_experiments_page_shows_the_arms_and_the_verdict(shop, serve, page):
     server = serve()
     page.goto(f"{server.url}/experiments")
-    expect(page.locator("main")).to_contain_text("palate experiment start")
+    expect(page.locator("main")).to_contain_text("Start an experiment")
     server.client.start_experiment(["bayes-mf", "top-clicked"], name=HOSTILE)
     wait_until_running(server.client)
     visit(server.client, range(400))

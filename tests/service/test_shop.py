@@ -11,9 +11,9 @@ import pytest
 from playwright.sync_api import expect
 
 import palate
+from tests.browser import HOSTILE, needs_chromium
 from tests.engine.test_placements import stocked
 from tests.servers import eventually
-from tests.service.test_pages import HOSTILE, needs_chromium, page  # noqa: F401
 
 SECRET = "a secret that is thirty-two bytes long"
 KEYS = {"PALATE_SITE_KEY": "site-key", "PALATE_ADMIN_KEY": "admin-key", "PALATE_TOKEN_SECRET": SECRET}
@@ -113,7 +113,7 @@ def test_a_short_secret_is_refused(palate_cli):
 
 
 @needs_chromium
-def test_a_visit_goes_through_the_cart_and_sign_in_on_another_origin(server, site, page):  # noqa: F811
+def test_a_visit_goes_through_the_cart_and_sign_in_on_another_origin(server, site, page):
     def open_page(**options):
         page.goto(site)
         page.evaluate("options => { window.palate = new Palate({ key: 'site-key', ...options }); }", options)

@@ -24,6 +24,7 @@ from palate.engine.importing import import_events
 from palate.engine.operations import check_event
 from palate.engine.replica.relearning import WarmUp
 from palate.engine.spool import Spool
+from palate.engine.timeline import timeline
 from palate.engine.transactions import Transactions
 from palate.errors import DataError, PalateError, StoreError, brief, unknown
 from palate.files import PathLike
@@ -344,6 +345,14 @@ class Engine:
                 found["known"] = log.was_shown(id)
         return found
 
+    def timeline(self, user: Id) -> pl.DataFrame:
+        """A user's events and skips, the newest first: `time`, `item`, `kind`, `rating`, `value` and `placement`."""
+        with self._transactions.view() as replayed:
+            identities = replayed.state.identities
+            ids = [owner := identities.owner(as_id("user", user)), *identities.aliases(owner)]
+        with self._transactions.log.reader() as log:
+            return timeline(log.about(ids), ids)
+
     def item(self, item: Id) -> dict[str, Any]:
         """An item's counts, attributes and neighbours."""
         with self._transactions.view() as replayed:
@@ -479,6 +488,14 @@ class ServerEngine(Engine):
     def __init__(self, store: PathLike, warm_up: WarmUp) -> None:
         self._open(store, {}, warm_up)
         self.transactions = self._transactions
+
+    def titled(self, words: str, k: int) -> list[dict[str, Any]]:
+        with self._transactions.view() as replayed:
+            return lookups.titled(replayed.state, words, k)
+
+    def preview(self, user: str | None, request: Request, settings: dict[str, Any]) -> list[dict[str, Any]]:
+        with self._transactions.view() as replayed:
+            return lookups.under_placement(replayed, user, request, check_placement(settings))
 
     def owners(self, ids: list[str]) -> list[str]:
         with self._transactions.view() as replayed:

@@ -1,5 +1,6 @@
 """What learned state says of the store, of one user and of one item."""
 
+import heapq
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from palate.kernels.arrays import Array
 from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
 from palate.policies.capabilities import BlendsSignals, has_capability
 from palate.ranking.explain import label
+from palate.ranking.placements.settings import BUILT_IN
+from palate.ranking.request import Request
 from palate.ranking.similarity import similar
 from palate.signals.history import DISLIKED, FANS, SKIPPED_LAST
 
@@ -79,11 +82,34 @@ def user(replayed: Replayed, id: str) -> dict[str, Any]:
     }
 
 
+def titled(state: State, words: str, k: int) -> list[dict[str, Any]]:
+    """The items whose title or id holds every one of the words: the one with that very id, and then the best known."""
+    wanted, fans = words.casefold().split(), state.history.tallies[:, FANS]
+    names = ((row, f"{id} {state.catalogue.title(row) or ''}".casefold()) for row, id in enumerate(state.items.ids))
+    found = (row for row, name in names if all(word in name for word in wanted))
+    best = heapq.nlargest(k, found, key=lambda row: (state.items.ids[row] == words, fans[row]))
+    return [
+        {"item": state.items.ids[row], "label": state.catalogue.title(row), "users": int(fans[row])} for row in best
+    ]
+
+
+def under_placement(
+    replayed: Replayed, user: str | None, request: Request, settings: dict[str, Any]
+) -> list[dict[str, Any]]:
+    """The list that a placement would give with those settings, and each item's first reason. Nothing is logged."""
+    state, name = replayed.state, request.get("placement", "home")
+    placement = state.placement_from(BUILT_IN.get(name, BUILT_IN["home"]), settings)
+    listing = preview(replayed, user and state.identities.owner(user), request | {"explain": True}, state, placement)
+    found = zip(_scored(state, listing.items, listing.scores), listing.reasons or (), strict=False)
+    return [item | {"reason": reasons[0]["text"]} for item, reasons in found]
+
+
 def item(state: State, id: str) -> dict[str, Any]:
     row = state.items.row(id)
     tallies = state.history.tallies[row].tolist()
     return {
         "item": id,
+        "label": label(state, id),
         "known": row < len(state.items),
         "available": bool(_available(state)[row]),
         "users": tallies[FANS],

@@ -42,7 +42,7 @@ def curves(frame: pl.DataFrame, x: str, y: str, x_title: str, y_title: str, digi
         )
         lines.append(line | {"x": at, "y": rows[y].to_list(), "line": style(n), "yhoverformat": f",.{digits}f"})
         lines[-1]["marker"] = {"color": style(n)["color"], "size": 11}
-        if rows[f"{y}_low"].null_count() == 0:
+        if len(rows) > 1 and rows[f"{y}_low"].null_count() == 0:
             outline = {
                 "x": at + at[::-1],
                 "y": rows[f"{y}_high"].to_list() + rows[f"{y}_low"].to_list()[::-1],

@@ -197,12 +197,16 @@ def describe_experiment(result: dict[str, Any]) -> str:
     )
 
 
+def _frozen(arm: dict[str, Any]) -> str:
+    return f", frozen at list {arm['frozen']['lists']:,}" if arm.get("frozen") else ""
+
+
 def experiment_table(result: dict[str, Any]) -> TextTable:
     form = ",.2f" if result["metric"] == "revenue" else ".1%"
     rows = [
         [arm["arm"], arm.get("label", arm["policy"]), "dropped" if arm["dropped"] else f"{arm['share']:.0%}"]
         + [f"{arm[name]:,}" for name in ("users", "lists")]
-        + [_with_interval(arm, "value", form), _with_interval(arm, "difference", f"+{form}")]
+        + [_with_interval(arm, "value", form), _with_interval(arm, "difference", f"+{form}") + _frozen(arm)]
         for arm in result["arms"]
     ]
     return ["Arm", "Policy", "Share", "Users", "Lists", result["metric"].replace("_", " ").capitalize(), "Less A"], rows

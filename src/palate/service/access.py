@@ -15,6 +15,7 @@ from palate.service.refusals import Refusal
 from palate.tokens import check_secret
 
 OPEN, SITE, ADMIN = "open", "site", "admin"
+PROMPT = 'Basic realm="Palate: any name, and the admin key"'  # makes a browser ask
 Headers = dict[bytes, bytes]
 
 
@@ -52,7 +53,7 @@ class Access:
         offered = _digest(self._offered(method, headers))
         held = [name for name, key in self._keys.items() if hmac.compare_digest(key, offered)]
         if not held:
-            scheme = 'Basic realm="Palate: any name, and the admin key"' if method == "GET" else "Bearer"
+            scheme = PROMPT if method == "GET" else "Bearer"
             wanted = "PALATE_SITE_KEY" if role == SITE and SITE in self._keys else "PALATE_ADMIN_KEY"
             message = f"Send the header 'Authorization: Bearer KEY', with the server's {wanted}."
             raise Refusal(401, message, {"WWW-Authenticate": scheme}).at("Authorization")

@@ -5,11 +5,12 @@ import math
 import threading
 import time
 from collections import Counter, defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
+from palate.data.meanings import Meanings
 from palate.engine import lookups
 from palate.engine.transactions import Transactions
-from palate.kernels.contract import CLICKED
+from palate.kernels.contract import CLICKED, Scale, as_stars
 from palate.ranking.explain import label
 from palate.store.log import Log
 from palate.store.records import Credit, Entry, Event, Feedback, Shown
@@ -18,6 +19,20 @@ WINDOWS = {"15m": (15, 60), "24h": (1800, 48), "30d": (86_400, 30)}  # a period'
 POSITIONS, TOP = 20, 8
 _READING_SECONDS = 0.5  # of each call; a long log takes several
 _TOTALS = "lists", "answered", "clicked", "events"
+
+
+class Liking(NamedTuple):
+    """Whether something that a user did counts as choosing the item."""
+
+    meanings: Meanings
+    scale: Scale
+
+    def of_rating(self, rating: float | None) -> bool:
+        return rating is None or as_stars(self.scale, rating) > 2
+
+    def of_event(self, event: Event) -> bool:
+        meaning, is_returned = self.meanings.of(event.kind), event.quantity is not None and event.quantity <= 0
+        return meaning.sign * meaning.weight > 0 and not is_returned and self.of_rating(event.rating)
 
 
 class Period:
@@ -35,25 +50,28 @@ class Window:
         self.erasure, last, since = log.last_erasure(), log.last(), self.span()[0] * self.step
         first = bisect.bisect_left(range(last), since, key=lambda offset: next(log.read(offset, last, True)).time)
         self.start = self.offset = max(first, log.last_expired())
+        self.is_cut = self.start > first  # some of its lists have expired
+
+    def is_outdated(self, log: Log) -> bool:
+        """Whether it has counted something that is no longer in the log, and that a restart would not count."""
+        return self.erasure != log.last_erasure() or self.start < log.last_expired()
 
     def span(self) -> range:
         now = time.time_ns() // 1000 // self.step
         return range(now - self.size + 1, now + 1)
 
-    def read(self, log: Log) -> float:
+    def read(self, log: Log, liking: Liking) -> float:
         """Count on for a while, and return the share of the log that has been counted."""
         last, deadline, first = log.last(), time.monotonic() + _READING_SECONDS, self.span()[0]
         self.periods = defaultdict(Period, {at: period for at, period in self.periods.items() if at >= first})
-        if log.last_expired() > self.offset:
-            self.start = self.offset = log.last_expired()
         for entry in log.read(self.offset, last, slates=True):
-            self._count(entry)
+            self._count(entry, liking)
             self.offset = entry.offset
             if time.monotonic() > deadline:
                 return (self.offset - self.start) / (last - self.start)
         return 1.0
 
-    def _count(self, entry: Entry) -> None:
+    def _count(self, entry: Entry, liking: Liking) -> None:
         match record := entry.record:
             case Shown():
                 period = self.periods[entry.time // self.step]
@@ -69,15 +87,15 @@ class Window:
                 for at, outcome in enumerate(record.outcomes):
                     if outcome == CLICKED and not (earlier and earlier[at] == CLICKED):
                         period.clicks_at[at] += 1
-                        period.chosen[record.items[at]] += 1
+                        period.chosen.update([record.items[at]] * liking.of_rating(record.ratings[at]))
             case Credit() if record.shown > self.start:
                 totals = self.periods[record.shown_at // self.step].placements
                 totals[record.placement, "purchases"] += 1
                 totals[record.placement, "revenue"] += record.value  # type: ignore[assignment]
             case Event():
-                period = self.periods[entry.time // self.step]
-                period.totals["events"] += 1
-                period.chosen[record.item] += 1
+                self.periods[entry.time // self.step].totals["events"] += 1
+                if liking.of_event(record) and (at := min(record.time, entry.time) // self.step) in self.span():
+                    self.periods[at].chosen[record.item] += 1
 
 
 def _sum(periods: list[Period], name: str) -> Counter[Any]:
@@ -100,7 +118,11 @@ def _rising(periods: list[Period]) -> list[dict[str, Any]]:
         n = count + before[item]
         surprise[item] = (count - n * share) / math.sqrt(n * share * (1 - share))  # type: ignore[assignment]
     risen = [item for item, z in surprise.most_common() if z >= 2 and lately[item] >= 3]
-    return [{"item": item, "before": before[item], "lately": lately[item]} for item in risen[:TOP]]
+    return [
+        {"item": item, "before": before[item], "lately": lately[item]}
+        | {"share_before": before[item] / before.total(), "share_lately": lately[item] / lately.total()}
+        for item in risen[:TOP]
+    ]
 
 
 class Activity:
@@ -109,11 +131,13 @@ class Activity:
         self._lock = threading.Lock()
 
     def figures(self, transactions: Transactions, name: str) -> dict[str, Any]:
+        with transactions.view() as replayed:
+            liking = Liking(replayed.state.meanings, replayed.state.scale)
         with self._lock, transactions.log.reader() as log:
             window = self._windows.get(name)
-            if window is None or window.erasure != log.last_erasure():
+            if window is None or window.is_outdated(log):
                 window = self._windows[name] = Window(log, *WINDOWS[name])
-            counted, span = window.read(log), window.span()
+            counted, span = window.read(log, liking), window.span()
             periods = [window.periods[at] for at in span]
             series = {total: [period.totals[total] for period in periods] for total in _TOTALS}
             shown, chosen, lengths, clicks = (_sum(periods, n) for n in ("shown", "chosen", "lengths", "clicks_at"))
@@ -130,6 +154,7 @@ class Activity:
             "stats": stats,
             "relearning": relearning,
             "counted": counted,
+            "expired": window.is_cut,
             "times": [at * window.step // 10**6 for at in span],
             **series,
             "positions": [

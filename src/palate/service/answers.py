@@ -121,6 +121,7 @@ class User(BaseModel):
 
 class Item(BaseModel):
     item: str
+    label: str | None = None
     known: bool
     available: bool
     users: int
@@ -129,6 +130,41 @@ class Item(BaseModel):
     other_events: int
     attributes: dict[str, Any]
     similar: list[Scored]
+
+
+class Match(BaseModel):
+    item: str
+    label: str | None = Field(description="Its title.")
+    users: int
+
+
+class Matches(BaseModel):
+    items: list[Match]
+
+
+class Previewed(Scored):
+    label: str | None
+    reason: str
+
+
+class Preview(BaseModel):
+    items: list[Previewed]
+
+
+class Action(BaseModel):
+    time: str
+    item: str
+    label: str | None
+    kind: str
+    rating: float | None
+    value: float | None
+    placement: str | None = Field(description="Of the list that it came of.")
+
+
+class Timeline(BaseModel):
+    events: list[Action]
+    total: int = Field(description="Events on all pages.")
+    pages: int
 
 
 class Feature(BaseModel):
@@ -163,6 +199,7 @@ class Arm(Difference):
     value_high: float | None
     placements: dict[str, Any] | None = Field(None, description="The lists, clicks, purchases and revenue of each.")
     settings: dict[str, Any] | None = Field(None, description="Of the experiment's placement, in this arm.")
+    frozen: dict[str, Any] | None = Field(None, description="The list and time at which a drop fixed its difference.")
     label: str | None = Field(None, description="What sets those apart from the other arms'.")
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
+import polars as pl
 from fastapi import FastAPI, Query
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
@@ -13,6 +14,7 @@ from starlette.responses import FileResponse, Response
 from palate.data.attributes import merged
 from palate.data.write import write_events, write_table, write_users
 from palate.engine import operations
+from palate.engine.engine import labels
 from palate.engine.slates import Recommend
 from palate.errors import DataError, StoreError
 from palate.ranking.request import new_request
@@ -23,6 +25,7 @@ from palate.service.callers import CALLER, Caller
 from palate.service.gate import Gate
 
 SITE_ROUTES = ["/v1/recommend", "/v1/feedback", "/v1/events", "/v1/merge", "/v1/similar", "/v1/onboard"]
+_PAGE = 50
 _FILE = {200: {"description": "A file.", "content": {"application/octet-stream": {}}}}
 
 
@@ -117,6 +120,23 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
         """A user's history and current list."""
         return await to_thread(worker.engine.user, query.user)
 
+    @route("GET", "user/events", answers.Timeline)
+    async def timeline(query: Annotated[bodies.Timeline, Query()]) -> Any:
+        """A user's events and skips, the newest first, in pages of 50."""
+        events = await to_thread(worker.engine.timeline, query.user)
+        shown = events.slice((query.page - 1) * _PAGE, _PAGE)
+        titles = pl.Series(await to_thread(labels, worker.engine, shown["item"].to_list()), dtype=pl.String)
+        return {
+            "events": shown.with_columns(label=titles).to_dicts(),
+            "total": len(events),
+            "pages": -(-len(events) // _PAGE),
+        }
+
+    @route("GET", "items/find", answers.Matches)
+    async def find_items(query: Annotated[bodies.Words, Query()]) -> Any:
+        """The 20 best-known items whose title or id holds all of the words."""
+        return {"items": await to_thread(worker.engine.titled, query.words, 20)}
+
     @route("GET", "item", answers.Item)
     async def item(query: Annotated[bodies.Item, Query()]) -> Any:
         """An item's counts, attributes and neighbours."""
@@ -173,6 +193,14 @@ def add_placement_routes(app: FastAPI, gate: Gate) -> None:
     async def put_placement(body: bodies.Placement) -> Any:
         """Make or replace a placement. It is in force at once."""
         return await to_thread(worker.engine.put_placement, **vars(body))
+
+    @route("POST", "placement/preview", answers.Preview)
+    async def preview(body: bodies.Preview) -> Any:
+        """The list that a placement would give, were it saved with these settings. Nothing is changed or logged."""
+        settings = dict(vars(body))
+        user, asked = settings.pop("user"), {name: settings.pop(name) for name in ("k", "context", "candidates")}
+        request = new_request(placement=settings.pop("name"), **asked)
+        return {"items": await to_thread(worker.engine.preview, user, request, settings)}
 
     @route("GET", "placements", answers.Placements)
     async def placements() -> Any:

@@ -56,7 +56,7 @@ class Body(BaseModel, strict=True, extra="forbid"):
 
 
 class Recommend(Body):
-    model_config = _example(user="ada", k=5, where={"genre": "comedy", "price": {"lte": 20}})
+    model_config = _example(user="example-user", k=2)
     user: Id | None = _about("Leave it out for a visitor without an id.")
     k: K | None = _about("How many items; 10 by default, and in a search all the candidates.")
     exclude: Ids | None = _about("Items to leave out.")
@@ -75,7 +75,7 @@ class Recommend(Body):
 
 
 class Onboard(Body):
-    model_config = _example(user="ada", k=5)
+    model_config = _example(user="example-user", k=2)
     user: Id | None = _about("Someone who has answered some already.")
     k: K | None = _about("How many questions; 5 by default.")
     exclude: Ids | None = _about("Items to leave out, such as those that the user did not know.")
@@ -84,7 +84,7 @@ class Onboard(Body):
 
 
 class Feedback(Body):
-    model_config = _example(slate="41-9f3c2a7be0d15c44", clicked=["mug"], ratings={"mug": 4})
+    model_config = _example(slate="41-9f3c2a7be0d15c44", clicked=[])
     slate: str = _about("The id that came with the list.", ...)
     clicked: Ids | None = _about("Items above the last click count as skipped.")
     ratings: Annotated[dict[Id, Rating], Field(max_length=MAX_K)] | None = _about("A rated item counts as clicked.")
@@ -109,7 +109,9 @@ class OneEvent(Body):
 
 
 class Events(Body):
-    model_config = _example(events=[{"id": "order-7/1", "user": "ada", "item": "mug", "kind": "purchase"}])
+    model_config = _example(
+        events=[{"id": "example-order/1", "user": "example-user", "item": "example-item", "kind": "purchase"}]
+    )
     events: Annotated[list[Annotated[OneEvent, AfterValidator(OneEvent.checked)]], _BATCH]
 
 
@@ -126,7 +128,7 @@ class OneItem(Body, extra="allow"):
 
 
 class Items(Body):
-    model_config = _example(items=[{"item": "mug", "stock": 12, "title": "Blue mug", "price": 4.5}])
+    model_config = _example(items=[{"item": "example-item", "title": "Blue mug", "available": False}])
     items: Annotated[list[Annotated[OneItem, AfterValidator(OneItem.checked)]], _BATCH]
 
 
@@ -140,12 +142,12 @@ class OneUser(Body, extra="allow"):
 
 
 class Users(Body):
-    model_config = _example(users=[{"user": "ada", "country": "FR", "age": 36}])
+    model_config = _example(users=[{"user": "example-user", "country": "FR", "age": 36}])
     users: Annotated[list[Annotated[OneUser, AfterValidator(OneUser.checked)]], _BATCH]
 
 
 class Similar(Body):
-    model_config = _example(item="mug", k=5)
+    model_config = _example(item="example-item", k=2)
     item: Id
     k: K | None = _about("How many items; 10 by default.")
     exclude: Ids | None = _about("Items to leave out.")
@@ -153,24 +155,24 @@ class Similar(Body):
 
 
 class Merge(Body):
-    model_config = _example(visitor="visitor-9f3c2a7be0d15c449f3c2a7be0d15c44", user="ada")
+    model_config = _example(visitor="visitor-9f3c2a7be0d15c449f3c2a7be0d15c44", user="example-user")
     visitor: Id = _about("The id that they had before signing in.", ...)
     user: Id
 
 
 class Audience(Body):
-    model_config = _example(item="mug", k=100)
+    model_config = _example(item="example-item", k=2)
     item: Id
     k: Annotated[int, Field(ge=1, le=MAX_IDS)] | None = _about("How many users; 1,000 by default.")
 
 
 class PlacementName(Body):
-    model_config = _example(name="sale")
+    model_config = _example(name="example-sale")
     name: Id
 
 
 class Placement(PlacementName):
-    model_config = _example(name="sale", like="trending", diversity=0.3, pins={"1": "mug"})
+    model_config = _example(name="example-sale", like="trending", diversity=0.3, pins={"1": "example-item"})
     like: Id | None = _about("The placement that it starts as a copy of.")
     source: str | None = _about("home, similar, together, trending, new, buy-again or search.")
     where: Where | None = _about("As in /v1/recommend, whose own conditions are added.")
@@ -188,13 +190,30 @@ class Placement(PlacementName):
         return value
 
 
+class Preview(Placement):
+    model_config = _example(name="example-sale", like="trending", user="example-user", k=2)
+    user: Id | None = _about("Whose list it is; a visitor's by default.")
+    k: Annotated[int, Field(ge=1, le=100)] | None = _about("How many items; 10 by default.")
+    context: Context | None = _about("As in /v1/recommend.")
+    candidates: Ids | None = _about("As in /v1/recommend.")
+
+
+class Words(Body):
+    model_config = _example(words="mug")
+    words: Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
+
+
 class User(Body):
-    model_config = _example(user="ada")
+    model_config = _example(user="example-user")
     user: Id
 
 
+class Timeline(User):
+    page: Annotated[int, Field(ge=1, le=10**9, strict=False)] = 1
+
+
 class Erase(Body):
-    model_config = _example(users=["ada", "bob"])
+    model_config = _example(user="example-user")
     user: Id | None = None
     users: Annotated[list[Id], Field(max_length=MAX_ERASED, fail_fast=True)] | None = _about("In place of `user`.")
 
@@ -206,17 +225,17 @@ class Erase(Body):
 
 
 class Item(Body):
-    model_config = _example(item="mug")
+    model_config = _example(item="example-item")
     item: Id
 
 
 class Expire(Body):
-    model_config = _example(days=30)
+    model_config = _example(days=365)
     days: float = Field(ge=0, le=MAX_DAYS, description="Slates older than this are deleted.")
 
 
 class Settings(Body):
-    model_config = _example(explore=0.02, weights={"purchase": 3})
+    model_config = _example(explore=0.02)
     policy: str | None = _about("A SPEC, such as bayes-mf:exploration=1.")
     seed: int | None = None
     scale: list[float] | None = _about("The lowest and the highest rating.")
@@ -240,7 +259,7 @@ class Settings(Body):
 
 
 class Plan(Body):
-    model_config = _example(policies=["bayes-mf", "top-clicked"], shares=[90, 10])
+    model_config = _example(policies=[{}, "top-clicked"], shares=[90, 10])
     policies: list[str | dict[str, Any]] = Field(
         min_length=2, max_length=MAX_ARMS, description="SPECs, or changes to the placement. The first is the control."
     )
@@ -253,12 +272,12 @@ class Plan(Body):
 
 
 class Named(Body):
-    model_config = _example(name="experiment-1")
+    model_config = _example()
     name: Id | None = _about("By default the latest.")
 
 
 class Promotion(Body):
-    model_config = _example(arm="B")
+    model_config = _example(arm="A")
     arm: str | None = _about("Its letter or its policy; by default the winner.")
 
 

@@ -13,10 +13,11 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from palate.errors import PalateError, StoreError
-from palate.service.access import OPEN, Access
+from palate.service.access import OPEN, PROMPT, Access
 from palate.service.callers import CALLER, Caller
 from palate.service.monitor import Monitor, log
 from palate.service.refusals import Refusal, answer_to, as_json, invalid
+from palate.service.rendering import page
 from palate.service.worker import Worker
 
 MAX_BODY = 4 * 2**20
@@ -24,6 +25,10 @@ WORK_BYTES = 16 * 2**10  # a request is one unit of queued work, and one more fo
 MAX_ARRIVING = 32 * 2**20  # of the bodies that are being received, besides the first WORK_BYTES of each
 _ALWAYS_ANSWERED = "/metrics"  # while the store loads, and when the queue is full
 _BUSY = "The service has more work than it can queue. Try again shortly."
+
+
+def _wants_a_page(path: str, request: Request) -> bool:
+    return not path.startswith("/v1/") and "text/html" in request.headers.get("accept", "")
 
 
 class Gate:
@@ -35,14 +40,15 @@ class Gate:
     def route_class(self) -> type[APIRoute]:
         """FastAPI describes the routes; this replaces its parsing, which is slower and answers 500 to some JSON.
 
-        A route's tag is the role that may call it. Its endpoint takes a `body`, a `query` or nothing.
+        A route's tag is the role that may call it. Its endpoint takes a `body`, a `query` or nothing; an open one
+        may take the `request`.
         """
         gate = self
 
         class Route(APIRoute):
             def get_route_handler(self) -> Any:
                 hints = get_type_hints(self.endpoint)
-                model = hints.get("body") or hints.get("query")
+                model = hints.get("body") or hints.get("query") or hints.get("request")
                 handler = functools.partial(gate._answer, self.path, str(self.tags[0]), model, self.endpoint)
                 methods = [*(self.methods or ()), *["HEAD"] * (self.tags[0] == OPEN)]
                 gate._handlers |= {(method, self.path): handler for method in methods}
@@ -64,7 +70,10 @@ class Gate:
     async def _answer(self, path: str, role: str, model: Any, endpoint: Any, request: Request) -> Response:
         began = time.perf_counter()
         try:
-            content = await (endpoint() if role == OPEN else self._admit(role, model, endpoint, request))
+            if role == OPEN:
+                content = await (endpoint(request) if model else endpoint())
+            else:
+                content = await self._admit(role, model, endpoint, request)
             response = content if isinstance(content, Response) else as_json(content)
         except pydantic.ValidationError as error:
             response = answer_to(invalid(error))
@@ -72,6 +81,10 @@ class Gate:
             if isinstance(error, StoreError):
                 log.error(error, extra={"facts": {"route": path}})
             response = answer_to(error)
+            if response.status_code in (401, 403) and self.access.keyed and _wants_a_page(path, request):
+                response = page(
+                    "sign_in.html", 401, {"WWW-Authenticate": PROMPT}, is_site_key=response.status_code == 403
+                )
         except ClientDisconnect:
             response = Response(status_code=400)
         self.monitor.note(path, response.status_code, time.perf_counter() - began)

@@ -1,29 +1,33 @@
-"""What people and probes fetch: the dashboard, the API's docs, readiness and metrics. No page needs a network."""
+"""What people and probes fetch: the console, the API's docs, readiness and metrics. No page needs a network."""
 
 import functools
+import shlex
 from collections.abc import Callable
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
-import jinja2
 import prometheus_client
 from fastapi import FastAPI
-from starlette.responses import HTMLResponse, Response
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
+from palate.policies.registry import POLICIES
+from palate.ranking.placements.settings import BUILT_IN
 from palate.service import answers
 from palate.service.access import ADMIN, OPEN
+from palate.service.examples import examples
 from palate.service.gate import Gate
 from palate.service.refusals import as_json
+from palate.service.rendering import page
+from palate.store.places import is_url
 
-_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("palate.service"), autoescape=True)
-_TEMPLATES.policies["json.dumps_kwargs"] = {}
-# plotly writes styles inline. No script is inline, so text that slipped into markup still could not run.
-_POLICY = "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; frame-ancestors 'none'"
-
-
-def page(name: str, **content: Any) -> Response:
-    return HTMLResponse(_TEMPLATES.get_template(name).render(content), headers={"Content-Security-Policy": _POLICY})
+_CHOICES: dict[str, Any] = {
+    "policies": [name for name in POLICIES if not getattr(POLICIES[name], "hindsight", False)],
+    "sources": list(BUILT_IN),
+}
+CONSOLE = {"/": "dashboard", "/placements": "placements", "/experiments": "experiments", "/lookups": "lookups"}
 
 
 def hidden_route(app: FastAPI, path: str, role: str) -> Callable[[Any], Any]:
@@ -48,17 +52,19 @@ def add_pages(app: FastAPI, gate: Gate, shop: bool) -> None:
         text = prometheus_client.generate_latest(gate.monitor.registry)
         return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
 
-    @hidden_route(app, "/", ADMIN)
-    async def dashboard() -> Response:
-        return page("dashboard.html", shop=shop)
+    def add_console_page(path: str, name: str) -> None:
+        @hidden_route(app, path, ADMIN)
+        async def console() -> Response:
+            folder = None if is_url(gate.worker.store) else shlex.quote(str(Path(gate.worker.store).absolute()))
+            return page(f"{name}.html", shop=shop, keyed=gate.access.keyed, folder=folder, **_CHOICES)
 
-    @hidden_route(app, "/experiments", ADMIN)
-    async def experiments() -> Response:
-        return page("experiments.html", shop=shop)
+    for path, name in CONSOLE.items():
+        add_console_page(path, name)
 
     @hidden_route(app, "/docs", OPEN)
-    async def docs() -> Response:
-        return page("docs.html", api=app.openapi(), shop=shop)
+    async def docs(request: Request) -> Response:
+        api, keyed = app.openapi(), gate.access.keyed
+        return page("docs.html", api=api, examples=examples(api, str(request.base_url), keyed), shop=shop, keyed=keyed)
 
     @hidden_route(app, "/static/plotly.js", OPEN)
     async def plotly() -> Response:

@@ -18,7 +18,8 @@ from palate.errors import PalateError
 from palate.service.access import SITE
 from palate.service.bodies import Body
 from palate.service.gate import Gate
-from palate.service.pages import hidden_route, page
+from palate.service.pages import hidden_route
+from palate.service.rendering import page
 
 VISITS_A_SECOND = 20
 _VISITORS = 400

@@ -26,7 +26,7 @@ class Worker:
     engine: ServerEngine
 
     def __init__(self, store: str, snapshot_seconds: float = 60, keep_days: float | None = None) -> None:
-        self._store, self._snapshot_seconds, self._keep_days = store, snapshot_seconds, keep_days
+        self.store, self._snapshot_seconds, self._keep_days = store, snapshot_seconds, keep_days
         self._writer = ThreadPoolExecutor(1, "palate-writer")
         self._waiting: list[tuple[Operation[Any] | Recommend, asyncio.Future[Any]]] = []
         self._committing: asyncio.Task[None] | None = None
@@ -35,7 +35,7 @@ class Worker:
         self.ready, self._reachable, self._writable = asyncio.Event(), True, True
 
     def _open(self) -> None:
-        self.engine = ServerEngine(self._store, warm_up)
+        self.engine = ServerEngine(self.store, warm_up)
         self.transactions = self.engine.transactions
         self.transactions.save()
         with self.transactions.view() as replayed:

@@ -89,6 +89,9 @@ class MemoryLog:
     def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         return self._slates.get(offset, (None, None))
 
+    def about(self, users: list[str]) -> Iterator[Entry]:
+        return (entry for entry in self.read(0, self.last(), True) if set(users) & set(users_of(entry.record)))
+
     def was_shown(self, user: str) -> bool:
         return any(user in users_of(entry.record) for entry, _ in list(self._slates.values()))
 

@@ -54,6 +54,9 @@ class Log(Protocol):
     def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         """The slate at an offset, if there is one and it is still kept, and its latest feedback."""
 
+    def about(self, users: list[str]) -> Iterator[Entry]:
+        """The entries that name any of the users, in order. It reads the users of every import."""
+
     def was_shown(self, user: str) -> bool:
         """Whether a user was ever given a list. It may read every slate."""
 

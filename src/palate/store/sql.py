@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 
 from palate.errors import DamagedStoreError, StoreError
 from palate.store import erasure
-from palate.store.codec import Row, as_json, checksum, decode, encode, is_intact
+from palate.store.codec import Row, as_json, checksum, decode, encode, is_intact, users_in
 from palate.store.log import Appending
-from palate.store.records import FORMAT_VERSION, Entry, Feedback, StoreSettings, event_ids
+from palate.store.records import FORMAT_VERSION, Entry, Feedback, StoreSettings, event_ids, users_of
 
 WAIT_SECONDS = 60
 PAGE = 256  # rows
@@ -204,6 +204,11 @@ class SQLLog:
 
     def forget_expired_slates(self, users: list[str]) -> None:
         self._all(f'DELETE FROM expired WHERE "user" IN ({self._EACH})', as_json(users))
+
+    def about(self, users: list[str]) -> Iterator[Entry]:
+        rows = self.rows_about(users, 0, self.last())
+        entries = (self.entry(row) for row in rows if not row.events or set(users) & set(users_in(row)))
+        return (entry for entry in entries if set(users) & set(users_of(entry.record)))
 
     def was_shown(self, user: str) -> bool:
         slates = self.rows(self.last_expired(), self.last(), '"user" = ?', user)

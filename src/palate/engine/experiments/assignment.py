@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from palate.data.ids import Index
+from palate.data.times import as_text
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import CLICKED
 from palate.kernels.draws import stream
@@ -40,6 +41,8 @@ class Progress:
     settled: list[list[Any]] = field(default_factory=list)  # two arms, their difference and its radius at a drop
     history: list[dict[str, Any]] = field(default_factory=list)
     placements: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # totals, for each arm
+    latest: int = 0  # the time of the last list
+    drops: list[list[int]] = field(default_factory=list)  # an arm that was dropped, and `lists` and `latest` then
 
 
 class Assignment:
@@ -87,7 +90,7 @@ class Assignment:
                 progress.variances[arm] += share * (1 - share)
         self.table[row, LISTS] += 1
         self._totals(exposure.placement, exposure.arm)["lists"] += 1
-        progress.lists += 1
+        progress.lists, progress.latest = progress.lists + 1, time
         if progress.lists >= progress.review_at:
             progress.review_at = max(progress.lists + _REVIEW_LISTS, int(progress.lists * _REVIEW_GROWTH))
             self._review()
@@ -171,8 +174,16 @@ class Assignment:
         return Allocation(shares.tolist(), heirs, settled)
 
     def allocate(self, allocation: Allocation) -> None:
-        self.progress.shares, self.progress.heirs, self.progress.settled = allocation
-        self.progress.allocation_due = False
+        progress = self.progress
+        dropped = [arm for arm in self._alive() if allocation.heirs[arm] != arm]
+        progress.drops += [[arm, progress.lists, progress.latest] for arm in dropped]
+        progress.shares, progress.heirs, progress.settled = allocation
+        progress.allocation_due = False
+
+    def _frozen(self, arm: int) -> dict[str, Any]:
+        """An arm's difference from A stays as it was when either of them was dropped."""
+        drops = [(lists, time) for own, lists, time in self.progress.drops if arm and own in (0, arm)]
+        return {"frozen": {"lists": drops[0][0], "time": as_text(drops[0][1])}} if drops else {}
 
     def result(self) -> dict[str, Any]:
         progress, alive, (differences, radii) = self.progress, self._alive(), self._differences()
@@ -189,6 +200,7 @@ class Assignment:
                 "difference", differences[arm, 0] if arm and users[arm] * users[0] else np.nan, radii[arm, 0]
             )
             | {"placements": {name: own[arm].copy() for name, own in progress.placements.items()}}
+            | self._frozen(arm)
             | ({"settings": copy.deepcopy(self.plan.settings[arm])} if self.plan.settings else {})
             for arm, policy in enumerate(self.plan.policies)
         ]

@@ -1,4 +1,4 @@
-// Everything that comes from the store enters the page through `el`, as text.
+// The parts of every page. Everything that comes from the store enters it through `el`, as text.
 
 export const $ = id => document.getElementById(id);
 
@@ -8,20 +8,9 @@ export function el(tag, properties, ...children) {
   return element;
 }
 
-export async function call(path, body) {
-  // A page opened as user:key@host may not fetch an address that still holds them.
-  const url = new URL(path, location.origin + location.pathname);
-  const response = await fetch(url, body && { method: "POST", body: JSON.stringify(body) });
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
-}
-
 export function notify(text) {
   Object.assign($("notice"), { textContent: text, hidden: !text });
 }
-
-export const explain = error => error instanceof TypeError ? "The service does not answer." : error.message;
 
 export function onChoice(group, chosen) {
   for (const button of group.children) {
@@ -36,9 +25,32 @@ export const number = (value, digits = 0) =>
   value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 export const percent = share => Number.isFinite(share) ? `${number(100 * share, 1)}%` : "–";
 export const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const moment = time => new Date(time).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
 
 export function table(headings, rows, empty) {
   if (!rows.length) return el("p", { className: "empty" }, empty);
   const line = (tag, cells) => el("tr", {}, ...cells.map(cell => el(tag, {}, cell)));
   return el("table", {}, line("th", headings), ...rows.map(row => line("td", row)));
+}
+
+export const itemLink = ({ item, label }) =>
+  el("span", {}, el("a", { href: `lookups#${new URLSearchParams({ item })}` }, label || item), " ", el("small", {}, label ? item : ""));
+
+// Give an element these children by changing only what differs, so that scrolling, focus and selected text stay.
+export function update(parent, ...children) {
+  const selection = getSelection();
+  children.forEach((fresh, at) => {
+    const old = parent.childNodes[at];
+    if (!old) parent.append(fresh);
+    else if (old.nodeName !== fresh.nodeName) old.replaceWith(fresh);
+    else if (old instanceof Text) {
+      if (old.data !== fresh.data && (selection.isCollapsed || !selection.containsNode(old, true))) old.data = fresh.data;
+    } else if (!old.matches(".chart")) {
+      for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+      for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
+      old.onclick = fresh.onclick;
+      update(old, ...fresh.childNodes);
+    }
+  });
+  while (parent.childNodes.length > children.length) parent.lastChild.remove();
 }

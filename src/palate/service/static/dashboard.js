@@ -1,9 +1,13 @@
-import { $, call, counted, el, explain, notify, number, onChoice, percent, table } from "./common.js";
+import { base, poll } from "./calls.js";
+import { $, counted, el, itemLink, number, onChoice, percent, table, update } from "./common.js";
 import { draw } from "./draw.js";
-import { itemLink } from "./lookups.js";
 
 const PERIODS = { "15m": "15 seconds", "24h": "half hour", "30d": "day (UTC)" };
-let period = "15m", timer;
+const SIGNALS = {
+  trending: "What is popular now", follows: "What follows their last items", repeat: "What they chose before",
+  taste: "Their long-term taste", similar: "Items like their last ones", sequence: "The sequence model",
+};
+let period = "15m";
 
 const sum = values => values.reduce((a, b) => a + b, 0);
 
@@ -24,52 +28,36 @@ function show(seen) {
   const { stats } = seen, lists = sum(seen.lists), quickness = seen.latency.find(row => row.route === "/v1/recommend");
   const holdings = [counted(stats.events, "event"), counted(stats.users, "user"), counted(stats.items, "item")];
   $("holdings").textContent = `${holdings.join(" · ")} · policy ${stats.policy}`;
-  $("welcome").hidden = lists > 0 || seen.counted < 1;
-  $("advice").textContent = stats.items ? "Ask for one, and send its feedback:" : "The store is empty. Import a file with palate import, or add items:";
-  $("first-call").textContent = stats.items
-    ? `curl ${location.origin}/v1/recommend --json '{"user": "ada", "k": 5}'`
-    : `curl -X PUT ${location.origin}/v1/items --json '{"items": [{"item": "mug"}, {"item": "teapot"}]}'`;
-  $("tiles").replaceChildren(...[
+  $("empty").hidden = stats.items > 0;
+  $("idle").hidden = !stats.items || lists > 0 || seen.counted < 1;
+  update($("tiles"), ...[
     ["Lists shown", number(lists), `${number(sum(seen.answered))} got feedback`],
     ["Click rate", percent(sum(seen.clicked) / lists), `${counted(sum(seen.clicked), "list")} with a click`],
     ["Catalogue coverage", percent(seen.coverage), `of ${counted(stats.available, "available item")}`],
     ["Time to a list", quickness ? `${number(quickness.p50, 1)} ms` : "–", "median"],
   ].map(([name, value, note]) => el("div", { className: "tile" }, el("p", {}, name), el("b", {}, value), el("small", {}, note))));
-  const fill = (id, headings, rows, cells, empty) => {
-    if (!$(id).querySelector(":focus-visible")) $(id).replaceChildren(table(headings, rows.map(cells), empty));
-  };
+  const fill = (id, headings, rows, cells, empty) => update($(id), table(headings, rows.map(cells), empty));
   fill("latency", ["Route", "Answers", "Median, ms", "p99, ms"], seen.latency,
     row => [row.route, number(row.requests), number(row.p50, 1), number(row.p99, 1)], "No requests yet.");
   fill("placements", ["Placement", "Lists", "Click rate", "Purchases", "Revenue"], seen.placements,
     row => [row.name, number(row.lists), percent(row.clicked / row.lists), number(row.purchases), number(row.revenue, 2)], "No lists yet.");
-  $("top-kind").textContent = seen.top.length ? "The most clicks and events in this period" : "The most users, over the whole history";
+  fill("signals", ["Signal", "Share", ""], Object.entries(stats.signals ?? {}),
+    ([name, share]) => [SIGNALS[name] ?? name, percent(share), el("meter", { value: share })],
+    stats.policy.startsWith("auto") ? "Nothing has been chosen yet." : "Only the policy auto blends signals.");
+  $("top-kind").textContent = seen.top.length ? "Chosen most in this period: clicks, views, purchases and good ratings" : "The most users, over the whole history";
   if (seen.top.length) fill("top", ["Item", "Shown", "Chosen"], seen.top, row => [itemLink(row), number(row.shown), number(row.chosen)]);
   else fill("top", ["Item", "Users"], seen.favourites, row => [itemLink(row), number(row.users)], "No events yet.");
   fill("rising", ["Item", "Before", "Lately"], seen.rising,
-    row => [itemLink(row), number(row.before), number(row.lately)], "No item is clearly rising.");
+    row => [itemLink(row), percent(row.share_before), percent(row.share_lately)], "No item is clearly rising.");
   charts(seen);
+  if (seen.counted < 1) return `Reading the log: ${percent(seen.counted)} counted so far.`;
+  if (seen.relearning) return "The history is being relearned. The earlier model serves meanwhile.";
+  if (seen.expired) return "Some lists of this period have expired. These figures count only what came after them.";
 }
 
-async function refresh() {
-  const asked = period;
-  let pause = 3000;
-  try {
-    if (!document.hidden) {
-      const seen = await call(`v1/activity?window=${asked}`);
-      if (asked !== period) return;
-      show(seen);
-      if (seen.counted < 1) pause = 500;
-      notify(seen.counted < 1 ? `Reading the log: ${percent(seen.counted)} counted so far.`
-        : seen.relearning ? "The history is being relearned. The earlier model serves meanwhile." : "");
-    }
-  } catch (error) {
-    notify(`${explain(error)} These figures may be stale.`);
-  }
-  clearTimeout(timer);
-  timer = setTimeout(refresh, pause);
-}
-
-onChoice($("windows"), chosen => { period = chosen; refresh(); });
-document.addEventListener("visibilitychange", refresh);
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", refresh);
-refresh();
+for (const part of document.querySelectorAll(".base")) part.textContent = base;
+const refresh = poll(() => `v1/activity?window=${period}`, show);
+onChoice($("windows"), chosen => {
+  period = chosen;
+  refresh();
+});

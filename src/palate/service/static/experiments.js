@@ -1,29 +1,36 @@
-import { $, call, el, explain, notify, number, percent, table } from "./common.js";
+import { attempt, poll, send } from "./calls.js";
+import { $, el, moment, number, percent, table, update } from "./common.js";
 import { colour, draw } from "./draw.js";
+import { read, rows } from "./forms.js";
 
 const METRICS = { click_rate: "Click rate", conversion: "Conversion", revenue: "Revenue a user" };
 const COLOURS = ["#0077bb", "#ee7733", "#009988", "#ee3377", "#aa4499", "#33bbee", "#999933"];
-let drawn;
+const planned = rows($("arms"), "an arm", {
+  policy: { label: "Policy", list: "policies", placeholder: "The store’s own" },
+  settings: { label: "Changes to the placement", "data-json": "", placeholder: '{"value": "price"}' },
+  share: { label: "Share of users", type: "number", min: 0.1, max: 100, step: "any", required: "" },
+});
 
 const points = value => `${value < 0 ? "−" : "+"}${number(Math.abs(100 * value), 1)}`;
 const amount = value => `${value < 0 ? "−" : "+"}${number(Math.abs(value), 2)}`;
-const day = time => new Date(time).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
 
 function withInterval(arm, name, spell) {
   if (arm[name] === null) return "–";
   const low = arm[`${name}_low`], high = arm[`${name}_high`];
-  return el("span", {}, spell(arm[name]), el("small", {}, low === null ? "" : ` (${spell(low)} to ${spell(high)})`));
+  const range = low === null ? "" : `${spell(low)} to ${spell(high)}`, frozen = name === "difference" && arm.frozen ? ", frozen" : "";
+  return el("span", { className: "interval" }, spell(arm[name]), el("small", {}, range + frozen));
 }
 
 function plot(chart, { arms, history, metric }) {
-  const x = history.map(review => review.lists), sizes = [];
+  const sizes = [];
   const traces = arms.slice(1).flatMap((arm, n) => {
-    const [y, low, high] = ["", "_low", "_high"].map(end => history.map(review => review.arms[n][`difference${end}`]));
+    const measured = history.filter(review => review.lists <= (arm.frozen?.lists ?? Infinity)), x = measured.map(review => review.lists);
+    const [y, low, high] = ["", "_low", "_high"].map(end => measured.map(review => review.arms[n][`difference${end}`]));
     const edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip", showlegend: false };
     sizes.push(Math.abs(low.at(-1)), Math.abs(high.at(-1)));
     return [
       { ...edge, y: low }, { ...edge, y: high, fill: "tonexty", fillcolor: `${COLOURS[n]}2e` },
-      { x, y, name: `${arm.arm} less A`, mode: "lines", line: { color: COLOURS[n] } },
+      { x, y, name: `${arm.arm} less A${arm.frozen ? ", until frozen" : ""}`, mode: "lines+markers", marker: { size: 4 }, line: { color: COLOURS[n] } },
     ];
   });
   const isShare = metric !== "revenue";
@@ -32,45 +39,52 @@ function plot(chart, { arms, history, metric }) {
   draw(chart, traces, { title: { text: "Lists shown" } }, share);
 }
 
-function card(result) {
+const change = (...request) => attempt(async () => await send("POST", ...request) && refresh());
+
+function buttons(result) {
+  const stopping = { question: `Stop ${result.name}?`, consequence: "Its result is kept, and everyone gets the store’s own policy again.", action: "Stop" };
+  const promote = ({ arm, label, policy }) => {
+    const consequence = `${label ?? policy} will serve everyone.${arm === result.winner ? "" : " The experiment has not shown that it is the best."}`;
+    const onclick = change("v1/experiment/promote", { arm }, { question: `Promote ${arm}?`, consequence, action: "Promote" });
+    return el("button", { className: arm === result.winner ? "primary" : "", onclick }, `Promote ${arm}`);
+  };
+  const stop = result.stopped ? [] : [el("button", { onclick: change("v1/experiment/stop", {}, stopping) }, "Stop")];
+  return [...result.promoted ? [] : result.arms.map(promote), ...stop];
+}
+
+function card(result, at) {
   const about = [
-    `Started ${day(result.started)}`, result.stopped ? `stopped ${day(result.stopped)}` : result.status,
+    `Started ${moment(result.started)}`, result.stopped ? `stopped ${moment(result.stopped)}` : result.status,
     result.learning === "shared" ? "arms learn from all users" : "each arm learns from its own users",
     result.placement && `in the placement ${result.placement}`,
     result.bandit && "traffic moves to the better arm", result.split_ok && "the split is as planned",
   ];
-  const [level, change, unit] = result.metric === "revenue" ? [value => number(value, 2), amount, ""] : [percent, points, ", in points"];
-  const rows = result.arms.map(arm => [
-    `${arm.arm} · ${arm.label ?? arm.policy}`, arm.dropped ? "dropped" : percent(arm.share), number(arm.users), number(arm.lists),
-    percent(arm.answered / arm.lists), withInterval(arm, "value", level), withInterval(arm, "difference", change),
+  const [level, gap, unit] = result.metric === "revenue" ? [value => number(value, 2), amount, ""] : [percent, points, ", points"];
+  const lines = result.arms.map(arm => [
+    `${arm.arm} · ${arm.label ?? arm.policy}`, withInterval(arm, "value", level), withInterval(arm, "difference", gap),
+    arm.dropped ? "dropped" : percent(arm.share), number(arm.users), number(arm.lists), percent(arm.answered / arm.lists),
   ]);
-  const headings = ["Arm", "Share", "Users", "Lists", "Answered", METRICS[result.metric], `Less A${unit}`];
+  const frozen = result.arms.filter(arm => arm.frozen).map(({ arm, frozen }) =>
+    `${arm} less A was frozen on ${moment(frozen.time)}, after ${number(frozen.lists)} lists, when one of the two was dropped. An arm that still serves has moved on since.`);
   return el("section", { className: "experiment" },
     el("h2", {}, result.name), el("p", {}, about.filter(Boolean).join(" · ")),
     el("h3", { className: "verdict" }, result.verdict, result.promoted ? ` ${result.promoted} was promoted.` : ""),
-    el("div", { className: "wide" }, table(headings, rows)),
-    el("div", { className: "chart", hidden: result.history.length < 2 }),
-    el("pre", { hidden: !!result.stopped }, `palate experiment ${result.winner ? "promote" : "stop"} STORE`));
+    el("div", { className: "wide" }, table(["Arm", METRICS[result.metric], `Less A${unit}`, "Share", "Users", "Lists", "Answered"], lines)),
+    el("p", {}, frozen.join(" ")),
+    el("div", { hidden: result.history.length < 2 }, el("div", { className: "chart" })),
+    el("div", { className: "choices" }, ...at ? [] : buttons(result)));
 }
 
-function show(experiments) {
-  const now = JSON.stringify([experiments, colour("card")]);
-  if (now === drawn) return;
-  drawn = now;
-  $("welcome").hidden = experiments.length > 0;
-  for (const chart of document.querySelectorAll(".chart")) Plotly.purge(chart);
-  $("experiments").replaceChildren(...experiments.map(card));
-  document.querySelectorAll(".chart").forEach((chart, n) => chart.hidden || plot(chart, experiments[n]));
+function show({ experiments }) {
+  $("start").hidden = experiments.some(result => !result.stopped);
+  update($("experiments"), ...experiments.map(card));
+  document.querySelectorAll(".chart").forEach((chart, n) => chart.parentNode.hidden || plot(chart, experiments[n]));
 }
 
-async function refresh() {
-  try {
-    if (!document.hidden) show((await call("v1/experiments")).experiments);
-    notify("");
-  } catch (error) {
-    notify(`${explain(error)} These figures may be stale.`);
-  }
-  setTimeout(refresh, 3000);
-}
-
-refresh();
+const refresh = poll(() => "v1/experiments", show);
+planned.fill([{ share: 50 }, { policy: "top-clicked", share: 50 }]);
+$("plan").onsubmit = attempt(async () => {
+  const arms = planned.read(), policies = arms.map(({ policy, settings }) => ({ policy, ...settings }));
+  const asking = { question: "Start this experiment?", consequence: "Its arms first learn the history. Then real users get their lists.", action: "Start" };
+  if (await send("POST", "v1/experiment/start", { ...read($("plan")), policies, shares: arms.map(arm => arm.share) }, asking)) await refresh();
+});

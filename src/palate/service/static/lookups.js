@@ -1,48 +1,98 @@
-import { $, call, counted, el, explain, number, percent, table } from "./common.js";
+// The address holds what is being looked up, so that a link, a reload and Back all work.
 
-export function itemLink({ item, label }) {
-  const onclick = () => {
-    $("item-form").elements.id.value = item;
-    $("item-form").requestSubmit();
-    $("item-form").scrollIntoView({ block: "center" });
-  };
-  return el("span", {}, el("button", { className: "link", onclick }, label || item), " ", el("small", {}, label ? item : ""));
+import { attempt, call, explain, onlyLatest, send } from "./calls.js";
+import { $, counted, el, itemLink, moment, number, percent, table } from "./common.js";
+
+const asked = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+const ask = changes => `#${new URLSearchParams(Object.entries({ ...asked(), ...changes }).filter(([, value]) => value))}`;
+const get = (route, query) => call(`v1/${route}?${new URLSearchParams(query)}`, { seconds: 60 });
+
+function link(row) {
+  const own = itemLink(row);
+  own.firstChild.href = ask({ item: row.item, words: "" });
+  return own;
 }
 
-const scored = (rows, empty) => table(["Item", "Score"], rows.map(row => [itemLink(row), number(row.score, 2)]), empty);
+const scored = (rows, empty) => table(["Item", "Score"], rows.map(row => [link(row), number(row.score, 2)]), empty);
 
 function attributes(found) {
   const rows = Object.entries(found.attributes).map(([name, value]) => [name, [value].flat().join(", ").slice(0, 300)]);
-  return rows.length ? table(["Attribute", "Value"], rows) : "";
+  return rows.length ? el("div", { className: "attributes" }, table(["Attribute", "Value"], rows)) : "";
 }
 
-function user(found) {
-  const outcome = row => row.rating !== null ? `rated ${row.rating}` : row.disliked ? "disliked" : row.skipped ? "skipped" : "chose";
-  const summary = `${counted(found.events, "event")}, ${counted(found.answered, "answered list")}`;
-  const history = table(["Item", "Outcome"], found.history.map(row => [itemLink(row), outcome(row)]), "Nothing yet.");
+function timeline({ events, total, pages }, page) {
+  const what = row => [row.kind, row.rating, row.value !== null ? `worth ${number(row.value, 2)}` : null, row.placement && `in ${row.placement}`];
+  const rows = events.map(row => [link(row), what(row).filter(part => part !== null).join(" "), moment(row.time)]);
+  const turn = (text, to) => to >= 1 && to <= pages ? el("a", { className: "button", href: ask({ page: to }) }, text) : "";
   return [
-    el("p", {}, found.known ? summary : "The store knows nothing of this user. They would get a newcomer’s list."),
-    attributes(found),
-    el("h3", {}, "Current list"), scored(found.items, "No item may be shown to them."),
-    el("h3", {}, "History, newest first"), el("div", { className: "scroll" }, history),
+    el("h3", {}, "Events and skips, newest first"), pages > 1 ? el("p", {}, `Page ${page} of ${pages}, of ${number(total)} in all`) : "",
+    el("div", { className: "scroll" }, table(["Item", "Event", "When"], rows, "Nothing yet.")),
+    el("div", { className: "choices" }, turn("Newer", page - 1), turn("Older", page + 1)),
   ];
 }
 
-function item(found) {
-  if (!found.known) return [el("p", {}, "The store has no such item.")];
+const erase = id => attempt(async () => {
+  const consequence = "All that the store holds of them, under each of their ids, is deleted. This cannot be undone.";
+  if (await send("POST", "v1/erase", { user: id }, { question: `Erase ${id}?`, consequence, action: "Erase" })) look("user");
+});
+
+async function user({ user: id, page = 1 }) {
+  if (!id) return [];
+  const [found, events] = await Promise.all([get("user", { user: id }), get("user/events", { user: id, page })]);
+  const summary = [counted(found.events, "event"), counted(found.answered, "answered list"), ...found.ids.filter(own => own !== id).map(own => `also ${own}`)];
+  return [
+    el("h3", { className: "name" }, id),
+    el("p", {}, found.known ? summary.join(", ") : "The store knows nothing of this user. They would get a newcomer’s list."),
+    attributes(found), el("h3", {}, "Current list"), scored(found.items, "No item may be shown to them."), ...timeline(events, +page),
+    found.known ? el("button", { className: "danger", onclick: erase(id) }, "Erase this user") : "",
+  ];
+}
+
+async function item({ item: id, words }) {
+  if (words) {
+    const { items } = await get("items/find", { words });
+    if (items.length !== 1 && items[0]?.item !== words) {
+      return [table(["Item", "Users"], items.map(row => [link(row), number(row.users)]), `No item’s id or title holds “${words}”.`)];
+    }
+    id = items[0].item;
+  }
+  if (!id) return [];
+  const found = await get("item", { item: id }), name = el("h3", { className: "name" }, found.label ?? id, " ", el("small", {}, found.label ? id : ""));
+  if (!found.known) return [name, el("p", {}, "The store has no such item.")];
   const counts = [found.users, found.clicks, found.skips, found.other_events].map(n => number(n));
   return [
-    el("p", {}, found.available ? "Available" : "Hidden or sold out, so it is in no list"),
-    table(["Users", "Clicks", "Skips", "Other events", "Click rate"], [[...counts, percent(found.clicks / (found.clicks + found.skips))]]),
-    attributes(found),
-    el("h3", {}, "Neighbours"), scored(found.similar, "There is no other item."),
+    name, el("p", {}, found.available ? "Available" : "Hidden or sold out, so it is in no list"),
+    table(["Users", "Clicks", "Skips", "Events", "Click rate"], [[...counts, percent(found.clicks / (found.clicks + found.skips))]]),
+    attributes(found), el("h3", {}, "Similar items"), scored(found.similar, "There is no other item."),
   ];
 }
 
-for (const [side, describe] of Object.entries({ user, item })) {
-  $(`${side}-form`).onsubmit = async event => {
+const SIDES = {
+  user: { describe: user, latest: onlyLatest(), uses: ["user", "page"], typed: words => ({ user: words, page: "" }) },
+  item: { describe: item, latest: onlyLatest(), uses: ["item", "words"], typed: words => ({ words, item: "" }) },
+};
+
+function look(side) {
+  const show = parts => $(side).replaceChildren(...parts);
+  show([el("p", {}, SIDES[side].uses.some(name => asked()[name]) ? "Looking…" : "")]);
+  SIDES[side].latest(() => SIDES[side].describe(asked()), show, error => show([el("p", { className: "error" }, explain(error))]));
+}
+
+let shown = {};
+function follow() {
+  const now = asked(), changed = Object.keys(SIDES).filter(side => SIDES[side].uses.some(name => now[name] !== shown[name]));
+  shown = now;
+  changed.forEach(look);
+  if (changed.length === 1) $(`${changed[0]}-form`).scrollIntoView({ block: "nearest" });
+}
+
+for (const [side, { typed }] of Object.entries(SIDES)) {
+  $(`${side}-form`).onsubmit = event => {
     event.preventDefault();
-    const query = new URLSearchParams({ [side]: event.target.elements.id.value });
-    $(side).replaceChildren(...await call(`v1/${side}?${query}`).then(describe, error => [el("p", {}, explain(error))]));
+    const hash = ask(typed(event.target.elements.words.value.trim()));
+    if (hash === location.hash) look(side);
+    else location.hash = hash;
   };
 }
+addEventListener("hashchange", follow);
+follow();

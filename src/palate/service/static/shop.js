@@ -1,6 +1,7 @@
 // The demo's storefront. All that it asks of the recommender goes through palate.js, as a shop's own pages would.
 
-import { $, call, counted, el, explain, notify, number, onChoice, table } from "./common.js";
+import { call, explain } from "./calls.js";
+import { $, counted, el, notify, number, onChoice, table } from "./common.js";
 
 const HUES = { comedy: 42, crime: 215, horror: 355, romance: 315, "sci-fi": 170, western: 20 };
 const ANSWERS = { Liked: { rating: 5 }, Disliked: { kind: "dislike" }, Unseen: null };

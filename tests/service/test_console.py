@@ -1,0 +1,219 @@
+"""The console in a browser: its changes, a slow and a failing server, and a phone."""
+
+import json
+
+import pytest
+from bs4 import BeautifulSoup
+from playwright.sync_api import expect
+
+import palate
+from tests.browser import PHONE, confirm, fits, needs_chromium
+from tests.servers import eventually, shell
+from tests.service.test_experiments import visit, wait_until_running
+
+pytestmark = needs_chromium
+KEYS = {"PALATE_ADMIN_KEY": "admin-key", "PALATE_SITE_KEY": "site-key"}
+FILM = "The Last Orbit"
+
+
+def look_up(page, side, words):
+    page.fill(f"#{side}-form input", words)
+    page.press(f"#{side}-form input", "Enter")
+
+
+def test_an_experiment_is_started_stopped_and_promoted_only_with_the_key_and_consent(shop, serve, page):
+    server = serve(**KEYS)
+    page.goto(f"{server.url}/experiments")
+    start = page.locator("#plan").get_by_role("button", name="Start")
+    start.click()
+    confirm(page, "Cancel")
+    start.click()
+    confirm(page, "Start", "site-key")
+    expect(page.locator("#plan")).to_have_attribute("data-error", "That is not the admin key. Nothing was changed.")
+    assert server.client.experiments() == []
+    start.click()
+    confirm(page, "Start", "admin-key")
+    expect(page.locator(".experiment")).to_contain_text("B · top-clicked")
+    page.locator(".experiment").get_by_role("button", name="Stop").click()
+    confirm(page, "Stop")
+    expect(page.locator(".experiment")).to_contain_text("stopped")
+    page.get_by_role("button", name="Promote B").click()
+    expect(page.locator("dialog")).to_contain_text("has not shown that it is the best")
+    confirm(page, "Promote")
+    expect(page.locator(".verdict")).to_contain_text("B was promoted")
+    assert server.client.configure()["policy"] == "top-clicked"
+
+
+def test_a_placement_is_previewed_before_it_is_saved(shop, serve, page):
+    server = serve()
+    page.goto(f"{server.url}/placements")
+    page.get_by_role("button", name="New placement").click()
+    page.fill("#settings [name=name]", "westerns")
+    page.fill("#settings [name=where]", "genre is western")
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#trial[data-error*='is not JSON']")).to_be_visible()
+    page.fill("#settings [name=where]", '{"genre": "western"}')
+    last = server.client.recommend("nobody", 999, where={"genre": "western"}).items[-1]
+    page.get_by_role("button", name="Add a pin").click()
+    page.fill("[name=position]", "1")
+    page.fill("[name=item]", last)
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#preview tr").nth(1)).to_have_text(f"{last} Featured")
+    assert "westerns" not in [own["name"] for own in server.client.placements()]
+    page.locator("#settings").get_by_role("button", name="Save").click()
+    confirm(page, "Save")
+    expect(page.locator("#placements")).to_contain_text("westerns")
+    assert server.client.recommend(placement="westerns").items[0] == last
+
+    saved = server.client.put_placement(
+        "westerns",
+        like="westerns",
+        boosts=[{"where": {"item": last}, "by": 2, "until": "2040-01-31"}],
+        cap={"genre": 3},
+    )
+    page.reload()
+    page.get_by_role("button", name="westerns").click()
+    page.locator("#settings").get_by_role("button", name="Save").click()
+    confirm(page, "Save")
+    expect(page.locator("#editor")).to_be_hidden()
+    assert server.client.placements()[-1] == saved
+    page.get_by_role("button", name="westerns").click()
+    page.get_by_role("button", name="Delete or reset").click()
+    confirm(page, "Delete")
+    expect(page.locator("#placements")).not_to_contain_text("westerns")
+
+
+def test_look_ups_page_a_users_events_find_a_title_and_erase(shop, serve, page):
+    server = serve(**KEYS)
+    server.client.put_items(
+        [{"item": "sku-1", "title": "Blue mug " + "x" * 110, "image": "https://shop.example/" + "y" * 200}]
+    )
+    server.client.feedback(server.client.recommend("ada", candidates=["sku-1"]).id)
+    for day in range(60):
+        server.client.record("ada", FILM, kind="view", time=1.6e9 + 86_400 * day)
+    server.client.record("ada", "sku-1", kind="purchase", value=4)
+    page.set_viewport_size(PHONE)
+    page.goto(f"{server.url}/lookups")
+    look_up(page, "user", "ada")
+    expect(page.locator("#user .scroll td:nth-child(2)")).to_contain_text(
+        ["purchase worth 4.00", "skip in home", "view"]
+    )
+    page.get_by_role("link", name="Older").click()
+    look_up(page, "item", "MUG blue")
+    expect(page.locator("#item .name")).to_contain_text("sku-1")
+    page.reload()
+    expect(page.locator("#user")).to_contain_text("Page 2 of 2, of 62 in all")
+    expect(page.locator("#item")).to_contain_text("shop.example")
+    assert fits(page)
+    page.get_by_role("button", name="Erase this user").click()
+    confirm(page, "Erase", "admin-key")
+    expect(page.locator("#user")).to_contain_text("knows nothing of this user")
+
+
+def hold_first(page, pattern):
+    """Delay the first request that matches, until the returned list's route is continued."""
+    held = []
+    page.route(pattern, lambda route: route.continue_() if held else held.append(route))
+    return held
+
+
+def test_the_last_look_up_wins_over_a_slow_one(shop, serve, page):
+    page.goto(f"{serve().url}/lookups")
+    held = hold_first(page, "**/v1/user?*")
+    look_up(page, "user", "viewer-1")
+    eventually(lambda: page.wait_for_timeout(20) or held)
+    look_up(page, "user", "viewer-2")
+    expect(page.locator("#user .name")).to_have_text("viewer-2")
+    with page.expect_response("**/v1/user?user=viewer-1"):
+        held[0].continue_()
+    page.wait_for_timeout(300)
+    expect(page.locator("#user .name")).to_have_text("viewer-2")
+
+
+def test_figures_are_marked_stale_while_the_server_fails_or_hangs(shop, serve, page):
+    page.goto(serve().url)
+    expect(page.locator("#tiles")).to_contain_text("Lists shown")
+    page.route("**/v1/activity*", lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"))
+    expect(page.locator("#notice")).to_contain_text("The service cannot be reached (502). These figures are stale")
+    page.unroute("**/v1/activity*")
+    expect(page.locator("body.stale")).to_have_count(0)
+    page.route("**/v1/activity*", lambda route: None)
+    page.get_by_role("button", name="30 days").click()
+    assert page.locator("body.stale").count() == 1
+    expect(page.locator("#notice")).to_contain_text("The service does not answer. These figures are stale")
+
+
+def test_a_wrong_key_gets_a_page_that_asks_again(shop, serve, page):
+    server = serve(PALATE_ADMIN_KEY="another", PALATE_SITE_KEY="admin-key")  # the page offers "admin-key"
+    assert page.goto(server.url).status == 401
+    expect(page.locator("main")).to_contain_text("That was the site key")
+    cancelled = server.call("GET", "/", Accept="text/html")
+    assert cancelled.headers["WWW-Authenticate"].startswith("Basic")
+    assert b"Sign in" in cancelled.data
+
+
+def test_a_phone_keeps_its_scroll_and_selection_and_sees_when_an_arm_was_frozen(shop, serve, page):
+    server = serve()
+    server.client.start_experiment(["random", "top-clicked"], bandit=True)
+    wait_until_running(server.client)
+    visit(server.client, range(600))
+    page.set_viewport_size(PHONE)
+    page.goto(f"{server.url}/experiments")
+    expect(page.locator(".experiment")).to_contain_text("B less A was frozen on")
+    expect(page.locator(".interval").first).to_be_in_viewport(ratio=1)
+    page.evaluate("document.querySelector('.wide').scrollLeft = 60")
+    page.evaluate("getSelection().selectAllChildren(document.querySelector('.verdict'))")
+    before = page.locator(".wide").text_content()
+    visit(server.client, range(600, 620))
+    expect(page.locator(".wide")).not_to_have_text(before)
+    assert page.evaluate("[document.querySelector('.wide').scrollLeft, String(getSelection())]") == [
+        60,
+        "B, top-clicked, is the best.",
+    ]
+    for path in "", "placements", "experiments", "lookups", "docs":
+        page.goto(f"{server.url}/{path}", wait_until="networkidle")
+        assert fits(page), path
+
+
+def within(sample, answer):
+    """Whether a sample has no field that a real answer lacks."""
+    if isinstance(sample, list):
+        return all(within(own, answer[0]) for own in sample if answer)
+    return not isinstance(sample, dict) or all(
+        name in answer and within(own, answer[name]) for name, own in sample.items()
+    )
+
+
+@pytest.mark.parametrize("busy", [False, True])
+def test_every_example_of_the_api_page_runs_as_written(busy, serve, tmp_path, request):
+    if busy:
+        request.getfixturevalue("shop")
+    routes = BeautifulSoup(serve(**KEYS if busy else {}).call("GET", "/docs").data, "html.parser").select(".route")
+    assert len(routes) > 30
+    for route in routes:
+        printed = shell(route.select_one(".command").text, tmp_path)
+        if sample := route.select_one(".answer"):
+            assert within(json.loads(sample.text), json.loads(printed)), route["id"]
+    assert len(palate.read(tmp_path / "events.csv")) > 1000 if busy else (tmp_path / "store.palate").exists()
+
+
+def test_examples_can_be_tried_from_the_page(shop, serve, page):
+    server = serve(**KEYS)
+    page.goto(f"{server.url}/docs")
+    page.locator("#recommend button").click()
+    confirm(page, "Continue", "admin-key")
+    expect(page.locator("#recommend .caption")).to_have_text("This server answered:")
+    page.locator("#feedback button").click()
+    confirm(page, "Send")
+    expect(page.locator("#feedback .caption")).to_have_text("This server answered:")
+    assert server.client.user("example-user")["events"] == 1
+
+
+def test_a_report_is_readable_on_a_phone_after_one_round(films, page, tmp_path):
+    spec = "bayes-mf:factors=8,regularization=10,exploration=0.5,explore_at=bottom"
+    palate.report(palate.simulate(films, [spec, "random"], protocol="open", rounds=1, runs=2), tmp_path / "r.html")
+    page.set_viewport_size(PHONE)
+    page.goto((tmp_path / "r.html").as_uri())
+    assert fits(page)
+    assert page.locator("td").nth(1).bounding_box()["x"] < 250
+    expect(page.locator(".chart").first.locator(".scatterlayer .point")).to_have_count(2)
