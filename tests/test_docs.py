@@ -82,6 +82,12 @@ def guide(name):
     return (ROOT / f"docs/guides/{name}.md").read_text()
 
 
+@pytest.mark.parametrize("name", ["guides/recipes", "engine", "events", "placements"])
+def test_a_page_shows_the_real_output_of_its_python(name, follow):
+    text = (ROOT / f"docs/{name}.md").read_text()
+    assert follow(text)["printed"] == "".join(block for language, block in blocks(text) if language == "text")
+
+
 def test_a_simulation_leads_to_a_promotion(follow, films, tmp_path):
     films.write_csv(tmp_path / "ratings.csv")
     assert "1,000 lists" in follow(guide("choosing"))["printed"]

@@ -393,3 +393,11 @@ def test_an_export_reads_back_equal(tmp_path_factory, events, word, price, endin
         getattr(engine, f"put_{side}s")([{side: events[0][side], "note": f"a{word}", "price": price}])
         write(table := getattr(engine, f"{side}s")(), path)
         assert read_attributes(path, side) == read_attributes(table, side, key=side)
+
+
+def test_coded_contexts_are_not_offered_as_ratings_or_counts(tmp_path, capsys):
+    rows = [f"u{n % 7},i{n},{n // 2},{n % 3},{n}" for n in range(40)]
+    (path := tmp_path / "clicks.csv").write_text("\n".join(["user,item,session,device,region", *rows]))
+    cli.app(["inspect", str(path), "--json"], standalone_mode=False)
+    flags = [own["flag"] for own in json.loads(capsys.readouterr().out)["left_out"]]
+    assert flags == ["--order-column", "--context-column", "--context-column"]

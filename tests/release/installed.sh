@@ -13,6 +13,8 @@ use() {
   "$bin/palate" demo
   printf 'user,item,rating\nada,tea,5\nada,mug,2\nbob,tea,4\n' >ratings.csv
   "$bin/palate" simulate ratings.csv --policy seals --runs 2
+  seq 400 | awk 'BEGIN { print "user,item,time" } { print $1 % 30 "," $1 * 7 % 41 "," 1700000000 + 600 * $1 }' >events.csv
+  "$bin/palate" backtest events.csv | grep 'auto less best-sellers'
   "$bin/palate" import "shop-$1" ratings.csv
   "$bin/palate" serve "shop-$1" --port 0 >"$1.out" &
   until grep -q docs "$1.out"; do kill -0 $! && sleep 0.2; done

@@ -1,5 +1,6 @@
 """How a source of events was understood, for `palate inspect` and `palate import` to show."""
 
+import re
 from collections import Counter
 from typing import Any
 
@@ -10,6 +11,7 @@ from palate.data.roles import clock_column, holds_kinds, holds_labels, holds_tim
 from palate.data.table import Table
 
 _ROWS = 5
+_CONTEXTS = re.compile("^(device|browser|platform|region|country|city|language|referr?er|channel|campaign)")
 _MANY_ZEROS = 0.05  # of the ratings
 
 
@@ -19,6 +21,10 @@ def _flag_for(table: Table, column: str, roles: dict[str, str]) -> str:
     spellings, is_numeric = spellings_of(name), values.cast(pl.Float64, strict=False).null_count() == 0
     if not set[str]().union(*TITLES).isdisjoint(spellings):
         return "--items"
+    if _CONTEXTS.search(spellings[0]):
+        return "--context-column"
+    if spellings[0] in ("session", "sessionid") and "order" not in roles:
+        return "--order-column"  # a session is then a basket
     by_name = (role for role, tiers in TIERS.items() if any(tier.intersection(spellings) for tier in tiers))
     by_values = {
         "time": holds_times(values),
