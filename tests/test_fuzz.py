@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import palate
-from palate.data.attributes import read_attributes
+from palate.data.attribute_files import read_attributes
 from palate.data.click_log import read_click_log
 from palate.data.groups import read_groups
 from palate.data.impressions import read_impressions

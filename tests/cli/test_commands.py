@@ -39,7 +39,10 @@ def test_a_table_shows_a_terminals_codes_and_markup_as_text(capsys):
 
 
 def test_inspect(palate_cli):
-    assert document(palate_cli("inspect", "ratings.csv", "--json")) == {
+    found = document(palate_cli("inspect", "ratings.csv", "--json"))
+    reading = {name: found.pop(name) for name in ("columns", "rows", "kinds", "left_out", "hints")}
+    assert list(reading["columns"]) == ["user", "item", "rating", "time"]
+    assert found == {
         "events": 4,
         "users": 2,
         "items": 3,
@@ -91,7 +94,7 @@ def test_simulate(palate_cli, tmp_path):
     ("command", "message"),
     [
         ("inspect missing.csv", "missing.csv: No such file"),
-        ("inspect .", "Is a directory"),
+        ("inspect *.tsv", "*.tsv"),
         ("import shop ratings.csv --item-column nothing", "no column 'nothing'"),
         ("recommend shop --user 7", "There is no store at"),
         ("export shop --out events.doc", "End it with .csv"),
@@ -116,7 +119,9 @@ def test_the_demo_shows_learning(palate_cli, tmp_path):
     backtest, output = palate_cli("demo").stdout.split("2. Four policies")
     ndcg = dict(re.findall(r"^([a-z-]+) +(0\.\d+) ±", backtest, re.MULTILINE))
     assert (max(ndcg, key=ndcg.get), len(ndcg)) == ("auto", 5)
-    rates = [float(rate) for rate in re.findall(r"^[a-z-]+ +(0\.\d+) ±", output, re.MULTILINE)]
+    rates = [
+        float(rate) for rate in re.findall(r"^[a-z-]+ +(?:\* )?(0\.\d+) ±", output.split("Paired")[0], re.MULTILINE)
+    ]
     assert (len(rates), max(rates), min(rates)) == (4, rates[0], rates[3])
     clicks = [line.rstrip().endswith("clicks") for line in output.splitlines() if " The " in line and "Ada" not in line]
     assert len(clicks) == 15

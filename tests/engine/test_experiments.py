@@ -128,7 +128,7 @@ def test_continual_looks_seldom_name_a_false_winner_and_find_a_real_one():
 
 @pytest.mark.parametrize("learning", ["shared", "separate"])
 @pytest.mark.parametrize("snapshot", [True, False])
-def test_a_restart_and_expiry_change_nothing(learning, snapshot, tmp_path):
+def test_a_restart_and_expiry_change_nothing(learning, snapshot, tmp_path, still_clock):
     def run(engine, stop):
         engine.start_experiment(["bayes-mf", "top-clicked"], learning=learning, bandit=True)
         visit(engine, range(250))
@@ -205,7 +205,7 @@ def test_one_runs_at_a_time_and_past_ones_are_kept():
         {"policies": ARMS, "shares": [1, 0]},
         {"policies": ARMS, "shares": [1, float("nan")]},
         {"policies": ARMS, "learning": "apart"},
-        {"policies": ARMS, "metric": "revenue"},
+        {"policies": ARMS, "metric": "profit"},
     ],
 )
 def test_a_bad_plan_starts_nothing(plan):
@@ -225,6 +225,7 @@ def test_the_command_line_runs_an_experiment_that_another_process_serves(palate_
         assert (engine.recommend("user-1").arm, engine.stats()["policy"]) == (None, "top-clicked")
 
 
+@pytest.mark.filterwarnings("ignore:.*already in the store")
 def test_a_conversion_is_a_real_purchase_after_the_first_list_however_it_arrives():
     engine = opened()
     engine.start_experiment(["random", "random"], metric="conversion")

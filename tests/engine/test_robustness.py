@@ -137,7 +137,7 @@ def test_a_continuous_scale_keeps_its_exact_ends_in_bounded_memory():
 
 
 @pytest.mark.parametrize("policy", ["bayes-mf", "epsilon-greedy:epsilon=0"])
-def test_an_outlier_counts_as_the_end_of_the_scale_and_is_reported(policy, films):
+def test_an_outlier_counts_as_the_end_of_the_scale_and_is_reported(policy, films, still_clock):
     stray, tame = palate.Engine(policy=policy), palate.Engine(policy=policy)
     with pytest.warns(palate.PalateWarning, match="1 of the ratings lie far outside 1 to 5"):
         stray.import_events(pl.concat([films, films[-1].with_columns(user=pl.lit("x"), rating=45.0)]))

@@ -43,6 +43,12 @@ def contents(engine):
     )
 
 
+def as_stored(found, stored):
+    """The `contents` that were found, without the parts and the settings that are newer than a fixture."""
+    settings = {name: found["settings"][name] for name in stored["settings"]}
+    return {name: found[name] for name in stored} | {"settings": settings}
+
+
 def predictions(model, items):
     """For known and unknown users and items."""
     return [model.predict(user, items).tolist() for user in ("viewer-1", "viewer-2", "stranger")]

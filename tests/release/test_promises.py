@@ -10,7 +10,7 @@ import pytest
 import palate
 from palate.models import fitted
 from palate.store.records import FORMAT_VERSION
-from tests.release.formats import FOLDER, contents, predictions
+from tests.release.formats import FOLDER, as_stored, contents, predictions
 from tests.release.surface import LIST, surface
 
 
@@ -31,9 +31,7 @@ def test_a_store_of_each_format_opens_whole_and_goes_on(version, backend, tmp_pa
             database.execute((folder / "postgres.sql").read_text())
         store = f"{url}?schema={folder.name}"
     with palate.Engine(store) as engine:
-        found, stored = contents(engine), expected["contents"]
-        found["settings"] = {name: found["settings"][name] for name in stored["settings"]}  # there may be newer ones
-        assert {name: found[name] for name in stored} == stored
+        assert as_stored(contents(engine), expected["contents"]) == expected["contents"]
         events = engine.stats()["events"]
         with pytest.raises(palate.ExpiredSlateError):
             engine.feedback(expected["expired"])

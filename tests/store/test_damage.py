@@ -12,7 +12,7 @@ import pytest
 import palate
 from palate.store.records import Feedback
 from palate.store.sqlite import LOCK
-from tests.release.formats import FOLDER, contents
+from tests.release.formats import FOLDER, as_stored, contents
 from tests.support import discard_snapshot, log_of, sql
 
 
@@ -108,7 +108,8 @@ def test_a_migration_that_is_killed_leaves_format_1_whole(place, request):
         assert subprocess.run([sys.executable, "-c", MIGRATE, store, str(rows)]).returncode == 9
         assert palate.check(store).items() >= {"ok": True, "format": 1}.items()
     with palate.Engine(store) as engine:
-        assert contents(engine) == json.loads((folder / "expected.json").read_text())["contents"]
+        stored = json.loads((folder / "expected.json").read_text())["contents"]
+        assert as_stored(contents(engine), stored) == stored
     assert palate.check(store).items() >= {"ok": True, "format": 2}.items()
     with pytest.raises(palate.StoreError):  # as a process of the earlier release would write
         sql(store, "INSERT INTO log VALUES (999, 0, 'expiry', NULL, NULL, '{}', NULL)")

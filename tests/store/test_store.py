@@ -121,7 +121,7 @@ def test_two_engines_on_one_store_see_each_other(store):
         assert first.stats()["policy"] == "ucb1"
 
 
-def test_changing_the_policy_relearns_the_whole_log(store, films):
+def test_changing_the_policy_relearns_the_whole_log(still_clock, store, films):
     fresh = palate.Engine(policy="seals", seed=4)
     fresh.import_events(films)
     assert opened(store, policy="seals") == opened(store) == learned(fresh)
@@ -145,6 +145,7 @@ def test_an_interrupted_import_leaves_the_store_as_it_was(step, in_memory, store
         assert [engine.import_events(events, id="id") for _ in range(2)] == [len(films), 0]
 
 
+@pytest.mark.filterwarnings("ignore:.*already in the store")
 def test_an_import_to_a_full_disk_leaves_nothing(shop, films, monkeypatch):
     monkeypatch.setattr(importing, "BLOCK_ROWS", 1000)
     with palate.Engine(shop) as engine:

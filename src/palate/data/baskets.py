@@ -5,6 +5,7 @@ import polars as pl
 from palate.data.delimited import split_rows
 from palate.data.names import ORDERS, plain
 from palate.data.paths import ZIP, File, content, decode
+from palate.data.sources import reading
 from palate.data.table import LINE, Table
 from palate.data.workbooks import workbook_table
 
@@ -73,7 +74,8 @@ def basket_table(files: list[File], separator: str | None, sheet: str | None) ->
     """A basket's user is the number of its line."""
     frames, notes, before = [], list[str](), 0
     for file in files:
-        rows = _without_remarks(_rows(file, separator, sheet), notes).with_columns(pl.col(LINE) + before)
+        with reading(f"in {file}, " * (len(files) > 1)):
+            rows = _without_remarks(_rows(file, separator, sheet), notes).with_columns(pl.col(LINE) + before)
         frames.append(rows.explode("cells") if (marked := _from_marks(rows)) is None else marked)
         before = rows[LINE].max() or before  # type: ignore[assignment]
     cells = pl.concat(frames).filter(pl.col("cells") != "")

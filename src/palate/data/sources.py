@@ -1,8 +1,10 @@
 """From files or a data frame to one table of cells. A file's kind is told by its content, not by its name."""
 
+import contextlib
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -76,11 +78,21 @@ def parquet_scan(file: File) -> pl.LazyFrame | None:
         return pl.scan_parquet(file.path, glob=False, hive_partitioning=False) if stored.read(4) == PARQUET else None
 
 
+@contextlib.contextmanager
+def reading(where: str) -> Iterator[None]:
+    """Turn what a damaged file raises into a `DataError` that starts with `where`."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, DataError) as error:
+        cause = f"it is damaged, or neither Parquet nor xlsx ({brief(str(error))}). Export it again."
+        raise DataError(where + (str(error) if isinstance(error, DataError) else cause)) from error.__cause__ or error
+
+
 def file_tables(files: list[File], form: Form, among_others: bool = False) -> Iterator[tuple[File, Table]]:
     """Delimited text, JSON, Parquet or xlsx, each plain or compressed. The limits hold for them all together."""
     size = rows = 0
     for file in files:
-        try:
+        with reading(f"in {file}, " * (among_others or len(files) > 1)):
             raw = b"" if (scan := parquet_scan(file)) is not None else content(file, size)
             size += len(raw)
             if scan is not None or raw.startswith(PARQUET):
@@ -93,12 +105,6 @@ def file_tables(files: list[File], form: Form, among_others: bool = False) -> It
                 table = text_table(text, form)
                 del text
             table = take_header(table, form.find_header)
-        except (pl.exceptions.PolarsError, fastexcel.FastExcelError, zipfile.BadZipFile, DataError) as error:
-            cause = f"it is damaged, or neither Parquet nor xlsx ({brief(str(error))}). Export it again."
-            raise DataError(
-                f"in {file}, " * (among_others or len(files) > 1)
-                + (str(error) if isinstance(error, DataError) else cause)
-            ) from error.__cause__ or error
         rows += len(table.cells)
         yield file, table
 

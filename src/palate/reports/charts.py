@@ -2,7 +2,6 @@
 
 import html
 import re
-import textwrap
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ def _figure(traces: list[Figure], x: str, y: str, **layout: Any) -> Figure:
 
 def _name(label: str) -> str:
     """Escaped, since plotly reads tags in names, and in lines that leave a phone room for the chart."""
-    lines = textwrap.wrap(re.sub("([:,])", r"\1 ", label), _NAME_WIDTH) if len(label) > _NAME_WIDTH else [label]
+    lines = re.split("(?<=[:,])", label) if len(label) > _NAME_WIDTH else [label]
     return "<br>".join(html.escape(line, quote=False) for line in lines)
 
 

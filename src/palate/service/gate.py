@@ -24,6 +24,7 @@ MAX_BODY = 4 * 2**20
 WORK_BYTES = 16 * 2**10  # a request is one unit of queued work, and one more for each of these in its body
 MAX_ARRIVING = 32 * 2**20  # of the bodies that are being received, besides the first WORK_BYTES of each
 _ALWAYS_ANSWERED = "/metrics"  # while the store loads, and when the queue is full
+_KEY_IN_QUERY = "/v1/feedback"  # which a page that is closing can send only without headers
 _BUSY = "The service has more work than it can queue. Try again shortly."
 
 
@@ -110,6 +111,8 @@ class Gate:
 
     async def _admit(self, role: str, model: Any, endpoint: Callable[..., Awaitable[Any]], request: Request) -> Any:
         method, headers = request.scope["method"], dict(request.scope["headers"])
+        if request.scope["query_string"] and request.scope["path"] == _KEY_IN_QUERY:
+            headers.setdefault(b"authorization", f"Bearer {request.query_params.get('key', '')}".encode())
         CALLER.set(Caller(self.access.check(role, method, headers), headers.get(b"palate-token"), self.access.secret))
         if request.scope["path"] == _ALWAYS_ANSWERED:
             return await endpoint()

@@ -17,6 +17,7 @@ from palate.signals.trending import SEASON, TODAY, WEEK, daily_rates
 
 _BASKETS, _FEWEST_BASKETS = 3000, 50  # that are read for a request, and for each of its items
 _ENOUGH_ORDERS = 20  # with fewer, sessions count too
+_JUST_BOUGHT = 15.0  # what an item loses in the first few hundredths of its usual gap, when taste rates it highest
 _USUAL_GAP = 30.0  # days between two purchases of an item of which nothing is known
 _MEMORY = 120.0  # days over which a purchase loses half its weight
 # Powers in a basket's vote: of what it shares with a cart, of its size, and of the fans of each side's item.
@@ -135,7 +136,7 @@ def rhythm(state: StateView, subject: Subject) -> Feature:
         own = history.shop.rhythm[rows]
         gaps = np.exp((own[:, LOG_GAPS] + np.log(_USUAL_GAP)) / (own[:, REPURCHASES] + 1))
         passed = (ages[rows] / gaps) ** 2
-        return np.log1p(20 * passed / (passed + 0.1) / np.sqrt(1 + passed / 9))
+        return np.log1p(20 * passed / (passed + 0.1) / np.sqrt(1 + passed / 9)) - _JUST_BOUGHT * np.exp(-passed / 1e-3)
 
     return values
 

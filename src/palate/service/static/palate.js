@@ -33,7 +33,7 @@
   // The fields `url` and `image` make a link and a picture. All others are shown as text.
   function card({ item, fields: { url, image, ...texts } = {} }) {
     const [href, src] = [url, image].map(webAddress);
-    const lines = Object.entries(Object.keys(texts).length ? texts : { item })
+    const lines = Object.entries(Object.keys(texts).length ? texts : { id: item })
       .map(([name, value]) => element("span", { className: `palate-${name}` }, [value].flat().join(", ")));
     return element(href ? "a" : "button", { className: "palate-item", ...(href ? { href } : { type: "button" }) },
       ...(src ? [element("img", { src, alt: "", loading: "lazy" })] : []), ...lines);
@@ -85,11 +85,14 @@
     }
 
     async call(route, body) {
-      const headers = { "Content-Type": "application/json" }, isFeedback = route === "feedback";
-      if (this.#key) headers.Authorization = `Bearer ${this.#key}`;
+      // Feedback has no headers, which would need a preflight: a browser drops that when the page is being left.
+      const url = new URL(`v1/${route}`, this.#url), isFeedback = route === "feedback";
+      const headers = isFeedback ? {} : { "Content-Type": "application/json" };
+      if (this.#key && isFeedback) url.searchParams.set("key", this.#key);
+      else if (this.#key) headers.Authorization = `Bearer ${this.#key}`;
       if (this.#token && !isFeedback) headers["Palate-Token"] = typeof this.#token === "function" ? await this.#token() : this.#token;
       const text = JSON.stringify(body), keepalive = (isFeedback || route === "events") && text.length < 8000;
-      const response = await fetch(new URL(`v1/${route}`, this.#url), { method: "POST", headers, body: text, keepalive });
+      const response = await fetch(url, { method: "POST", headers, body: text, keepalive });
       const answer = await response.json().catch(() => ({ error: `The service answered ${response.status}.` }));
       if (answer.error) throw Object.assign(new Error(answer.error), { status: response.status, field: answer.field });
       return answer;
