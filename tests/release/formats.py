@@ -1,6 +1,6 @@
 """`python -m tests.release.formats` writes a fixture of each stored format, as this version makes it.
 
-Run it when a format's version rises. A folder that exists is never written again.
+Run it when a format's version rises, or a model is added. A fixture that exists is never written again.
 """
 
 import json
@@ -88,7 +88,9 @@ def _use(engine):
 
 def write_store(folder):
     with tempfile.TemporaryDirectory() as store:
-        with palate.Engine(store, seed=7, scale=(1, 5), explore=0.1, weights={"purchase": 3}) as engine:
+        with palate.Engine(
+            store, seed=7, scale=(1, 5), explore=0.1, ration=30, title="genre", weights={"purchase": 3}
+        ) as engine:
             expected = _use(engine) | {"contents": contents(engine)}
             with engine._transactions.appending() as append:  # as a crash would leave it
                 append(Erasing(["shown"]))
@@ -104,8 +106,10 @@ def write_store(folder):
 
 
 def write_models(folder):
-    expected, items = {}, [*FILMS, "new"]
-    for name, kind in MODELS.items():
+    """Those that the folder lacks."""
+    expected = json.loads(path.read_text()) if (path := folder / "expected.json").exists() else {}
+    items = [*FILMS, "new"]
+    for name, kind in ((name, kind) for name, kind in MODELS.items() if name not in expected):
         small = {key: 2 for key in ("factors", "samples", "traits") if key in kind().settings}
         model = kind(**small).fit(EVENTS, **TABLES)
         model.save(folder / f"{name}.model")
@@ -115,6 +119,6 @@ def write_models(folder):
 
 if __name__ == "__main__":
     for name, write in (f"store_{FORMAT_VERSION}", write_store), (f"models_{fitted.FORMAT_VERSION}", write_models):
-        if not (folder := FOLDER / name).exists():
-            folder.mkdir()
+        if not (folder := FOLDER / name).exists() or write is write_models:
+            folder.mkdir(exist_ok=True)
             (folder / "expected.json").write_text(json.dumps(write(folder)) + "\n")

@@ -9,6 +9,7 @@ import pytest
 
 import palate
 from palate.models import fitted
+from palate.models.base import MODELS
 from palate.store.records import FORMAT_VERSION
 from tests.release.formats import FOLDER, as_stored, contents, predictions
 from tests.release.surface import LIST, surface
@@ -47,3 +48,7 @@ def test_the_models_of_each_format_predict_as_they_did(version):
     for name, (items, expected) in json.loads((folder / "expected.json").read_text()).items():
         found = predictions(palate.models.load(folder / f"{name}.model"), items)
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, err_msg=name)
+
+
+def test_every_model_has_a_fixture():
+    assert {path.stem for path in (FOLDER / f"models_{fitted.FORMAT_VERSION}").glob("*.model")} == set(MODELS)
