@@ -79,9 +79,9 @@ def beside_tifu() -> None:
 def costs() -> None:
     """The live steps take turns, so that the machine's moods fall on all alike."""
 
-    def imported(policy: str, name: str) -> tuple[palate.Engine, float]:
+    def imported(policy: str, events: pl.DataFrame) -> tuple[palate.Engine, float]:
         engine, began = palate.Engine(policy=policy), time.perf_counter()
-        engine.import_events(dataset(name))
+        engine.import_events(events)
         return engine, time.perf_counter() - began
 
     def step(engine: palate.Engine, first: int, n: int) -> None:
@@ -92,8 +92,9 @@ def costs() -> None:
         arrays = engine._transactions.replica.current().state.arrays().values()
         return sum(np.trim_zeros(own.ravel(), "b").nbytes for own in arrays) / 1e6
 
-    small = [min(imported(policy, "ML-100K")[1] for _ in "12") for policy in POLICIES]
-    engines, large = zip(*(imported(policy, "ML-1M") for policy in POLICIES), strict=True)
+    small = [min(imported(policy, dataset("ML-100K"))[1] for _ in "12") for policy in POLICIES]
+    in_order = parts("ML-1M")["train"]  # the ratings' file has no times, and so would get no sequence model
+    engines, large = zip(*(imported(policy, in_order) for policy in POLICIES), strict=True)
     sizes = list(map(megabytes, engines))
     turns = [[microseconds(functools.partial(step, own, 600 * turn), 500) for own in engines] for turn in range(9)]
     figures = zip(POLICIES, small, large, sizes, np.median(turns, axis=0), strict=True)

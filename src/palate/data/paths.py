@@ -176,7 +176,9 @@ def content(file: File, before: int = 0) -> bytes:
 
 
 def decode(raw: bytes) -> str:
-    decoded = UnicodeDammit(raw or "", user_encodings=_ENCODINGS)
+    if not raw:
+        return ""  # which the library would log as undecodable
+    decoded = UnicodeDammit(raw, user_encodings=_ENCODINGS)
     text = decoded.unicode_markup or ""
     if raw.strip() and (decoded.original_encoding not in (*_ENCODINGS, "utf-16le", "utf-16be") or "\0" in text[:1000]):
         raise DataError("it is not Parquet, xlsx, or text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.")

@@ -24,13 +24,13 @@ class RankALS(Model):
     name = "rank-als"
     learns_from = "events"
 
-    factors: int = setting(64, 1, 1024, search=(8, 256))
+    factors: int = setting(128, 1, 1024, search=(8, 256))
     regularization: float | None = setting(None, 1e-6, 1e3, search=(0.001, 1))
-    balance: float = setting(0.5, 0, 1, search=(0, 1))
+    balance: float = setting(0.6, 0, 1, search=(0, 1))
     epochs: int = setting(10, 1, 10_000)
 
     def search_grid(self, data: Training) -> dict[str, tuple[float, float]]:
-        return {"regularization": (0.06, 1.7)}
+        return {"regularization": (0.04, 1.7)}
 
     def train(self, data: Training) -> Iterator[Parameters]:
         assert self.regularization

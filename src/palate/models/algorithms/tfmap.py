@@ -16,7 +16,7 @@ import scipy.sparse
 
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import kernel
-from palate.kernels.sparse import Sparse, grouped, lengths, pair_dots
+from palate.kernels.sparse import Sparse, as_scipy, grouped, lengths, pair_dots
 from palate.models.contextual import TensorModel
 from palate.models.training import AdaGrad, Parameters, Training
 from palate.settings import setting
@@ -74,6 +74,8 @@ class TFMAP(TensorModel):
         n, steps = len(users), AdaGrad((P, Q, C), self.learning_rate, self.regularization or 0.0)
         owners = scipy.sparse.csr_array((np.ones(n, np.float32), (users, np.arange(n))), shape=(len(P), n))
 
+        members = as_scipy(lists, data.items)
+
         def scored(queries: Floats, items: Ints) -> Floats:
             out = np.zeros(items.size)
             pair_dots(queries, np.arange(n, dtype=np.uint32).repeat(items.shape[1]), Q, items.ravel(), out)
@@ -85,7 +87,8 @@ class TFMAP(TensorModel):
             places = (rng.random((n, 1)) + np.arange(sample)) * np.maximum(sizes / sample, 1)[:, None]
             own = lists.columns[lists.starts[:-1, None] + places.astype(int) % sizes[:, None]]
             drawn = rng.integers(data.items - 1, size=(n, _DRAWN * sample), dtype=np.uint32)
-            best = np.argsort(-scored(queries, drawn), axis=1)[:, : 2 * sample]
+            is_own = members[np.arange(n).repeat(drawn.shape[1]), drawn.ravel()].reshape(drawn.shape)
+            best = np.argsort(np.where(is_own, np.inf, -scored(queries, drawn)), axis=1)[:, : 2 * sample]
             items = np.hstack([own, np.take_along_axis(drawn, best, 1)])
             slopes(
                 scored(queries, items), np.minimum(sizes, sample), sample, slope := np.zeros(items.shape, np.float32)
