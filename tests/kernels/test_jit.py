@@ -2,7 +2,12 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 import palate
+from palate.kernels.jit import kernel
+from palate.kernels.linking import _LARGE
+from palate.kernels.selection import top
 
 COUNT_COMPILES = """
 import json, palate, polars as pl
@@ -45,3 +50,16 @@ def test_it_runs_if_numba_drops_the_private_attribute_that_it_uses(python):
     renamed = "import numba.core.caching as c; import numba.core.dispatcher as d\n"
     renamed += "d.Dispatcher.enable_caching = lambda self: setattr(self, '_cache', c.NullCache())\n"
     assert python("-c", renamed + "import palate.kernels.selection").returncode == 0
+
+
+def test_a_large_callee_gives_what_python_does_and_has_machine_code_only_in_its_caller():
+    def outer(scores, best):
+        top(scores, np.uint64(0), best)
+
+    scores, best = np.random.default_rng(0).random(100), np.zeros(5, np.int64)
+    kernel(outer)(scores, best)
+    assert best.tolist() == np.argsort(-scores)[:5].tolist()
+    assert top.callee.overloads
+    for compiled in top.callee.overloads.values():
+        assert len(compiled.library._get_module_for_linking().as_bitcode()) > _LARGE
+        assert not list(compiled.library.get_defined_functions())

@@ -7,6 +7,7 @@ thus one pointer wide: a call from Python converts no arrays, and a loop compile
 
 import contextlib
 import functools
+import gc
 import hashlib
 import os
 import re
@@ -25,6 +26,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, intrinsic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
+from palate.kernels.linking import CalleeCompiler, Kernel
 from palate.progress import progress_bar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -73,6 +75,9 @@ class _Announcer(event.Listener):
         ours = not self._open and str(compiling.data["dispatcher"].py_func.__module__).startswith("palate.")
         self._open.append(stack := contextlib.ExitStack())
         stack.enter_context(progress_bar("Compiling (first use only)", None, ours))
+        if ours and gc.isenabled():  # the collector would search numba's heap again and again, for a tenth of the time
+            gc.disable()
+            stack.callback(gc.enable)
 
     def on_end(self, compiling: Any) -> None:
         self._open.pop().close()
@@ -81,10 +86,7 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-def kernel(function: F, inline: bool = False) -> F:
-    """Compile on first use. A kernel holds no GIL, allocates nothing and counts no references."""
-    compiled = numba.njit(function, forceinline=inline, no_cfunc_wrapper=True, **_OPTIONS)
-    folder = _cache_folder(Path(function.__code__.co_filename))
+def _cache_in(folder: str, compiled: Any) -> None:
     # numba reads the folder from a global, and without a writable one would fall back on a folder
     # that is not named after this package's text. Compiling in every process is the safe fallback.
     before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
@@ -95,8 +97,16 @@ def kernel(function: F, inline: bool = False) -> F:
             # numba numbers the files of a kernel's signatures from 1. Two processes that compile different ones at
             # once would write the same file, and a later one could load either's code for the other.
             # This attribute is private. Should it go, the cache works on with numba's own names.
-            compiled._cache._cache_file._data_name_pattern = f"{function.__name__}.{uuid.uuid4().hex}.{{number}}.nbc"
+            compiled._cache._cache_file._data_name_pattern = f"{compiled.__name__}.{uuid.uuid4().hex}.{{number}}.nbc"
     numba.config.CACHE_DIR = before
+
+
+def kernel(function: F, inline: bool = False) -> F:
+    """Compile on first use. A kernel holds no GIL, allocates nothing and counts no references."""
+    compiled: Any = Kernel(function, forceinline=inline, no_cfunc_wrapper=True, **_OPTIONS)
+    folder = _cache_folder(Path(function.__code__.co_filename))
+    _cache_in(folder, compiled)
+    _cache_in(os.path.join(folder, "callees"), compiled.callee)
     return compiled
 
 
@@ -112,7 +122,7 @@ def slicer(function: F) -> F:
 
 def shared(function: F) -> F:
     """A function that kernels paste in, and that stays plain Python when Python calls it."""
-    return numba.extending.register_jitable(forceinline=True, _nrt=False)(function)
+    return numba.extending.register_jitable(forceinline=True, _nrt=False, pipeline_class=CalleeCompiler)(function)
 
 
 def by_state(**kernels: Any) -> Any:
@@ -121,7 +131,8 @@ def by_state(**kernels: Any) -> Any:
     def call(*arguments: Any) -> Any:
         raise NotImplementedError
 
-    choose = numba.extending.overload(call, jit_options=_OPTIONS | {"forceinline": True}, strict=False)
+    options = _OPTIONS | {"forceinline": True, "pipeline_class": CalleeCompiler}
+    choose = numba.extending.overload(call, jit_options=options, strict=False)
     choose(lambda *arguments: kernels[arguments[0].label].py_func)
     return call
 

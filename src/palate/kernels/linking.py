@@ -1,0 +1,82 @@
+"""Compiling a tree of kernels in a time that grows with its size, and not also with its depth.
+
+numba links a copy of every callee into its caller, and then optimises the whole and turns it into machine code. So a
+kernel six calls deep goes through LLVM six times, which was two thirds of a first import. Here a large callee is
+optimised once, and machine code is made only for the kernels that Python calls.
+"""
+
+import functools
+from typing import Any
+
+import llvmlite.binding
+import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
+
+_LARGE = 20_000  # bytes of bitcode, from which LLVM would not paste a function into its caller
+
+
+@functools.cache
+def _is_large(library: Any) -> bool:
+    module = library._get_module_for_linking()
+    is_pasted = any(b"alwaysinline" in words for own in module.functions for words in own.attributes)
+    return not is_pasted and len(module.as_bitcode()) > _LARGE
+
+
+class _Library(JITCodeLibrary):
+    """Links its large callees after it has been optimised."""
+
+    def __init__(self, codegen: Any) -> None:
+        super().__init__(codegen, "palate")
+        self.enable_object_caching()
+        self._large_callees: list[Any] = []
+
+    def add_linking_library(self, library: Any) -> None:
+        if not _is_large(library):
+            super().add_linking_library(library)
+        elif library not in self._large_callees:
+            self._large_callees.append(library)
+
+    def _optimize_functions(self, module: Any) -> None:
+        """Skip numba's passes over each function, which those over the whole module repeat."""
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        super()._optimize_final_module()
+        for library in self._large_callees:
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+
+
+class _CalleeLibrary(_Library):
+    """Keeps its functions for its callers, and makes no machine code of them."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+        whole, self._final_module = self._get_module_for_linking(), llvmlite.binding.parse_assembly("")
+        self._final_module.link_in(whole, preserve=True)  # which takes its variables, and no function that is unused
+        super()._finalize_final_module()
+
+
+class _EntryCompiler(Compiler):
+    library = _Library
+
+    def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
+        super().__init__(typing, target, self.library(target.codegen()), *rest)
+
+
+class CalleeCompiler(_EntryCompiler):
+    library = _CalleeLibrary
+
+
+class Kernel(CPUDispatcher):
+    """A function that is compiled one way for calls from Python, and as `callee` for calls from other kernels."""
+
+    def __init__(self, function: Any, **options: Any) -> None:
+        self.callee = numba.njit(function, pipeline_class=CalleeCompiler, no_cpython_wrapper=True, **options)
+        super().__init__(function, targetoptions={"nopython": True, **options}, pipeline_class=_EntryCompiler)
+
+    @property
+    def _numba_type_(self) -> Any:
+        return numba.typeof(self.callee)
