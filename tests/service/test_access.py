@@ -33,15 +33,15 @@ def test_without_keys_other_origins_can_neither_read_nor_write(serve):
     server, event = serve("--allow-origin", "https://shop.example"), {"events": [{"user": "u", "item": "i"}]}
     for headers in {"Origin": "https://a.example"}, {"Origin": "null"}, {"Host": "a.example"}:
         for answer in (
-            server.call("POST", "/v1/events", "/v1/merge", event, **headers),
+            server.call("POST", "/v1/events", event, **headers),
             server.call("GET", "/v1/stats", **headers),
         ):
             assert answer.status == 403
             assert "access-control-allow-origin" not in answer.headers
     assert server.call("GET", "/v1/export", Sec_Fetch_Site="cross-site", Sec_Fetch_Dest="script").status == 403
     assert server.client.stats()["events"] == 0
-    assert server.call("POST", "/v1/events", "/v1/merge", event, Origin=server.url).status == 200
-    allowed = server.call("POST", "/v1/events", "/v1/merge", event, Origin="https://shop.example")
+    assert server.call("POST", "/v1/events", event, Origin=server.url).status == 200
+    allowed = server.call("POST", "/v1/events", event, Origin="https://shop.example")
     assert (allowed.status, allowed.headers["access-control-allow-origin"]) == (200, "https://shop.example")
     assert server.call("GET", "/v1/stats", Origin="https://shop.example").status == 403
 

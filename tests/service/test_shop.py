@@ -107,6 +107,21 @@ def test_the_site_key_reads_only_public_attributes(server):
     assert "price" in json.dumps(server.client.recommend(1, 30, explain=True).reasons)
 
 
+def test_the_site_key_filters_only_by_public_attributes_and_ids(server):
+    def answer(route, key="site-key", **body):
+        done = server.call("POST", f"/v1/{route}", body, Authorization=f"Bearer {key}")
+        return done.status, done.json().get("field")
+
+    cheap = {"price": {"lt": 5}}
+    for route, more in {"recommend": {}, "similar": {"item": 1}, "onboard": {}}.items():
+        assert answer(route, where=cheap, **more) == (403, "where.price")
+        assert answer(route, where={"title": "Thing 3", "item": [3]}, **more) == (200, None)
+        assert answer(route, "admin-key", where=cheap, **more) == (200, None)
+    assert answer("recommend", cap={"brand": 1}) == (403, "cap.brand")
+    server.client.put_placement("cheap", where=cheap)
+    assert answer("recommend", placement="cheap") == (200, None)
+
+
 def test_a_short_secret_is_refused(palate_cli):
     run = palate_cli("serve", "shop", PALATE_TOKEN_SECRET="short")
     assert (run.returncode, "32 characters" in run.stderr) == (2, True)

@@ -501,6 +501,12 @@ class ServerEngine(Engine):
         with self._transactions.view() as replayed:
             return list(map(replayed.state.identities.owner, ids))
 
+    def private(self, attributes: list[str]) -> list[str]:
+        """Those that the site key may not filter by. There are none until some are marked public."""
+        with self._transactions.view() as replayed:
+            public, known = replayed.serving.public, replayed.state.catalogue.names
+            return [] if public is None else [name for name in attributes if name in known and name not in public]
+
 
 def reader_of(engine: Engine) -> AbstractContextManager[Log]:
     return engine._transactions.log.reader()

@@ -53,10 +53,14 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
         await (caller := CALLER.get()).speak_for(users, worker.engine.owners)
         return caller
 
+    async def request_of(**parts: Any) -> dict[str, Any]:
+        await CALLER.get().filter_by(request := new_request(**parts), worker.engine.private)
+        return request
+
     @route("POST", "recommend", answers.Slate, 404, 410)
     async def recommend(body: bodies.Recommend) -> Any:
         """The best items that a user may be shown. It learns nothing until feedback comes."""
-        request = new_request(**{name: own for name, own in vars(body).items() if name != "user"})
+        request = await request_of(**{name: own for name, own in vars(body).items() if name != "user"})
         caller = await speaking_for(body.user)
         return (await worker.commit(Recommend(body.user, request, only_public=caller.is_site))).as_json()
 
@@ -81,14 +85,14 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
     @route("POST", "similar", answers.Neighbours)
     async def similar(body: bodies.Similar) -> Any:
         """The items most like one. An unknown item gets the popular ones."""
-        request = new_request(k=body.k or 10, exclude=body.exclude, where=body.where)
+        request = await request_of(k=body.k or 10, exclude=body.exclude, where=body.where)
         return {"items": (await to_thread(worker.engine.checked_similar, body.item, request)).to_dicts()}
 
     @route("POST", "onboard", answers.Neighbours)
     async def onboard(body: bodies.Onboard) -> Any:
         """The items to ask a new user about. Send their answers as events."""
         await speaking_for(body.user)
-        request = new_request(k=body.k or 5, candidates=body.candidates, exclude=body.exclude, where=body.where)
+        request = await request_of(k=body.k or 5, candidates=body.candidates, exclude=body.exclude, where=body.where)
         return {"items": (await to_thread(worker.engine.checked_onboard, body.user, request)).to_dicts()}
 
 

@@ -1,4 +1,7 @@
-"""Whom a request may speak for. A visitor's id is too long to guess, and a user's needs their token."""
+"""Whom a request may speak for, and what it may read.
+
+A visitor's id is too long to guess, and a user's needs their token.
+"""
 
 import re
 from asyncio import to_thread
@@ -8,6 +11,8 @@ from typing import NamedTuple
 
 import jwt
 
+from palate.errors import brief
+from palate.ranking.request import Request
 from palate.service.access import SITE
 from palate.service.refusals import Refusal
 from palate.tokens import user_of
@@ -50,6 +55,13 @@ class Caller(NamedTuple):
                         TOKEN
                     )
                 raise Refusal(403, "The token is another user's.").at(TOKEN)
+
+    async def filter_by(self, request: Request, private: Callable[[list[str]], list[str]]) -> None:
+        """Refuse unless it may: a few filters would find out any value."""
+        for field in request.keys() & {"where", "cap"} if self.is_site else ():
+            for name in await to_thread(private, list(request[field])):
+                message = f"The site key may not filter by {brief(name)}. Mark it public, or filter in a placement."
+                raise Refusal(403, message).at(f"{field}.{name}")
 
     def merge(self, visitor: str) -> None:
         """Refuse unless it may."""
