@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -49,9 +50,14 @@ def _write(path: Path, users: int, events: int) -> None:
     tailed(users, ITEMS, events).write_csv(path)
 
 
-def _import(path: Path, store: Path) -> None:
-    with palate.Engine(store, policy="bayes-mf") as engine:
+def _import(path: Path, store: Path, policy: str = "bayes-mf") -> None:
+    with palate.Engine(store, policy=policy) as engine:
         engine.import_events(path)
+
+
+def _import_apart(path: Path, policy: str) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        return apart(_import, path, Path(folder, "store"), policy)[:2]
 
 
 def _restart(store: Path) -> None:
@@ -98,6 +104,35 @@ def sizes() -> None:
         "Served, GB",
     ]
     print_table(f"From a CSV file to a served store, {ITEMS:,} items", headings, (row(*size) for size in SIZES.items()))
+
+
+def auto_sizes() -> None:
+    def row(events: int, users: int) -> list[str]:
+        with tempfile.TemporaryDirectory() as folder:
+            apart(_write, path := Path(folder, "events.csv"), users, events)
+            figures = [_import_apart(path, policy) for policy in ("auto", "auto:sequence=false", "bayes-mf")]
+        return [f"{events:,}", *(f"{seconds:.0f} s, {memory:.1f} GB" for seconds, memory in figures)]
+
+    row(10**5, 500)  # so that compiling is not timed
+    headings = ["Events", "`auto`", "`auto:sequence=false`", "`bayes-mf`"]
+    print_table("An import with times, and its peak memory", headings, (row(n, SIZES[n]) for n in (10**6, 10**7)))
+
+
+def auto_catalogue() -> None:
+    """Each store has learned a million events with times. Their steps take turns."""
+
+    def step(engine: palate.Engine, first: int, n: int) -> None:
+        slate = engine.recommend(first + n, 5)
+        engine.feedback(slate.id, clicked=slate.items[1:2])
+
+    engines = {items: palate.Engine() for items in (4_000, 10**6)}
+    for items, engine in engines.items():
+        engine.import_events(tailed(10_000, items, 10**6))
+        engine.put_items(pl.DataFrame({"item": range(items)}))
+    turns = [[microseconds(partial(step, own, 400 * turn), 300) for own in engines.values()] for turn in range(7)]
+    times = np.median(turns, axis=0)
+    rows = ([f"{items:,}", f"{own:,.0f}", f"{own / times[0]:.1f}"] for items, own in zip(engines, times, strict=True))
+    print_table("A list and a click under `auto`", ["Items", "Microseconds", "Times the first"], rows)
 
 
 def _steps_a_second(truth: Matrix, steps: int) -> tuple[float, float]:

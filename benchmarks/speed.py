@@ -1,8 +1,10 @@
 """Speed and memory, as ratios within one run."""
 
 import functools
+import os
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -177,3 +179,19 @@ def startup() -> None:
         ("`from river import reco`", seconds("-c", "from river import reco")),
     ]
     print_table("Start-up, with a warm cache", ["Command", "Seconds"], rows)
+
+
+def first_use() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def seconds(*arguments: object) -> str:
+            began, variables = time.perf_counter(), os.environ | {"PALATE_CACHE": f"{folder}/cache"}
+            command = [sys.executable, "-m", "palate", *map(str, arguments)]
+            subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
+            return f"{time.perf_counter() - began:.1f}"
+
+        rows = [
+            [cache, seconds("import", cache, data_path("ml-100k/u.data")), seconds("recommend", cache, "--user", 1)]
+            for cache in ("Empty", "Warm")
+        ]
+    print_table("Seconds from ML-100K's file to a list", ["Cache", "`palate import`", "`palate recommend`"], rows)
