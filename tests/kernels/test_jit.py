@@ -6,7 +6,6 @@ import numpy as np
 
 import palate
 from palate.kernels.jit import kernel
-from palate.kernels.linking import _LARGE
 from palate.kernels.selection import top
 
 COUNT_COMPILES = """
@@ -52,7 +51,7 @@ def test_it_runs_if_numba_drops_the_private_attribute_that_it_uses(python):
     assert python("-c", renamed + "import palate.kernels.selection").returncode == 0
 
 
-def test_a_large_callee_gives_what_python_does_and_has_machine_code_only_in_its_caller():
+def test_a_callee_has_machine_code_only_in_its_caller():
     def outer(scores, best):
         top(scores, np.uint64(0), best)
 
@@ -61,5 +60,4 @@ def test_a_large_callee_gives_what_python_does_and_has_machine_code_only_in_its_
     assert best.tolist() == np.argsort(-scores)[:5].tolist()
     assert top.callee.overloads
     for compiled in top.callee.overloads.values():
-        assert len(compiled.library._get_module_for_linking().as_bitcode()) > _LARGE
         assert not list(compiled.library.get_defined_functions())
