@@ -9,7 +9,7 @@ from benchmarks import stream
 from tests.support import walks
 
 LOG = walks()
-_BASKETS = pytest.mark.xfail(reason="it differs where a visit has several items: .108 and .110", strict=True)
+_BASKETS = pytest.mark.xfail(reason="it differs where a visit has several items: .108 and .123", strict=True)
 
 
 def lists_of(result):

@@ -62,15 +62,21 @@ def pair_count(rows: Rows) -> int:
     return rows.used[2]
 
 
+@inline
+def slot_of(others: Ints, other: int) -> int:
+    """Where an id is, or −1."""
+    at = np.uint32(0)
+    for slot in range(len(others)):  # no early exit, so that it vectorises
+        at = max(at, np.uint32(slot + 1) if others[slot] == np.uint32(other) else np.uint32(0))
+    return int64(at) - 1
+
+
 @kernel
 def find(rows: Rows, row: int, other: int) -> int:
     """The number of a pair, or −1."""
     start, stop = span(rows, row)
-    others = rows.other[start:stop]
-    at = np.uint32(0)
-    for slot in range(len(others)):  # no early exit, so that it vectorises
-        at = max(at, np.uint32(slot + 1) if others[slot] == np.uint32(other) else np.uint32(0))
-    return int64(rows.pair[start + at - 1]) if at else -1
+    at = slot_of(rows.other[start:stop], other)
+    return int64(rows.pair[start + at]) if at >= 0 else -1
 
 
 @kernel

@@ -29,4 +29,4 @@ class BestSellers(Policy):
     hears_clicks = True
 
     def start(self, task: Task) -> Signals:
-        return new_signals(task.users, task.items, task.pairs, orders_visits=True)
+        return new_signals(task.users, task.items, task.pairs, links_all=True)

@@ -54,4 +54,4 @@ class BuyAgain(Policy):
     hears_clicks = True
 
     def start(self, task: Task) -> CountingState:
-        return CountingState(new_signals(task.users, task.items, task.pairs, orders_visits=True), np.zeros(task.items))
+        return CountingState(new_signals(task.users, task.items, task.pairs, links_all=True), np.zeros(task.items))

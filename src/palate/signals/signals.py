@@ -24,13 +24,13 @@ class Signals(NamedTuple):
     repeats: Repeats
     after: Transitions  # what came after an item
     beside: Transitions  # what came before it, or in the same visit
-    orders_visits: int  # whether a visit's events also count as coming after each other, as they arrived
+    links_all: int  # whether an item also comes after itself, and after those that arrived earlier in its visit
 
 
-def new_signals(users: int, items: int, pairs: int, orders_visits: bool = False) -> Signals:
+def new_signals(users: int, items: int, pairs: int, links_all: bool = False) -> Signals:
     tables = new_transitions(items, pairs), new_transitions(items, pairs)
     return Signals(
-        new_clock(), new_trending(items), new_recent(users), new_repeats(users, pairs), *tables, int(orders_visits)
+        new_clock(), new_trending(items), new_recent(users), new_repeats(users, pairs), *tables, int(links_all)
     )
 
 
@@ -72,7 +72,7 @@ def _link_neighbours(signals: Signals, user: int, item: int, seconds: float, ope
     for slot in range(max(at - REACH, 0), min(at + REACH, len(items))):
         other, is_together = int64(items[slot]), at <= slot < at + together
         first, second, distance = (other, item, slot - at + 1) if slot >= at else (item, other, at - slot)
-        if other != item and (signals.orders_visits or not is_together):
+        if signals.links_all or (other != item and not is_together):
             link(signals.after, first, second, weight / distance, pairs)
         if other != item and is_together:
             link(signals.beside, first, second, weight / math.sqrt(together + 1), pairs)

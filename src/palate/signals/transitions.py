@@ -10,6 +10,7 @@ import numpy as np
 
 from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.jit import inline, kernel, slicer
+from palate.kernels.rows import slot_of
 
 SLOTS = 256
 _FIRST_SLOTS = 4
@@ -47,17 +48,9 @@ def share_unit(table: Transitions, item: int) -> float:
 
 
 @kernel
-def _find(others: Ints, other: int) -> int:
-    at = np.uint32(0)
-    for slot in range(len(others)):  # no early exit, so that it vectorises
-        at = max(at, np.uint32(slot + 1) if others[slot] == np.uint32(other) else np.uint32(0))
-    return int64(at) - 1
-
-
-@kernel
 def share_of(table: Transitions, item: int, other: int) -> float:
     others, weights = row_of(table, item)
-    at = _find(others, other)
+    at = slot_of(others, other)
     return weights[at] * share_unit(table, item) if at >= 0 else 0.0
 
 
@@ -75,7 +68,7 @@ def _grow(table: Transitions, item: int, pairs: int) -> None:
 def link(table: Transitions, item: int, other: int, weight: float, pairs: int) -> None:
     """`pairs` is how many the store has. It decides the room, where capacity would make a state depend on its past."""
     others, weights = row_of(table, item)
-    at, n = _find(others, other), len(others)
+    at, n = slot_of(others, other), len(others)
     table.total[item] += weight
     if at >= 0:
         weights[at] += weight
