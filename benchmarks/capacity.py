@@ -55,9 +55,9 @@ def _import(path: Path, store: Path, policy: str = "bayes-mf") -> None:
         engine.import_events(path)
 
 
-def _import_apart(path: Path, policy: str) -> tuple[float, float]:
+def _peak_of_import(path: Path, policy: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        return apart(_import, path, Path(folder, "store"), policy)[:2]
+        return apart(_import, path, Path(folder, "store"), policy)[1]
 
 
 def _restart(store: Path) -> None:
@@ -110,12 +110,12 @@ def auto_sizes() -> None:
     def row(events: int, users: int) -> list[str]:
         with tempfile.TemporaryDirectory() as folder:
             apart(_write, path := Path(folder, "events.csv"), users, events)
-            figures = [_import_apart(path, policy) for policy in ("auto", "auto:sequence=false", "bayes-mf")]
-        return [f"{events:,}", *(f"{seconds:.0f} s, {memory:.1f} GB" for seconds, memory in figures)]
+            peaks = [_peak_of_import(path, policy) for policy in ("auto", "auto:sequence=false", "bayes-mf")]
+        return [f"{events:,}", *(f"{peak:.1f}" for peak in peaks)]
 
-    row(10**5, 500)  # so that compiling is not timed
+    row(10**5, 500)  # so that the compiler's memory is not counted
     headings = ["Events", "`auto`", "`auto:sequence=false`", "`bayes-mf`"]
-    print_table("An import with times, and its peak memory", headings, (row(n, SIZES[n]) for n in (10**6, 10**7)))
+    print_table("Peak GB of an import", headings, (row(n, SIZES[n]) for n in (10**6, 10**7)))
 
 
 def auto_catalogue() -> None:
