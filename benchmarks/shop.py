@@ -155,7 +155,8 @@ def revenue() -> None:
     print_table("A simulated shop with prices, over 10 runs", headings, rows)
 
 
-def costs(items: int = 120_000, users: int = 20_000, events: int = 600_000) -> None:
+def costs() -> None:
+    items, users, events = 120_000, 20_000, 600_000
     rng, engine = np.random.default_rng(0), palate.Engine()
     buyers, fame = rng.integers(users, size=events), (items / 20) ** rng.random(events)
     log = {
