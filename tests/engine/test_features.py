@@ -110,7 +110,7 @@ def visit(engine, rng, matters=True):
 
 
 @objectives
-def test_context_shapes_the_list(objective):
+def test_context_shapes_the_list(objective, still_clock):
     engine, rng = palate.Engine(objective=objective, scale=(1, 5)), np.random.default_rng(0)
     engine.put_items([{"item": n} for n in range(10)])
     assert np.mean([visit(engine, rng) for _ in range(1500)][-300:]) > 0.9
