@@ -33,7 +33,7 @@ def plain_step(weights, vector, means, input_mask=1, hidden_mask=1):
 def trainer():
     rng = np.random.default_rng(0)
     sequences = grouped(rng.integers(0, 150, 1500), rng.integers(0, ITEMS, 1500), 150)
-    traits = scipy.sparse.random_array((ITEMS, 7), density=0.3, dtype=np.float32, rng=rng).tocsr()
+    traits = scipy.sparse.random_array((ITEMS, 7), density=0.3, dtype=np.float32, random_state=rng).tocsr()
     trainer = Trainer(sequences, lengths(sequences), traits, Recipe(D, 0.2, 0.004, 0.02), 0, None)
     trainer.table[:] = rng.normal(0, 0.2, trainer.table.shape)
     trainer.weights.flat[:] += rng.normal(0, 0.05, len(trainer.weights.flat))
