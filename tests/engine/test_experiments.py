@@ -9,8 +9,8 @@ import pytest
 
 import palate
 from benchmarks.experiments import first_winner
-from palate.engine.engine import ServerEngine
 from palate.engine.experiments.assignment import Assignment
+from palate.engine.server_engine import ServerEngine
 from palate.store.records import Experiment, Exposure
 from tests.servers import eventually
 from tests.support import discard_snapshot, learned, logged

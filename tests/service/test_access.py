@@ -21,8 +21,8 @@ def test_each_key_opens_only_its_routes(serve):
         )
         assert (none, wrong, site) == (401, 401, admin if path in SITE_ROUTES else 403), path
         assert admin in (200, 422)
-    in_query = "feedback?key=site-key", "feedback?key=wrong", "recommend?key=site-key"
-    assert [server.call("POST", f"/v1/{route}").status for route in in_query] == [422, 401, 401]
+    in_query = "feedback?key=site-key", "feedback?key=wrong", "feedback?key=admin-key", "recommend?key=site-key"
+    assert [server.call("POST", f"/v1/{route}").status for route in in_query] == [422, 401, 403, 401]
     basic = "Basic " + base64.b64encode(b"anyone:admin-key").decode()
     assert server.call("GET", "/", Authorization=basic).status == 200
     assert server.call("POST", "/v1/erase", {"user": "a"}, Authorization=basic).status == 401

@@ -10,8 +10,8 @@ import pytest
 
 import palate
 from palate.engine import operations
-from palate.engine.engine import ServerEngine
 from palate.engine.replica import replay
+from palate.engine.server_engine import ServerEngine
 from palate.ranking.request import check_request
 from palate.store import erasure, sqlite
 from tests.servers import eventually

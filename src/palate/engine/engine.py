@@ -480,34 +480,6 @@ class Engine:
         self.close()
 
 
-class ServerEngine(Engine):
-    """It relearns in the background, and the old state serves meanwhile. It also takes requests already checked."""
-
-    checked_onboard, checked_similar = Engine._onboard, Engine._similar
-
-    def __init__(self, store: PathLike, warm_up: WarmUp) -> None:
-        self._open(store, {}, warm_up)
-        self.transactions = self._transactions
-
-    def titled(self, words: str, k: int) -> list[dict[str, Any]]:
-        with self._transactions.view() as replayed:
-            return lookups.titled(replayed.state, words, k)
-
-    def preview(self, user: str | None, request: Request, settings: dict[str, Any]) -> list[dict[str, Any]]:
-        with self._transactions.view() as replayed:
-            return lookups.under_placement(replayed, user, request, check_placement(settings))
-
-    def owners(self, ids: list[str]) -> list[str]:
-        with self._transactions.view() as replayed:
-            return list(map(replayed.state.identities.owner, ids))
-
-    def private(self, attributes: list[str]) -> list[str]:
-        """Those that the site key may not filter by. There are none until some are marked public."""
-        with self._transactions.view() as replayed:
-            public, known = replayed.serving.public, replayed.state.catalogue.names
-            return [] if public is None else [name for name in attributes if name in known and name not in public]
-
-
 def reader_of(engine: Engine) -> AbstractContextManager[Log]:
     return engine._transactions.log.reader()
 

@@ -61,6 +61,12 @@ class Access:
             raise Refusal(403, "The site key may not call this route. Use PALATE_ADMIN_KEY.").at("Authorization")
         return held[0]
 
+    def from_url(self, key: str) -> bytes:
+        """The Authorization header that a key in a URL stands for."""
+        if hmac.compare_digest(self._keys.get(ADMIN, b""), _digest(key.encode())):
+            raise Refusal(403, "Only the site key may be in a URL, for proxies log those.").at("key")
+        return f"Bearer {key}".encode()
+
     @staticmethod
     def _offered(method: str, headers: Headers) -> bytes:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")

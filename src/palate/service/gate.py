@@ -112,7 +112,7 @@ class Gate:
     async def _admit(self, role: str, model: Any, endpoint: Callable[..., Awaitable[Any]], request: Request) -> Any:
         method, headers = request.scope["method"], dict(request.scope["headers"])
         if request.scope["query_string"] and request.scope["path"] == _KEY_IN_QUERY:
-            headers.setdefault(b"authorization", f"Bearer {request.query_params.get('key', '')}".encode())
+            headers.setdefault(b"authorization", self.access.from_url(request.query_params.get("key", "")))
         CALLER.set(Caller(self.access.check(role, method, headers), headers.get(b"palate-token"), self.access.secret))
         if request.scope["path"] == _ALWAYS_ANSWERED:
             return await endpoint()

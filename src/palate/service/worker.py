@@ -8,8 +8,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-from palate.engine.engine import ServerEngine
 from palate.engine.refitting import Refitter
+from palate.engine.server_engine import ServerEngine
 from palate.engine.slates import Recommend
 from palate.engine.transactions import Operation
 from palate.errors import PalateError, StoreError
