@@ -126,10 +126,34 @@ def test_a_server_fits_in_the_background_once_that_is_due(tmp_path, serve):
     assert "sequence" in client.stats()["signals"]
 
 
-def test_retrieval_gives_the_list_of_all_scores(store, monkeypatch):
-    with palate.Engine(store) as engine:
-        engine.put_items([{"item": f"other-{n}"} for n in range(500)])
+def searched(engine):
+    state = engine._transactions.replica.current().state
+    own = state.learner.state.sequence
+    assert sorted(own.searched) == np.flatnonzero(own.is_searched).tolist()
+    return {state.items.ids[row] for row in own.searched}
+
+
+def test_it_searches_the_most_frequent_items_and_those_chosen_since(monkeypatch):
+    monkeypatch.setattr(sequence, "MOST_SEARCHED", 30)
+    engine, log = palate.Engine(), second_order()
+    engine.import_events(log)
+    counts, first = dict(log["item"].cast(pl.String).value_counts().rows()), searched(engine)
+    rarest = min(counts, key=counts.get)
+    assert (len(first), min(map(counts.get, first))) == (30, sorted(counts.values())[-30])
+    for item in "0", rarest, "1":  # the last closes the visit before it
+        engine.record("new", item)
+    assert rarest in searched(engine) - first
+
+
+@pytest.mark.parametrize("most_searched", [30, sequence.MOST_SEARCHED])
+def test_retrieval_gives_the_list_of_all_scores(monkeypatch, most_searched):
+    monkeypatch.setattr(sequence, "MOST_SEARCHED", most_searched)
+    with palate.Engine() as engine:
+        engine.import_events(second_order())
+        engine.put_items([{"item": f"other-{n}"} for n in range(500)] + [{"item": n, "odd": n % 2} for n in range(40)])
         requests = [(None, {"context": {"item": [n % 4, 4 + n // 4]}}) for n in range(16)] + [(7, {}), (None, {})]
+        requests += [(user, own | {"exclude": [8, 9]}) for user, own in requests]
+        requests += [(user, own | {"where": {"odd": 1}}) for user, own in requests]
         whole = [engine.recommend(user, 3, **request).items for user, request in requests]
         monkeypatch.setattr(retrieval, "LARGE", 1)
         assert [engine.recommend(user, 3, **request).items for user, request in requests] == whole

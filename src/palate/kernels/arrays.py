@@ -14,6 +14,7 @@ CHUNK = 2**20  # bytes
 _ARENA_USED = 0.4  # of what `Rows` reserve for the worst case
 
 int64: Any = np.int64  # in a kernel, makes a stored row number or a literal the one integer type that callees take
+boolean: Any = np.bool_  # and the same for True and False
 
 
 def learned_arrays(state: Any) -> dict[str, Array]:

@@ -23,12 +23,12 @@ class Unpacked(NamedTuple):
 
 
 def pack(items: pl.Series, weights: Weights, Q: Floats, counts: Ints) -> pl.DataFrame | None:
-    """With the items that have events. None if the fit diverged."""
-    known = counts > 0
+    """With the items that have events, the most frequent first. None if the fit diverged."""
+    known = np.argsort(-counts.astype(np.int64), kind="stable")[: np.count_nonzero(counts)]
     rows = np.vstack([np.average(Q, axis=0, weights=counts), weights.flat.reshape(-1, Q.shape[1]), Q[known]])
     if not np.abs(rows).max() < _LARGEST:
         return None
-    names = pl.concat([items.clear(len(rows) - int(known.sum())), items.filter(known)])
+    names = pl.concat([items.clear(len(rows) - len(known)), items[known]])
     return pl.DataFrame({"item": names, "vector": rows.astype(np.float16).view(np.uint16)})
 
 

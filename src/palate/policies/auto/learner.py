@@ -8,15 +8,14 @@ from palate.kernels.arrays import Floats, Ints, learned_arrays, union
 from palate.kernels.contract import Scale
 from palate.kernels.lanes import vectors
 from palate.kernels.rows import cells_of, find
-from palate.kernels.scan import TopK, VectorQuery, scan
 from palate.models.recurrent.network import LONGEST_READ
 from palate.models.recurrent.packing import Unpacked
 from palate.policies.auto import ablation, learning, sequence
 from palate.policies.auto.blend import WIDTH, forward
 from palate.policies.auto.features import case_of, describe_few, expect
 from palate.policies.auto.scoring import LOGITS, combine, shares_of
-from palate.policies.auto.shortlist import clear_user, spread_user, strength_of, weights_at
-from palate.policies.auto.state import BY_SEQUENCE, BY_TASTE, BY_TRANSITIONS, SEQUENCE, SIGNALS, SPANS
+from palate.policies.auto.shortlist import search_by_order, weights_at
+from palate.policies.auto.state import BY_TASTE, SEQUENCE, SIGNALS, SPANS
 from palate.policies.bayes_mf.learner import ClickLearner
 from palate.policies.capabilities import Search, SignalParts
 from palate.signals.recent import RECENT, recent_items
@@ -76,37 +75,20 @@ class AutoLearner(ClickLearner):
                     1,
                 )
                 own.status[sequence.IN_USE] = 1
-                sequence.prepare(own, self.pinned.part("signals"), self._latest_users(), rows)
+                frequent = np.sort(rows[: sequence.MOST_SEARCHED])  # so that a search reads memory in order
+                sequence.prepare(own, self.pinned.part("signals"), self._latest_users(), frequent)
                 if not was_in_use:
                     ablation.begin(self.pinned.part("ablation"), self.pinned.part("blend"))
                     self.state.blend.features[0] = SEQUENCE + sequence.FEATURES
         self.state.sequence.status[sequence.EVENTS] = events
 
-    def _by_sequence(self, searches: list[Search], items: int) -> list[Ints | None]:
-        own, queries = self.pinned.part("sequence"), dict[int, VectorQuery]()
-        for n, (user, _, top, viewed, only_taste) in enumerate(searches) if own.status[sequence.IN_USE] else ():
-            if only_taste:
-                continue
-            sequence.find_user_query(own, self.pinned.part("signals"), user, viewed)
-            if own.work.last[0]:
-                queries[n] = VectorQuery(TopK(BY_SEQUENCE, top.allowed, top.barred), own.work.buffers.query[0].copy())
-        found = (
-            dict(zip(queries, scan(own.Q, own.bounds, items, list(queries.values())), strict=True)) if queries else {}
-        )
-        return [found.get(n, np.zeros(0, np.uint32)) for n in range(len(searches))]
-
-    def _named(self, search: Search) -> Ints:
-        """The items that a signal may put in the shortlist."""
-        state, (user, _, top, viewed, _), work = self.pinned, search, self.state.work
-        count, own = spread_user(state, user, viewed), cells_of(state.signals.repeats.by_user, user)[0]
-        reached = work.reached[:count]
-        reached = reached[(work.pair[reached] == 0) & (True if top.allowed is None else top.allowed[reached])]
-        if len(reached) > (most := BY_TRANSITIONS + len(top.barred)):
-            strengths = strength_of(work.shares[reached].T)
-            reached = reached[strengths >= (1 - 1e-5) * np.partition(strengths, -most)[-most]]
-        clear_user(state, user, count, 0)
-        leaders = state.signals.trending.leaders
-        rows = np.concatenate((reached, own, leaders[leaders > 0] - 1))
+    def _by_signals(self, search: Search) -> Ints:
+        """The items that a signal other than taste may put in the shortlist."""
+        state, (user, _, top, viewed, _) = self.pinned, search
+        allowed = np.zeros(0, np.uint8) if top.allowed is None else top.allowed.view(np.uint8)
+        length = search_by_order(state, user, viewed, allowed, top.barred.astype(np.uint32))
+        own, leaders = cells_of(state.signals.repeats.by_user, user)[0], state.signals.trending.leaders
+        rows = np.concatenate((state.work.shortlist[:length], own, leaders[leaders > 0] - 1))
         return rows if top.allowed is None else rows[top.allowed[rows]]
 
     def retrieve(self, searches: list[Search], items: int) -> list[Ints | None]:
@@ -117,14 +99,9 @@ class AutoLearner(ClickLearner):
             return search._replace(top=top._replace(k=max(top.k, BY_TASTE), barred=union(top.barred, own)))
 
         new = [search if search.only_taste else by_taste(search) for search in searches]
-        found = zip(super().retrieve(new, items), self._by_sequence(new, items), searches, strict=True)
         return [
-            None
-            if best is None or next_ is None
-            else best
-            if search.only_taste
-            else union(best, np.append(next_, self._named(search)))
-            for best, next_, search in found
+            best if best is None or search.only_taste else union(best, self._by_signals(search))
+            for best, search in zip(super().retrieve(new, items), searches, strict=True)
         ]
 
     def heeds(self, item: int) -> float:

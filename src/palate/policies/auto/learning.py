@@ -7,7 +7,7 @@ a logistic loss: a list says nothing of the items that it lacked.
 import math
 from typing import Any
 
-from palate.kernels.arrays import Floats, int64
+from palate.kernels.arrays import Floats, boolean, int64
 from palate.kernels.contract import CLICKED, HOME, MOVED, OUTSIDE, UNSEEN, Interaction, Scale
 from palate.kernels.jit import inline, kernel
 from palate.kernels.least_squares import copy_row
@@ -99,7 +99,7 @@ def _open_visit(state: AutoState, user: int, seconds: float) -> None:
     pool = known.active[first : min(first + _TASTE_POOL, active_rows(known))]
     tastes, reached = work.spare[: len(pool)], spread_user(state, user, none)
     expect(state, user, pool, tastes)
-    length = shortlist(state, user, none, reached, pool, tastes, True)
+    length = shortlist(state, user, none, reached, pool, tastes, boolean(True))
     for n in range(length):
         visit.items[n] = work.shortlist[n]
     expect(state, user, visit.items[:length], work.scores[:length])

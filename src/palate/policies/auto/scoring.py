@@ -5,7 +5,7 @@ Exploring pays only where lists get feedback, so optimism counts by the share of
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Floats, Ints, boolean
 from palate.kernels.contract import Query, new_query
 from palate.kernels.jit import inline, kernel
 from palate.kernels.least_squares import dot
@@ -101,7 +101,7 @@ def score(state: AutoState, query: Query) -> float:
         work.eligible[item], work.taste[item] = 1, scores[n]
     seconds, reached = request_seconds(state.signals, query.time), spread_user(state, user, viewed)
     length, case = (
-        shortlist(state, user, viewed, reached, candidates, scores, False),
+        shortlist(state, user, viewed, reached, candidates, scores, boolean(False)),
         case_of(state, user, viewed, seconds),
     )
     items, blended, tastes = work.shortlist[:length], work.scores[:length], work.priorities[:length]

@@ -1,6 +1,9 @@
 """The network of `sequence` in a store: users' states, its features, and its small steps between fits.
 
 States are kept in slots that users share, so that their memory has a bound. A user who has none has their history read.
+
+It scores any item, but searches only a queue of them for the shortlist, so that a list's cost has a bound too. The
+queue starts with the fit's most frequent items, among which its best nearly always are. Chosen items join it.
 """
 
 from typing import NamedTuple
@@ -12,17 +15,16 @@ from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import LANES, load, store, vectors
 from palate.kernels.least_squares import copy_row, dot
 from palate.kernels.rows import span
-from palate.kernels.scan import ScoreBounds, new_score_bounds, update_bounds
 from palate.models.recurrent import network
 from palate.models.recurrent.network import LONGEST_READ, PARTS, Buffers, Weights, advance, find_query
 from palate.signals.recent import RECENT, latest, recent_items
 from palate.signals.signals import Signals
 
-MOST_SLOTS = 2**17
+MOST_SLOTS, MOST_SEARCHED = 2**17, 2**14
 FEATURES = 4  # the logit of an item that the fit knew, and of any other; whether it knew the item, and the user's last
 _UNIT = 4.0  # logits
 _LEAST_ERROR = 1e-3  # that moves an item
-IN_USE, EVENTS = range(2)
+IN_USE, EVENTS, QUEUED = range(3)
 
 
 class SequenceWork(NamedTuple):
@@ -31,12 +33,13 @@ class SequenceWork(NamedTuple):
 
 
 class SequenceState(NamedTuple):
-    status: Ints  # [whether it is in use, how many events the store had at the last fit]
+    status: Ints  # [whether it is in use, how many events the store had at the last fit, items ever queued]
     weights: Weights
     Q: Floats
     is_fitted: Ints  # by item
     centre: Floats  # the mean vector of the fit's events. A query times that is the logit of a usual item
-    bounds: ScoreBounds
+    searched: Ints  # the queue, as a ring
+    is_searched: Ints  # by item
     owners: Ints  # by slot: its user plus 1
     states: Floats
     visit_query: Floats  # of the visit that the blend has yet to learn
@@ -47,12 +50,13 @@ def new_sequence(items: int, factors: int, slots: int) -> SequenceState:
     """Without factors, it is an empty place for one."""
     d, rows = factors or LANES, items if factors else 1
     return SequenceState(
-        status=np.zeros(2, np.int64),
+        status=np.zeros(3, np.int64),
         weights=network.as_weights(vectors(network.weight_count(d)), d),
         Q=vectors(rows, d),
         is_fitted=np.zeros(rows, np.uint8),
         centre=vectors(1, d),
-        bounds=new_score_bounds(0.0, np.zeros((rows, 2), np.float32), d),
+        searched=np.zeros(MOST_SEARCHED if factors else 0, np.uint32),
+        is_searched=np.zeros(rows, np.uint8),
         owners=np.zeros(slots, np.uint32),
         states=vectors(slots, PARTS * d),
         visit_query=vectors(1, d),
@@ -72,11 +76,20 @@ def _read_history(sequence: SequenceState, signals: Signals, user: int, states: 
         advance(sequence.weights, sequence.Q, int64(item), states, row, sequence.work.buffers)
 
 
+@inline
+def _enqueue(sequence: SequenceState, item: int) -> None:
+    if not sequence.is_searched[item]:
+        queued, ring = sequence.status[QUEUED], sequence.searched
+        if queued >= len(ring):
+            sequence.is_searched[ring[queued % len(ring)]] = 0
+        ring[queued % len(ring)], sequence.is_searched[item], sequence.status[QUEUED] = item, 1, queued + 1
+
+
 @kernel
 def prepare(sequence: SequenceState, signals: Signals, users: Ints, items: Ints) -> None:
-    """After a fit, bound the scores of its items, and give those users their slots."""
+    """After a fit, queue those items, and give those users their slots."""
     for item in items:
-        update_bounds(sequence.bounds, sequence.Q, int64(item), 0.0)
+        _enqueue(sequence, int64(item))
     for user in users:
         slot = int64(user % len(sequence.owners))
         _read_history(sequence, signals, int64(user), sequence.states, slot)
@@ -138,4 +151,5 @@ def step_items(sequence: SequenceState, query: Floats, items: Ints, errors: Floa
             step = np.float32(rate * errors[n] / Q.shape[1])
             for column in range(0, Q.shape[1], LANES):
                 store(Q, item, column, load(Q, item, column) - step * load(query, 0, column))
-            update_bounds(sequence.bounds, Q, int64(item), 0.0)
+            if errors[n] < 0:
+                _enqueue(sequence, int64(item))

@@ -5,16 +5,14 @@ and a blend that was learned with them serves a store that never shows them. It 
 has no repeats, which would teach it that nobody comes back to anything.
 """
 
-from typing import Any
-
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints, int64
-from palate.kernels.jit import inline, kernel, shared
+from palate.kernels.jit import inline, kernel
 from palate.kernels.least_squares import dots
 from palate.kernels.rows import mark, span, unmark
 from palate.kernels.selection import kth_highest, top
-from palate.policies.auto.sequence import find_user_query, has_query
+from palate.policies.auto.sequence import QUEUED, find_user_query, has_query
 from palate.policies.auto.state import BY_REPEATS, BY_SEQUENCE, BY_TASTE, BY_TRANSITIONS, AutoState, Workspace
 from palate.signals.recent import RECENT, latest, recent_items
 from palate.signals.repeats import BY_VISIT, COUNT, has_repeats
@@ -27,12 +25,6 @@ _REACHED = 7  # the column of `shares`
 def weights_at(age: int) -> tuple[float, float, float]:
     """Of a recent item in three sums of transitions: of the last alone, of the last few, and of many."""
     return 1.0 * (age == 0), 0.3 * 0.7**age, 0.05 * 0.95**age
-
-
-@shared
-def strength_of(shares: Floats) -> Any:
-    """By which the items that transitions reach are shortlisted."""
-    return shares[1] + shares[2] + shares[4] + shares[5]
 
 
 @kernel
@@ -111,19 +103,47 @@ def _add_top(work: Workspace, items: Ints, scores: Floats, most: int, length: in
 
 
 @kernel
+def _add_by_order(state: AutoState, reached: int, items: Ints, eligible: Ints, length: int) -> int:
+    """The best of `items` by the network, and the best that transitions reach. Empty `eligible` marks stand for all."""
+    work, sequence, count, is_any = state.work, state.sequence, 0, not len(eligible)
+    if has_query(sequence):
+        for item in items:
+            work.pool[count] = item
+            count += (is_any or eligible[item] > 0) & sequence.is_searched[item]
+        pool, scores = work.pool[:count], work.priorities[:count]
+        dots(sequence.work.buffers.query, 0, sequence.Q, pool, scores)
+        length, count = _add_top(work, pool, scores, int64(BY_SEQUENCE), length), 0
+    for item in work.reached[:reached]:
+        shares = work.shares[item]
+        work.pool[count], work.priorities[count] = item, shares[1] + shares[2] + shares[4] + shares[5]
+        count += (is_any or eligible[item] > 0) & (work.pair[item] == 0)
+    return _add_best(work, count, int64(BY_TRANSITIONS), length)
+
+
+@kernel
+def search_by_order(state: AutoState, user: int, viewed: Ints, allowed: Ints, barred: Ints) -> int:
+    """That part of a shortlist alone, without going through the catalogue. Returns its length."""
+    work, sequence, reached = state.work, state.sequence, spread_user(state, user, viewed)
+    for item in barred:  # left out as the user's own items are
+        work.pair[item] = 1
+    length = _add_by_order(state, reached, sequence.searched[: sequence.status[QUEUED]], allowed, int64(0))
+    for item in barred:
+        work.pair[item] = 0
+    clear_user(state, user, reached, length)
+    return length
+
+
+@kernel
 def shortlist(
     state: AutoState, user: int, viewed: Ints, reached: int, items: Ints, tastes: Floats, all_eligible: bool
 ) -> int:
     """After `spread_user`, fill the shortlist and return its length. `tastes` are of the `items`, and are used up."""
     work, repeats, rows = state.work, state.signals.repeats, state.signals.repeats.by_user
-    length, count = _add_top(work, items, tastes, int64(BY_TASTE), int64(0)), 0
-    if has_query(state.sequence):
-        dots(state.sequence.work.buffers.query, 0, state.sequence.Q, items, tastes)
-        length = _add_top(work, items, tastes, int64(BY_SEQUENCE), length)
-    for item in work.reached[:reached]:
-        work.pool[count], work.priorities[count] = item, strength_of(work.shares[item])
-        count += (all_eligible | work.eligible[item]) & (work.pair[item] == 0)
-    length, count = _add_best(work, count, int64(BY_TRANSITIONS), int64(length)), 0
+    length = _add_top(work, items, tastes, int64(BY_TASTE), int64(0))
+    length, count = (
+        _add_by_order(state, reached, items, work.eligible[:0] if all_eligible else work.eligible, length),
+        0,
+    )
     for slot in range(*span(rows, user)) if has_repeats(repeats) or not all_eligible else range(0):
         item, pair = rows.other[slot], rows.pair[slot]
         lately = repeats.counts[pair, BY_VISIT] / (1 + state.signals.recent.visits[user] - repeats.visit[pair])
