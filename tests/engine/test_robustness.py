@@ -92,7 +92,7 @@ def test_such_a_time_in_an_old_store_is_exported_as_the_last_moment(palate_cli, 
 usual_precision = functools.cache(functools.partial(precision_after, None))
 SIGNALS = "auto:sequence=false"  # which spares a fit for each flood
 _CRAZE = pytest.mark.xfail(reason="it looks like a real craze", strict=True)
-_FIRST_FEW = pytest.mark.xfail(reason="the first few of them count as real users would, and cost 6.6%", strict=True)
+_FIRST_FEW = pytest.mark.xfail(reason="the first few of them count as real users would, and cost 5.6%", strict=True)
 
 
 def flood_cases():

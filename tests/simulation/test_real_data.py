@@ -58,6 +58,13 @@ def test_the_list_protocols_on_movielens_1m(ml_1m, protocol, metric, expected):
     assert bayes_mf > fixed[1]
 
 
+@pytest.mark.xfail(reason="it has .553 and .383", strict=True)
+def test_auto_meets_its_target_in_open(ml_1m):
+    table = palate.simulate(ml_1m, "auto", protocol="open", runs=2).table
+    assert table["click_rate"][0] >= 0.56
+    assert table["err@5"][0] >= 0.385
+
+
 def test_a_store_serves_batch_quality_lists_after_an_import(ml_1m):
     assert palate.evaluate("bayes-mf", [palate.split(ml_1m)], "ndcg@10", relevant_from=4).table["ndcg@10"][0] >= 0.315
 
