@@ -23,6 +23,11 @@ settings.register_profile("long", deadline=None, max_examples=3000, database=Non
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes out of a test's id: a compressed file holds the time, and parallel workers must agree on ids."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if not os.environ.get("PALATE_DATA"):

@@ -284,7 +284,7 @@ def archive(name):
         ("x," * 5000 + "\n", "limit is 1,000"),
         ('"u",' + "x" * 200_000, "over 131,072 characters"),
     ],
-    ids=lambda value: str(value)[:20],
+    ids=lambda value: value[:20] if isinstance(value, str) else None,
 )
 def test_an_unusable_file_names_the_cause(content, message, read):
     with pytest.raises(palate.DataError, match=message):
