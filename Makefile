@@ -1,15 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 EXTRAS := features embeddings rank tune postgres spark
-PARALLEL := --numprocesses=2 --dist=loadfile
+PARALLEL := --numprocesses=auto --dist=worksteal
 
-.PHONY: demo test lint docs figures installed oldest
+# Tests start many processes, and without its bytecode each would parse the whole package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-all test-slow lint docs figures targets installed oldest
 
 demo: .venv/.core
 	$(BIN)/palate demo
 
-test: .venv/.dev
-	$(BIN)/pytest $(PARALLEL)
+test: .venv/.test
+	$(BIN)/pytest $(PARALLEL) -m 'not slow'
+
+test-all: test test-slow installed
+
+test-slow: .venv/.dev
+	$(BIN)/pytest $(PARALLEL) -m slow
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -22,6 +30,9 @@ docs: .venv/.dev
 
 figures: .venv/.dev .venv/.peers build/sasrec build/tifu
 	$(BIN)/python -m benchmarks
+
+targets: .venv/.test
+	$(BIN)/pytest $(PARALLEL) benchmarks/test_targets.py
 
 installed: .venv/.dev
 	bash tests/release/installed.sh
@@ -49,6 +60,9 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.dev .venv/.peers: .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$*]'
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/pip install --quiet uv
+
+.venv/.test .venv/.dev .venv/.peers: .venv/.%: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv --editable '.[$*]'
 	touch $@

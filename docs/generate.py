@@ -65,9 +65,14 @@ def routes() -> Iterator[str]:
             yield "\n".join(f"- {name}: {text}" for name, text in parts.items() if text)
 
 
+def _from_root(name: str) -> str:
+    return (Path(__file__).parents[1] / name).read_text().replace("](docs/", "](")
+
+
 def on_files(files: Any, config: Any) -> Any:
-    front = (Path(__file__).parents[1] / "README.md").read_text().replace("](docs/", "](")
     pages = {f"reference/{page.__name__}.md": "\n\n".join(page()) for page in (python, settings, commands, routes)}
-    for name, text in (pages | {"index.md": front}).items():
+    for name, text in (
+        pages | {"index.md": _from_root("README.md"), "changelog.md": _from_root("CHANGELOG.md")}
+    ).items():
         files.append(File.generated(config, name, content=text))
     return files

@@ -1,12 +1,16 @@
+import contextlib
+import io
 import os
 import secrets
 import shutil
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
+from unittest import mock
 
-# Kernels in this process check their bounds. Commands run by `palate_cli` are compiled as users get them.
+# Kernels check their bounds, in every process that a test starts too: so all share one cache.
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 
 import pytest
@@ -14,6 +18,7 @@ from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 import palate
+from palate import cli
 from palate.data.synthetic import cinema
 from tests import databases
 from tests.servers import Server
@@ -21,6 +26,13 @@ from tests.servers import Server
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.register_profile("long", deadline=None, max_examples=3000, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"real_data", "page"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_make_parametrize_id(val, argname):
@@ -57,7 +69,7 @@ def python(tmp_path):
     """Run Python in a scratch folder, and return the finished process."""
 
     def run(*arguments, **variables):
-        environment = os.environ | {"NUMBA_BOUNDSCHECK": "0"} | variables
+        environment = os.environ | variables
         command = [sys.executable, *map(str, arguments)]
         return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600)
 
@@ -65,8 +77,24 @@ def python(tmp_path):
 
 
 @pytest.fixture
-def palate_cli(python):
-    return lambda *arguments, **variables: python("-m", "palate", *arguments, **variables)
+def palate_cli(tmp_path):
+    """Run a command in the scratch folder, within this process. The result is like that of `python`."""
+
+    def run(*arguments, **variables):
+        out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+        with (
+            contextlib.chdir(tmp_path),
+            mock.patch.dict(os.environ, variables),
+            mock.patch.multiple(sys, argv=["palate", *map(str, arguments)], stdout=out, stderr=err),
+            mock.patch("gc.freeze"),
+            warnings.catch_warnings(action="default", category=palate.PalateWarning),
+            pytest.raises(SystemExit) as ended,
+        ):
+            cli.main()
+        printed = (stream.buffer.getvalue().decode() for stream in (out, err))
+        return subprocess.CompletedProcess(arguments, ended.value.code or 0, *printed)
+
+    return run
 
 
 @pytest.fixture

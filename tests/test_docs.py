@@ -25,7 +25,7 @@ from tests.rankers.test_rankers import TRAIN
 from tests.support import walks
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 pytestmark = pytest.mark.filterwarnings("ignore::palate.errors.PalateWarning")
 
 
@@ -134,6 +134,7 @@ def test_a_researcher_compares_a_new_policy(follow, films, tmp_path):
     assert done["gaps"].filter(policy="ucb1")["difference"].item() > 0
 
 
+@pytest.mark.slow
 def test_a_new_algorithm_is_one_file_and_one_line_and_meets_the_contract_tests(python, tmp_path):
     shutil.copytree(ROOT / "src/palate", tmp_path / "palate")
     for _, block in blocks((ROOT / "docs/extending.md").read_text()):
@@ -144,6 +145,7 @@ def test_a_new_algorithm_is_one_file_and_one_line_and_meets_the_contract_tests(p
     assert (run.returncode, int(re.search(r"(\d+) passed", run.stdout)[1]) > 20) == (0, True), run.stdout
 
 
+@pytest.mark.slow
 def test_the_manual_builds_with_its_reference(tmp_path):
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "-d", tmp_path], cwd=ROOT, check=True)
     names = {"python": "recommend_all", "settings": "prior_skips", "commands": "--click-model", "routes": "/v1/erase"}

@@ -131,7 +131,7 @@ class Client:
         reasons, fields = ([row[name] for row in answer["items"] if name in row] for name in ("reasons", "fields"))
         given = reasons if reasons or options.get("explain") else None
         slate = Slate(answer["slate"], items, scores, answer["personalised"], given, answer.get("arm"))
-        return slate.with_fields(fields) if fields or options.get("fields") is not None else slate
+        return slate._replace(fields=fields) if fields or options.get("fields") is not None else slate
 
     def audience(self, item: Id, k: int = 1000) -> pl.DataFrame:
         users = self._call("POST", "audience", item=item, k=k)["users"]

@@ -36,6 +36,10 @@ class SettingError(PalateError, ValueError):
     """A name or setting is unknown or out of range."""
 
 
+class ConflictError(SettingError):
+    """A change was meant for a placement or an experiment that has since been replaced."""
+
+
 class StoreError(PalateError):
     """A store cannot be opened or written."""
 

@@ -48,15 +48,7 @@ class Slate(NamedTuple):
     personalised: bool  # False if the list owes nothing to who this user is, or what they did
     reasons: list[list[Reason]] | None = None  # for each item, the largest first; if asked for
     arm: str | None = None  # its letter, while an experiment runs
-
-    @property
-    def fields(self) -> list[dict[str, Any]] | None:
-        """For each item, those of its attributes that the request named as `fields`."""
-        return getattr(self, "_item_fields", None)
-
-    def with_fields(self, fields: list[dict[str, Any]]) -> "Slate":
-        (slate := _DescribedSlate(*self))._item_fields = fields
-        return slate
+    fields: list[dict[str, Any]] | None = None  # for each item, those of its attributes that were asked for
 
     def as_json(self) -> dict[str, Any]:
         answer = {"slate": self.id, "items": self.entries(), "personalised": self.personalised}
@@ -68,9 +60,3 @@ class Slate(NamedTuple):
         for name, column in ("fields", self.fields), ("reasons", self.reasons):
             rows = [row | {name: own} for row, own in zip(rows, column, strict=True)] if column else rows
         return rows
-
-
-class _DescribedSlate(Slate):
-    """The fields are no part of the tuple, so a program that unpacks a slate gets six values."""
-
-    _item_fields: list[dict[str, Any]]

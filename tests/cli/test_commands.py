@@ -27,7 +27,9 @@ def test_help_imports_nothing_heavy(python):
     assert not re.search(r"\b(numba|polars|numpy|plotly)\b", done.stderr)
 
 
-@pytest.mark.parametrize(("typed", "offered"), [("sim", "simulate"), ("experiment start --met", "--metric")])
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("sim", "simulate"), ("tune --tri", "--trials"), ("experiment start --met", "--metric")]
+)
 def test_a_shell_completes_commands_and_flags(palate_cli, typed, offered):
     words = {"COMP_WORDS": f"palate {typed}", "COMP_CWORD": str(len(typed.split()))}
     assert palate_cli(_PALATE_COMPLETE="complete_bash", **words).stdout.split() == [offered]
@@ -145,12 +147,6 @@ def test_rules(palate_cli, tmp_path):
     (tmp_path / "baskets.txt").write_text("tea,milk\ntea, milk,jam\nmilk\njam\n")
     done = palate_cli("rules", "baskets.txt", "--baskets", "--min-support", "0.5", "--min-confidence", "0.9", "--json")
     assert document(done) == [{"if": ["tea"], "then": "milk", "support": 0.5, "confidence": 1, "lift": 4 / 3}]
-
-
-def test_the_shell_completes_commands_and_flags(palate_cli):
-    for words, expected in ("palate sim", ["simulate"]), ("palate tune --tri", ["--trials"]):
-        typed = {"COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}
-        assert palate_cli(_PALATE_COMPLETE="complete_bash", **typed).stdout.split() == expected
 
 
 def test_a_shop_is_run_from_the_command_line(palate_cli, shop, tmp_path):

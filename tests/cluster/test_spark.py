@@ -16,7 +16,7 @@ from palate.store.records import Fit
 from tests.servers import eventually
 from tests.support import learned, walks
 
-pytestmark = [pytest.mark.skipif(not shutil.which("java"), reason="install Java 17 to test Spark")]
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("java"), reason="install Java 17 to test Spark")]
 EVENTS = tailed(users=800, items=1000, events=20_000)
 EVENTS = pl.concat([EVENTS, EVENTS[:3000].with_columns(rating=6 - pl.col("rating"), time=pl.col("time") + 10**6)])
 EVENTS = EVENTS.with_columns(pl.col("user", "item", "rating").cast(pl.Int64), count=pl.col("time") % 4)

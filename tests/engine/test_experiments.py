@@ -293,7 +293,7 @@ def test_a_server_serves_the_winner_from_the_moment_of_its_promotion(learning, t
         engine.start_experiment(ARMS, learning=learning)
         visit(engine, range(50))
     released = threading.Event()
-    with ServerEngine(tmp_path, lambda _: released.wait()) as server:
+    with ServerEngine(tmp_path, lambda *_: released.wait()) as server:
         server.promote("B")
         assert logged(server, server.recommend("user-1"))[0].policy == "top-clicked"
         released.set()

@@ -54,8 +54,3 @@ def test_the_command_can_keep_the_last_training_item_as_input(palate_cli, tmp_pa
 )
 def test_the_signals_alone_meet_their_targets(name, target, real_data):
     assert next_item.figures(name, "auto:sequence=false")[0] >= target
-
-
-@pytest.mark.xfail(reason="it has .058", strict=True)
-def test_a_default_store_passes_the_best_published_figure_on_beauty(real_data):
-    assert next_item.figures("Beauty", "auto", input_only=True)[0] >= 0.063

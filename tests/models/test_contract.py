@@ -52,6 +52,7 @@ def fitted(spec, rated):
     return make(spec).fit(given(TRAIN, rated), threads=2)
 
 
+@pytest.mark.slow
 @every_case
 def test_it_beats_its_baseline(spec, rated):
     metric, baseline = ("spearman", "bias") if rated else ("ndcg@10", "popularity")
@@ -117,6 +118,7 @@ def test_similar_items_share_a_genre(spec, rated):
     assert np.mean(shares) > (0.4 if views_tastes else 0.05)
 
 
+@pytest.mark.slow
 @every_case
 def test_threads_and_row_order_change_nothing(spec, rated):
     other = make(spec).fit(given(TRAIN, rated)[:: 1 if make(spec).reads_order else -1], threads=1)
@@ -167,6 +169,7 @@ WITH_THEIR_INPUTS = (
 )  # in test_fm.py and test_content.py
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "key"),
     [

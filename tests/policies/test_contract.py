@@ -39,6 +39,7 @@ def test_the_spec_round_trips(spec):
     assert as_policy(as_policy(spec).spec) == as_policy(spec)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", ALL)
 def test_a_result_depends_on_the_seed_but_not_on_threads_or_row_order(spec, films):
     def runs(data, **options):
@@ -73,6 +74,7 @@ def test_the_rating_scale_does_not_matter(spec, films):
     assert regret(stretched, spec, steps=300) / 64 == pytest.approx(regret(films, spec, steps=300), rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "key"), [(spec, key) for spec in ALL for key in as_policy(spec).settings if key not in ELSEWHERE]
 )
@@ -163,6 +165,7 @@ def test_an_unknown_user_gets_a_good_list(spec, imported):
     assert not slates[0].personalised
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", LIVE)
 @pytest.mark.parametrize("keep_snapshot", [True, False])
 def test_a_restart_changes_nothing(spec, keep_snapshot, tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ use() {
   "$bin/palate" serve "shop-$1" --port 0 >"$1.out" &
   until grep -q docs "$1.out"; do kill -0 $! && sleep 0.2; done
   url=$(grep -om1 'http://[0-9.:]*' "$1.out")
-  curl -sSf --noproxy '*' "$url/v1/recommend" -d '{"user": "bob"}' | grep '"mug"'
+  curl -sSf --noproxy '*' --retry 120 "$url/v1/recommend" -d '{"user": "bob"}' | grep '"mug"'
   curl -sSf --noproxy '*' -o /dev/null "$url/" -o /dev/null "$url/docs" -o /dev/null "$url/static/dashboard.js"
   kill $! && wait $!
 }

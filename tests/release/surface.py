@@ -1,4 +1,7 @@
-"""Every public name, flag and route, a line each. `python -m tests.release.surface` writes them to surface.txt."""
+"""What the manual promises, a line each. `python -m tests.release.surface` writes them to surface.txt.
+
+That is the packages' exports, the members below, the commands, and the routes that /docs describes.
+"""
 
 import dataclasses
 import inspect
@@ -7,24 +10,27 @@ from pathlib import Path
 import typer.main
 
 import palate
-from palate import cli
-from palate.models.algorithm import Algorithm
-from palate.policies.base import Policy
+from palate import cli, models, rankers
 from palate.service.access import Access
 from palate.service.gate import Gate
 from palate.service.server import make_app
 from palate.service.worker import Worker
 
 LIST = Path(__file__).with_name("surface.txt")
-INTERNAL = {  # by which Palate itself runs each kind
-    Algorithm: {*dir(Algorithm), "half"},
-    Policy: {*dir(Policy), "score", "targets", "of", "factorization"},
-    palate.rankers.Ranker: {"learn", "solve", "choose", "members"},
-    palate.PalateError: {"at"},
-    palate.Slate: {"as_json", "entries", "with_fields"},
-    palate.Spark: {"map"},
-    palate.World: {"churns", "eventful"},
+WHOLLY_PUBLIC = palate.Engine, palate.Client
+MEMBERS = {
+    palate.Simulation: ["differences"],
+    palate.Spark: ["fit", "import_events", "recommend", "close"],
+    models.Model: ["fit", "summary", "predict", "recommend", "explain", "similar", "save", "load"],
+    models.BPMF: ["interval"],
+    models.Content: ["search", "words", "neighbours"],
+    models.FM: ["fit_features", "predict_features"],
+    models.Hybrid: ["weights"],
+    models.NMF: ["aspects"],
+    rankers.Ranker: ["fit", "predict", "rank", "importance"],
+    rankers.Mean: ["weights"],
 }
+UNDESCRIBED_ROUTES = ["GET /", "GET /docs", "GET /openapi.json", "GET /metrics", "GET /palate.js"]
 
 
 def _parameters(function):
@@ -42,9 +48,9 @@ def public(module=palate):
 
 def members(kind):
     """A class's own methods and properties that are public."""
-    own = (name for name, member in vars(kind).items() if inspect.isroutine(member) or isinstance(member, property))
-    hidden = set().union(*(names for base, names in INTERNAL.items() if issubclass(kind, base)))
-    return [name for name in own if not name.startswith("_") and name not in hidden]
+    if kind in WHOLLY_PUBLIC:
+        return [name for name in vars(kind) if not name.startswith("_")]
+    return MEMBERS.get(kind, [])
 
 
 def described_app():
@@ -71,9 +77,12 @@ def _commands(label, command):
 
 def _routes():
     app = described_app()
-    yield from (f"{method} {route.path}" for route in app.routes for method in sorted(getattr(route, "methods", ())))
+    served = {f"{method} {route.path}" for route in app.routes for method in getattr(route, "methods", ())}
+    yield from (route for route in UNDESCRIBED_ROUTES if route in served)
     for path, methods in app.openapi()["paths"].items():
-        yield from (f"{path}?{query['name']}" for own in methods.values() for query in own.get("parameters", ()))
+        for method, route in methods.items():
+            query = "".join(f" ?{parameter['name']}" for parameter in route.get("parameters", ()))
+            yield f"{method.upper()} {path}{query}"
     schemas = app.openapi()["components"]["schemas"].values()
     yield from sorted({f"{{{', '.join(schema.get('properties', ()))}}}" for schema in schemas})
 

@@ -16,7 +16,7 @@ from tests.release.surface import LIST, surface
 
 
 def test_the_public_surface_is_the_listed_one():
-    """It may grow, by `python -m tests.release.surface`. Nothing in the list may go."""
+    """`python -m tests.release.surface` writes it. Whatever goes from the list needs its step in CHANGELOG.md."""
     assert surface() == LIST.read_text().splitlines()
 
 

@@ -16,6 +16,7 @@ class Hostile:
         pass
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="install chromium to test the report in a browser")
 @pytest.mark.parametrize("runs", [1, 2])
 def test_the_report_draws_offline_and_keeps_names_as_text(runs, films, tmp_path):

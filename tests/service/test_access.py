@@ -55,9 +55,9 @@ def test_unsafe_settings_are_refused():
         Access(origins=["*"])
 
 
-def test_a_taken_port_and_a_bad_store_are_named(serve, palate_cli, tmp_path):
-    taken = palate_cli("serve", "other", "--port", serve().url.rpartition(":")[2])
+def test_a_taken_port_and_a_bad_store_are_named(serve, python, tmp_path):
+    taken = python("-m", "palate", "serve", "other", "--port", serve().url.rpartition(":")[2])
     assert (taken.returncode, "--port" in taken.stderr, (tmp_path / "other").exists()) == (2, True, False)
     (tmp_path / "file").write_text("")
-    bad = palate_cli("serve", "file", "--port", 0)
+    bad = python("-m", "palate", "serve", "file", "--port", 0)
     assert (bad.returncode, "Cannot open a store" in bad.stderr, "Traceback" in bad.stderr) == (2, True, False)

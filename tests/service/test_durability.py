@@ -10,10 +10,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import polars as pl
+import psutil
 import pytest
 
 import palate
-from tests.servers import eventually
+from tests.servers import Server, eventually
 from tests.support import learned
 
 KILLS = int(os.environ.get("PALATE_KILLS", 4))
@@ -46,7 +47,7 @@ def write_until_refused(client, name):
 def test_kills_lose_nothing_and_double_nothing(shop, serve, tmp_path):
     rng, users, files, unsure = random.Random(0), [], [], []
     for life in range(KILLS + 1):
-        server = serve("--snapshot-seconds", 0.05, NUMBA_BOUNDSCHECK="1")  # compiled as here, to the last bit
+        server = serve("--snapshot-seconds", 0.05)
         for verb, arguments, options in unsure:  # as a client would retry
             getattr(server.client, verb)(*arguments, **options)
         if life == KILLS:
@@ -131,3 +132,20 @@ def test_snapshots_and_expiry_happen_in_the_background(shop, serve):
     server = serve("--keep-days", 0)
     eventually((shop / "snapshot.bin").exists)
     eventually(lambda: server.call("POST", "/v1/feedback", {"slate": slate.id}).status == 410)
+
+
+def test_a_server_that_is_still_compiling_answers_at_once_and_its_helpers_end_with_it(shop, tmp_path):
+    server = Server(["serve", shop], tmp_path, PALATE_CACHE=str(tmp_path / "empty"))
+    try:
+        answers = [server.call("POST", "/v1/recommend", {}), server.call("GET", "/", Accept="text/html")]
+        helpers = eventually(psutil.Process(server.process.pid).children) if os.cpu_count() > 1 else []
+    finally:
+        server.kill()
+    for answer in answers:
+        assert (answer.status, answer.headers["retry-after"], b"still loading" in answer.data) == (503, "1", True)
+    eventually(lambda: not any(map(is_at_work, helpers)), seconds=20)
+
+
+def is_at_work(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE

@@ -147,6 +147,7 @@ def test_the_dashboard_counts_what_happened(serve):
     assert sum(server.call("GET", "/v1/activity").json()["clicked"]) == 1
 
 
+@pytest.mark.slow
 def test_the_service_matches_its_openapi_description(server, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", "--checks", checks]

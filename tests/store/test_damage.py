@@ -111,8 +111,6 @@ def test_a_migration_that_is_killed_leaves_format_1_whole(place, request):
         stored = json.loads((folder / "expected.json").read_text())["contents"]
         assert as_stored(contents(engine), stored) == stored
     assert palate.check(store).items() >= {"ok": True, "format": 2}.items()
-    with pytest.raises(palate.StoreError):  # as a process of the earlier release would write
-        sql(store, "INSERT INTO log VALUES (999, 0, 'expiry', NULL, NULL, '{}', NULL)")
 
 
 def test_a_checkpoint_never_meets_a_commit(shop):

@@ -138,7 +138,7 @@ def test_a_server_drops_users_at_once_and_their_erasures_share_one_relearning(tm
     jobs, learn = [], replay.learn
     monkeypatch.setattr(replay, "learn", lambda *given, **more: jobs.append(1) or learn(*given, **more))
     monkeypatch.setattr("palate.engine.replica.replica.LULL_SECONDS", 3)
-    with ServerEngine(tmp_path, lambda _: None) as server:
+    with ServerEngine(tmp_path, lambda *_: None) as server:
         jobs.clear()
         for user in USERS[:20]:
             assert server.erase(user)

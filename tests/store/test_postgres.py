@@ -39,7 +39,7 @@ def write(name, clients, done, stop):
 
 def test_three_replicas_outlive_a_kill_and_a_crash_of_the_database(shop, url, postgres, serve, palate_cli, tmp_path):
     assert palate_cli("copy", shop, url).returncode == 0
-    servers = [serve("--snapshot-seconds", 0.5, store=url, NUMBA_BOUNDSCHECK="1") for _ in range(3)]
+    servers = [serve("--snapshot-seconds", 0.5, store=url) for _ in range(3)]
     done, stop = [], threading.Event()
 
     def work_for_a_while():

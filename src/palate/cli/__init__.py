@@ -1,5 +1,6 @@
 """The command line. A command imports numba and polars only once it runs."""
 
+import gc
 import sys
 import warnings
 from typing import Annotated, Any
@@ -32,6 +33,7 @@ from palate.cli import (
     serve,
     simulate,
     tune,
+    warm,
 )
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
@@ -45,6 +47,7 @@ app.command("audience")(audience.run)
 app.command("merge")(merge.run)
 app.command("onboard")(onboard.run)
 app.command("serve")(serve.run)
+app.command("warm")(warm.run)
 app.command("export")(export.run)
 app.command("backup")(backup.run)
 app.command("check")(check.run)
@@ -87,3 +90,5 @@ def main() -> None:
     except palate.PalateError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # else Python's exit walks the compiler's many objects

@@ -19,7 +19,7 @@ def run(
     policy: Annotated[
         list[str] | None, typer.Option(metavar="SPEC", help="Repeatable. By default the baselines, bayes-mf and auto.")
     ] = None,
-    k: Annotated[int, typer.Option("--k", "-k", help="The length of a list.")] = 10,
+    k: Annotated[int, typer.Option("-k", help="The length of a list.")] = 10,
     history: Annotated[float, typer.Option(metavar="SHARE", help="Of the events, those that are imported.")] = 0.8,
     visits: Annotated[
         int, typer.Option(metavar="N", help="How many of the later visits to replay; 0 for all.")

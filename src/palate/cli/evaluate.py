@@ -26,7 +26,7 @@ def run(
         ),
     ] = None,
     test_share: Annotated[float, typer.Option(help="What random, time, items and users hold out.")] = 0.2,
-    n: Annotated[int, typer.Option("--n", "-n", help="The n of last-item, last-n and given-n.")] = 1,
+    n: Annotated[int, typer.Option("-n", help="The n of last-item, last-n and given-n.")] = 1,
     folds: Annotated[int, typer.Option(help="The k of k-fold.")] = 5,
     recent: Annotated[
         int, typer.Option(metavar="N", help="Each user's last N training events are only input, and not trained on.")

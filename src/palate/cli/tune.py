@@ -18,7 +18,7 @@ _takes_split = with_flags(
     {
         "split": (str, "--split", "random (the default), time, last-n, given-n, items, users or k-fold."),
         "test_share": (float, "--test-share", "What is set aside for `evaluate` to test on: 0.2, or 0 for nothing."),
-        "n": (int, "--n", "The n of last-n and given-n."),
+        "n": (int, "-n", "The n of last-n and given-n."),
         "relevant_from": (float, "--relevant-from", "For ranking, keep ratings of this much or more."),
     },
 )

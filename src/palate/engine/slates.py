@@ -102,7 +102,7 @@ def _described(state: State, slate: Slate, asked: Recommend, public: Container[s
         return slate
     names = [name for name in asked.request["fields"] if not asked.only_public or name in (public or ())]
     rows = (state.catalogue.rows.get(state.items.row(item), {}) for item in slate.items)
-    return slate.with_fields([{name: copy.copy(row[name]) for name in names if name in row} for row in rows])
+    return slate._replace(fields=[{name: copy.copy(row[name]) for name in names if name in row} for row in rows])
 
 
 def serve(

@@ -48,6 +48,7 @@ DISLIKES = 4
 UNDOES = 8  # it takes back an event with the same other bits, and its weight is negative
 UNDONE = 16  # it takes back the last of the user's interest in the item
 MOVED = 32  # from a visitor to the user whom they turned out to be. It has already counted for everyone else
+PERSONAL = 64  # it teaches about its own user, and must change nobody else's lists. It may also be set in a list
 
 
 class Query(NamedTuple):

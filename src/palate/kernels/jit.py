@@ -1,4 +1,4 @@
-"""Compiling, caching, and handing state to compiled code by address.
+"""Compiling, and handing state to compiled code by address.
 
 A state is a NamedTuple of arrays, numbers and further NamedTuples. `Pinned` writes where its arrays are into
 one table of words, and a kernel receives the table's address and reads `state.field` from it. Every state is
@@ -6,19 +6,13 @@ thus one pointer wide: a call from Python converts no arrays, and a loop compile
 """
 
 import contextlib
-import functools
 import gc
 import hashlib
-import os
-import re
-import uuid
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-import platformdirs
 from llvmlite import ir
 from numba import types
 from numba.core import event, imputils
@@ -31,38 +25,7 @@ from palate.progress import progress_bar
 
 F = TypeVar("F", bound=Callable[..., Any])
 WORD = ir.IntType(64)
-
-
-_PACKAGE = Path(__file__).parents[1]
-_IMPORT = re.compile(r"^from palate\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}, "_nrt": False}
-
-
-@functools.cache
-def _text(source: Path) -> str:
-    return source.read_text("utf-8") if source.is_file() else ""
-
-
-@functools.cache
-def _compiled_imports(source: Path) -> list[Path]:
-    """The files that a file imports, and that have kernels or their constants."""
-    found = []
-    for module, names in _IMPORT.findall(_text(source)):
-        path = _PACKAGE.joinpath(*module.split("."))
-        found += [path / f"{name}.py" for name in re.findall(r"\w+", names)] if path.is_dir() else [Path(f"{path}.py")]
-    return [own for own in found if own.parent.name == "kernels" or own.stem == "constants" or __name__ in _text(own)]
-
-
-@functools.cache
-def _cache_folder(source: Path) -> str:
-    """numba misses an edit to a callee in another file, so the folder is named after the text of all such files."""
-    used, waiting = set[Path](), [source]
-    while waiting:
-        waiting += (new := set(_compiled_imports(waiting.pop())) - used)
-        used |= new
-    text = "".join([numba.__version__, str(numba.config.BOUNDSCHECK), *map(_text, sorted(used))])
-    root = os.environ.get("PALATE_CACHE") or numba.config.CACHE_DIR or platformdirs.user_cache_dir("palate")
-    return os.path.join(root, hashlib.sha256(text.encode()).hexdigest()[:16])
 
 
 class _Announcer(event.Listener):
@@ -86,27 +49,9 @@ class _Announcer(event.Listener):
 event.register("numba:compile", _Announcer())
 
 
-def _cache_in(folder: str, compiled: Any) -> None:
-    # numba reads the folder from a global, and without a writable one would fall back on a folder
-    # that is not named after this package's text. Compiling in every process is the safe fallback.
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
-    with contextlib.suppress(OSError, RuntimeError, AttributeError):
-        os.makedirs(folder, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            compiled.enable_caching()
-            # numba numbers the files of a kernel's signatures from 1. Two processes that compile different ones at
-            # once would write the same file, and a later one could load either's code for the other.
-            # This attribute is private. Should it go, the cache works on with numba's own names.
-            compiled._cache._cache_file._data_name_pattern = f"{compiled.__name__}.{uuid.uuid4().hex}.{{number}}.nbc"
-    numba.config.CACHE_DIR = before
-
-
 def kernel(function: F, inline: bool = False) -> F:
     """Compile on first use. A kernel holds no GIL, allocates nothing and counts no references."""
     compiled: Any = Kernel(function, forceinline=inline, no_cfunc_wrapper=True, **_OPTIONS)
-    folder = _cache_folder(Path(function.__code__.co_filename))
-    _cache_in(folder, compiled)
-    _cache_in(os.path.join(folder, "callees"), compiled.callee)
     return compiled
 
 

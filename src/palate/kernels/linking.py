@@ -6,13 +6,18 @@ optimised once, and machine code is made only for the kernels that Python calls.
 """
 
 import functools
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding
 import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+
+from palate.kernels.cache import KernelCache
+from palate.kernels.sources import PACKAGE
 
 _LARGE = 20_000  # bytes of bitcode, from which LLVM would not paste a function into its caller
 
@@ -70,12 +75,34 @@ class CalleeCompiler(_EntryCompiler):
     library = _CalleeLibrary
 
 
-class Kernel(CPUDispatcher):
+class _Dispatcher(CPUDispatcher):
+    """Only the package's own kernels are cached, since the imports of other code are not followed."""
+
+    def __init__(self, function: Any, is_callee: bool, **options: Any) -> None:
+        options |= {"nopython": True, "no_cpython_wrapper": is_callee}
+        compiler = CalleeCompiler if is_callee else _EntryCompiler
+        super().__init__(function, targetoptions=options, pipeline_class=compiler)
+        source = Path(function.__code__.co_filename)
+        if source.is_relative_to(PACKAGE) and source.is_file():
+            self._cache = KernelCache(function, is_callee)
+
+    def compile(self, signature: Any) -> Any:
+        if signature in self.overloads or not isinstance(self._cache, KernelCache):
+            return super().compile(signature)
+        with global_compiler_lock, self._cache.taking_turns(signature):  # in the order in which callees take them
+            return super().compile(signature)
+
+    def needs_compiling(self) -> bool:
+        """Whether its first call will compile it, whatever the arguments."""
+        return not self.overloads and (not isinstance(self._cache, KernelCache) or self._cache.is_empty())
+
+
+class Kernel(_Dispatcher):
     """A function that is compiled one way for calls from Python, and as `callee` for calls from other kernels."""
 
     def __init__(self, function: Any, **options: Any) -> None:
-        self.callee = numba.njit(function, pipeline_class=CalleeCompiler, no_cpython_wrapper=True, **options)
-        super().__init__(function, targetoptions={"nopython": True, **options}, pipeline_class=_EntryCompiler)
+        self.callee = _Dispatcher(function, True, **options)
+        super().__init__(function, False, **options)
 
     @property
     def _numba_type_(self) -> Any:

@@ -132,41 +132,6 @@ class Item(BaseModel):
     similar: list[Scored]
 
 
-class Match(BaseModel):
-    item: str
-    label: str | None = Field(description="Its title.")
-    users: int
-
-
-class Matches(BaseModel):
-    items: list[Match]
-
-
-class Previewed(Scored):
-    label: str | None
-    reason: str
-
-
-class Preview(BaseModel):
-    items: list[Previewed]
-
-
-class Action(BaseModel):
-    time: str
-    item: str
-    label: str | None
-    kind: str
-    rating: float | None
-    value: float | None
-    placement: str | None = Field(description="Of the list that it came of.")
-
-
-class Timeline(BaseModel):
-    events: list[Action]
-    total: int = Field(description="Events on all pages.")
-    pages: int
-
-
 class Feature(BaseModel):
     side: Literal["user", "item"]
     attribute: str

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-import polars as pl
 from fastapi import FastAPI, Query
 from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
@@ -14,18 +13,15 @@ from starlette.responses import FileResponse, Response
 from palate.data.attributes import merged
 from palate.data.write import write_events, write_table, write_users
 from palate.engine import operations
-from palate.engine.engine import labels
 from palate.engine.slates import Recommend
 from palate.errors import DataError, StoreError
 from palate.ranking.request import new_request
 from palate.service import answers, bodies
 from palate.service.access import ADMIN, SITE
-from palate.service.activity import Activity
 from palate.service.callers import CALLER, Caller
 from palate.service.gate import Gate
 
 SITE_ROUTES = ["/v1/recommend", "/v1/feedback", "/v1/events", "/v1/merge", "/v1/similar", "/v1/onboard"]
-_PAGE = 50
 _FILE = {200: {"description": "A file.", "content": {"application/octet-stream": {}}}}
 
 
@@ -97,7 +93,7 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
 
 
 def add_admin_routes(app: FastAPI, gate: Gate) -> None:
-    route, worker, activity = _adder(app, ADMIN), gate.worker, Activity()
+    route, worker = _adder(app, ADMIN), gate.worker
 
     @route("PUT", "items", answers.Changed)
     async def put_items(body: bodies.Items) -> Any:
@@ -124,23 +120,6 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
         """A user's history and current list."""
         return await to_thread(worker.engine.user, query.user)
 
-    @route("GET", "user/events", answers.Timeline)
-    async def timeline(query: Annotated[bodies.Timeline, Query()]) -> Any:
-        """A user's events and skips, the newest first, in pages of 50."""
-        events = await to_thread(worker.engine.timeline, query.user)
-        shown = events.slice((query.page - 1) * _PAGE, _PAGE)
-        titles = pl.Series(await to_thread(labels, worker.engine, shown["item"].to_list()), dtype=pl.String)
-        return {
-            "events": shown.with_columns(label=titles).to_dicts(),
-            "total": len(events),
-            "pages": -(-len(events) // _PAGE),
-        }
-
-    @route("GET", "items/find", answers.Matches)
-    async def find_items(query: Annotated[bodies.Words, Query()]) -> Any:
-        """The 20 best-known items whose title or id holds all of the words."""
-        return {"items": await to_thread(worker.engine.titled, query.words, 20)}
-
     @route("GET", "item", answers.Item)
     async def item(query: Annotated[bodies.Item, Query()]) -> Any:
         """An item's counts, attributes and neighbours."""
@@ -150,12 +129,6 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
     async def audience(body: bodies.Audience) -> Any:
         """The users who are most likely to want an item, among those who may be shown it."""
         return {"users": (await to_thread(worker.engine.audience, body.item, body.k or 1000)).to_dicts()}
-
-    @route("GET", "activity", dict[str, Any])
-    async def recent_activity(query: Annotated[bodies.Window, Query()]) -> Any:
-        """The dashboard's figures."""
-        figures = await to_thread(activity.figures, worker.transactions, query.window)
-        return figures | {"latency": gate.monitor.latency(SITE_ROUTES)}
 
     @route("GET", "settings", dict[str, Any])
     async def settings() -> Any:
@@ -197,14 +170,6 @@ def add_placement_routes(app: FastAPI, gate: Gate) -> None:
     async def put_placement(body: bodies.Placement) -> Any:
         """Make or replace a placement. It is in force at once."""
         return await to_thread(worker.engine.put_placement, **vars(body))
-
-    @route("POST", "placement/preview", answers.Preview)
-    async def preview(body: bodies.Preview) -> Any:
-        """The list that a placement would give, were it saved with these settings. Nothing is changed or logged."""
-        settings = dict(vars(body))
-        user, asked = settings.pop("user"), {name: settings.pop(name) for name in ("k", "context", "candidates")}
-        request = new_request(placement=settings.pop("name"), **asked)
-        return {"items": await to_thread(worker.engine.preview, user, request, settings)}
 
     @route("GET", "placements", answers.Placements)
     async def placements() -> Any:

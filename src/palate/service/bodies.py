@@ -191,7 +191,6 @@ class Placement(PlacementName):
 
 
 class Preview(Placement):
-    model_config = _example(name="example-sale", like="trending", user="example-user", k=2)
     user: Id | None = _about("Whose list it is; a visitor's by default.")
     k: Annotated[int, Field(ge=1, le=100)] | None = _about("How many items; 10 by default.")
     context: Context | None = _about("As in /v1/recommend.")
@@ -199,7 +198,6 @@ class Preview(Placement):
 
 
 class Words(Body):
-    model_config = _example(words="mug")
     words: Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 
 
@@ -282,7 +280,6 @@ class Promotion(Body):
 
 
 class Window(Body):
-    model_config = _example(window="24h")
     window: Literal["15m", "24h", "30d"] = "15m"
 
 

@@ -29,17 +29,13 @@ ANSWERS: dict[str, Any] = {  # by the route's function; some fields are left out
     "features": {"features": [{"side": "item", "attribute": "price", "kind": "number", "rows": 3922}]},
     "stats": {"events": 406_829, "users": 4372, "items": 3922, "policy": "auto"},
     "user": {"user": "example-user", "known": True, "events": 1, "items": _SCORED},
-    "timeline": {"events": [{"time": "2030-01-31T09:30:00+00:00", "item": "teapot", "kind": "purchase"}], "pages": 1},
-    "find_items": {"items": [{"item": "example-item", "label": "Blue mug", "users": 1}]},
     "item": {"item": "example-item", "available": False, "users": 1, "similar": _SCORED},
     "audience": {"users": [{"user": "ada", "score": 0.52}, {"user": "bob", "score": 0.44}]},
-    "recent_activity": {"lists": [120, 131], "clicked": [37, 44], "coverage": 0.42},
     "settings": _SETTINGS,
     "configure": _SETTINGS,
     "erase": {"ok": True, "found": True},
     "expire": {"ok": True, "expired": 0},
     "put_placement": _PLACEMENT,
-    "preview": {"items": [{"item": "teapot", "label": "Glass teapot", "reason": "Trending"}]},
     "placements": {"placements": [_PLACEMENT]},
     "delete_placement": {"ok": True, "found": True},
     "start_experiment": {"name": "experiment-1", "status": "preparing"},
@@ -51,14 +47,11 @@ ANSWERS: dict[str, Any] = {  # by the route's function; some fields are left out
 }
 _QUERIES: dict[str, type[bodies.Body]] = {
     "user": bodies.User,
-    "timeline": bodies.Timeline,
-    "find_items": bodies.Words,
     "item": bodies.Item,
-    "recent_activity": bodies.Window,
     "export": bodies.Export,
 }
 _FILES = {"backup": "store.palate", "export": "events.csv"}
-_ONLY_READ = "recommend", "similar", "onboard", "audience", "preview"  # though they are posted
+_ONLY_READ = "recommend", "similar", "onboard", "audience"  # though they are posted
 _SLATE_OF_ANSWER = """sed 's/.*"slate":"\\([^"]*\\)".*/\\1/'"""
 
 

@@ -32,6 +32,12 @@ def _wants_a_page(path: str, request: Request) -> bool:
     return not path.startswith("/v1/") and "text/html" in request.headers.get("accept", "")
 
 
+def _still_loading(request: Request) -> Response:
+    if _wants_a_page(request.scope["path"], request):
+        return page("loading.html", 503, {"Retry-After": "1", "Refresh": "1"})
+    return answer_to(Refusal(503, "The store is still loading. Try again shortly."))
+
+
 class Gate:
     def __init__(self, worker: Worker, access: Access, max_queue: int) -> None:
         self.worker, self.access, self.monitor = worker, access, Monitor()
@@ -116,13 +122,14 @@ class Gate:
         CALLER.set(Caller(self.access.check(role, method, headers), headers.get(b"palate-token"), self.access.secret))
         if request.scope["path"] == _ALWAYS_ANSWERED:
             return await endpoint()
+        if not self.worker.ready.is_set():
+            return _still_loading(request)
         body = b"" if method == "GET" else await self._read_body(request, headers.get(b"content-length", b"0"))
         if self.queued >= self._max_queue:
             raise Refusal(429, _BUSY)
         work = 1 + len(body) // WORK_BYTES
         self.queued += work
         try:
-            await self.worker.ready.wait()
             if model is None:
                 return await endpoint()
             if method == "GET":

@@ -18,6 +18,7 @@ from palate.errors import SettingError, brief
 from palate.service.api import add_admin_routes, add_experiment_routes, add_placement_routes, add_site_routes
 from palate.service.callers import TOKEN
 from palate.service.connections import KEEP_ALIVE_SECONDS, Connections
+from palate.service.console_api import add_console_routes
 from palate.service.gate import Gate
 from palate.service.monitor import log
 from palate.service.pages import add_pages
@@ -45,6 +46,7 @@ def make_app(gate: Gate, shop: bool = False) -> FastAPI:
     add_admin_routes(app, gate)
     add_placement_routes(app, gate)
     add_experiment_routes(app, gate)
+    add_console_routes(app, gate)
     add_pages(app, gate, shop)
     app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     return app

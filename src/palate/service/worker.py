@@ -14,7 +14,7 @@ from palate.engine.slates import Recommend
 from palate.engine.transactions import Operation
 from palate.errors import PalateError, StoreError
 from palate.service.monitor import log
-from palate.service.warm_up import warm_up
+from palate.warming import warm_requests
 
 _EXPIRY_SECONDS, _ERASURE_SECONDS, _COUNTING_SECONDS = 600, 5, 1
 _REFIT_SECONDS = 30
@@ -35,12 +35,12 @@ class Worker:
         self.ready, self._reachable, self._writable = asyncio.Event(), True, True
 
     def _open(self) -> None:
-        self.engine = ServerEngine(self.store, warm_up)
+        self.engine = ServerEngine(self.store, warm_requests)
         self.transactions = self.engine.transactions
         self.transactions.save()
         with self.transactions.view() as replayed:
             for own in replayed.states():
-                warm_up(own.settings)
+                warm_requests(own.settings.policy, own.settings.objective)
         self._stats = self.engine.stats()
         gc.freeze()  # else each full collection walks the compiler's many objects
 

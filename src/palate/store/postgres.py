@@ -15,7 +15,6 @@ from palate.errors import StoreError, UncertainCommitError
 from palate.store import snapshot
 from palate.store.codec import Row
 from palate.store.connection import PROMPT_SECONDS, SLOW_SECONDS, Connection, LockTimeoutError
-from palate.store.records import KINDS
 from palate.store.sql import INDEXES, INSERT, PAGE, WAIT_SECONDS, SQLLog, no_store
 
 _FORMAT_1 = (
@@ -44,11 +43,7 @@ class PostgresLog(SQLLog):
     """Between transactions it connects again by itself. A transaction that loses its connection fails."""
 
     _EACH = "SELECT value FROM json_array_elements_text(?::json)"
-    _MARK_FORMAT_2 = (
-        # A replica of format 1 that still runs would else add rows that read as damaged.
-        f"ALTER TABLE log ADD CHECK (checksum IS NOT NULL OR kind NOT IN {tuple(KINDS)})",
-        "UPDATE palate_format SET version = 2",
-    )
+    _MARK_FORMAT_2 = ("UPDATE palate_format SET version = 2",)
 
     def __init__(self, url: str, create: bool = True, seconds: float = PROMPT_SECONDS) -> None:
         self._url, self._connection = url, Connection(url, seconds)

@@ -8,12 +8,11 @@ from concurrent.futures import Future
 from palate.engine.replica import replay, snapshots
 from palate.engine.replica.replayed import Replayed
 from palate.store.log import Log
-from palate.store.records import LearningSettings
 
 _LONGEST_LULL = 60.0  # seconds for which a stream of erasures can put it off
 
-WarmUp = Callable[[LearningSettings], None]
-"""Loads or compiles every kernel that requests need under those settings."""
+WarmUp = Callable[[str, str], None]
+"""Loads or compiles every kernel that requests need under a policy and an objective."""
 
 
 def wait_for_a_lull(log: Log, seconds: float, abandoned: threading.Event) -> int:
@@ -35,7 +34,7 @@ class Relearning:
                 basis = self.basis._replace(erasure=wait_for_a_lull(log, lull, self.abandoned))
                 replayed = replay.learn(log, basis, abandoned=self.abandoned)
                 for policy in dict.fromkeys(basis.policies()):
-                    warm_up(basis.settings._replace(policy=policy))
+                    warm_up(policy, basis.settings.objective)
                 replay.try_out(replayed)
                 if snapshots.is_due(log, replayed):  # now, while nothing else uses the state, it needs no copy
                     snapshots.capture(log, replayed, copy=False)()

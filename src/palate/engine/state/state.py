@@ -7,6 +7,7 @@ from typing import Any
 from palate.data.ids import Index
 from palate.data.meanings import Meanings
 from palate.data.scale import RatingScale
+from palate.engine.helper_processes import help_with_first_use
 from palate.engine.state.identities import Identities
 from palate.kernels.arrays import Array, footprint
 from palate.kernels.contract import scale_between
@@ -47,6 +48,7 @@ class State:
         self, settings: LearningSettings, saved: dict[str, Any] | None = None, arrays: dict[str, Array] | None = None
     ) -> None:
         saved, arrays, task = saved or {}, arrays or {}, Task(*_FIRST_CAPACITY, settings.seed, settings.objective)
+        help_with_first_use(settings)
         self.settings, self.pipeline = settings, Pipeline()
         self.users, self.items = Index(saved.get("users", ())), Index(saved.get("items", ()))
         self.identities = Identities(self.users, saved.get("identities"))

@@ -7,6 +7,7 @@ from palate.data.meanings import Meanings
 from palate.data.read import read
 from palate.data.visits import mention_repeats
 from palate.engine.checks import check_settings
+from palate.engine.helper_processes import help_with_first_use
 from palate.evaluation.backtest.result import Backtest, summarise_lists
 from palate.evaluation.backtest.stream import replay, stream_of
 from palate.policies.registry import as_policy
@@ -55,6 +56,8 @@ def backtest(
     stream, made = stream_of(read(data, **reading), history, visits, Meanings(own.meanings, own.weights)), {}
     if repeats == "never":
         mention_repeats(len(stream.imported), stream.imported.select("user", "item").n_unique())
+    for settings in chosen.values():
+        help_with_first_use(settings)
     for label, settings in chosen.items():
         with progress_bar(label, len(stream.visits), progress) as advance:
             made[label] = replay(stream, settings, k, advance)

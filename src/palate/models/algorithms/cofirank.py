@@ -14,7 +14,7 @@ order. The paper's bundle method is replaced by gradient steps on P and Q, sized
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.optimize
+import scipy
 
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import inline, kernel

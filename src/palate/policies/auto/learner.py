@@ -24,7 +24,7 @@ from palate.signals.signals import request_seconds
 from palate.signals.transitions import share_of
 from palate.signals.trending import are_rising
 
-_FEWEST_EVENTS = 20_000  # from which a store fits a sequence model
+FEWEST_EVENTS = 20_000  # from which a store fits a sequence model
 _SPARE_SLOTS = 10_000
 _READ_AT_ONCE = 1_000_000  # events of the latest users, whose states are made when a fit is installed
 _USUAL_LOGIT = -6.0
@@ -43,7 +43,7 @@ class AutoLearner(ClickLearner):
 
     def wants_network(self, events: int) -> bool:
         fitted = self.state.sequence.status[sequence.EVENTS]
-        return self.policy.sequence and events >= max(_FEWEST_EVENTS, 2 * fitted)  # type: ignore[attr-defined]
+        return self.policy.sequence and events >= max(FEWEST_EVENTS, 2 * fitted)  # type: ignore[attr-defined]
 
     def _latest_users(self) -> Ints:
         recent = self.state.signals.recent

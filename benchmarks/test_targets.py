@@ -1,0 +1,54 @@
+"""`make targets`: research targets that are still missed. Each runs a whole benchmark, and is an expected failure.
+
+One that is met fails here, and then belongs among the tests.
+"""
+
+import pytest
+
+import palate
+from benchmarks import next_item, shop, stream
+from benchmarks.common import dataset
+
+pytestmark = pytest.mark.filterwarnings("ignore::palate.errors.PalateWarning")
+
+
+def missed(reason):
+    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
+
+
+@missed("it has .553 and .383")
+def test_auto_meets_its_target_in_open():
+    table = palate.simulate(dataset("ML-1M"), "auto", protocol="open", runs=2).table
+    assert table["click_rate"][0] >= 0.56
+    assert table["err@5"][0] >= 0.385
+
+
+@missed("after half of the history it earns .506 against .510")
+def test_learning_improves_on_a_large_import():
+    options = {"protocol": "open", "history": 0.5, "runs": 1}
+    learning = palate.simulate(dataset("ML-1M"), "bayes-mf", **options).table
+    frozen = palate.simulate(dataset("ML-1M"), "bayes-mf", freeze=True, **options).table
+    assert learning["click_rate"][0] > frozen["click_rate"][0]
+
+
+@missed("it has .058")
+def test_a_default_store_passes_the_best_published_figure_on_beauty():
+    assert next_item.figures("Beauty", "auto", input_only=True)[0] >= 0.063
+
+
+@missed("it differs where a visit has several items: .108 and .123")
+@pytest.mark.parametrize(("log", "reference"), [("ML-100K", 0.103), ("Online Retail", 0.145)])
+def test_follows_agrees_with_an_independent_version(log, reference):
+    assert stream.ndcg(log, "follows") == pytest.approx(reference, abs=0.003)
+
+
+@missed("it is 23% above: a regression on counts and ages did no better on earlier months")
+def test_buy_again_beats_its_baseline_by_a_quarter():
+    found, baseline = shop.Retail().buy_again()
+    assert found >= 1.25 * baseline
+
+
+@missed(".079 against .092: a stranger's list is slow to follow the rush before Christmas")
+def test_new_customers_do_as_well_as_with_recent_best_sellers():
+    found, baseline = shop.Retail().new_customers()
+    assert found >= baseline
