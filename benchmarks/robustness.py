@@ -1,12 +1,7 @@
-"""What a flood of events costs other users, and what erasures cost those who ask for lists meanwhile."""
+"""What a flood of events from a back end, which is trusted, costs other users."""
 
-import asyncio
 import functools
-import random
-import tempfile
-import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +9,7 @@ import polars as pl
 
 import palate
 from benchmarks.common import dataset, print_table
-from benchmarks.service import running
-from palate.engine import operations
+from palate.engine import recording
 
 EVENTS = 10_000
 Flood = Callable[[int, list[str]], dict[str, Any]]
@@ -66,8 +60,8 @@ def precision_after(name: str | None, policy: str) -> float:
     engine.import_events(train, progress=False)
     engine.record("a first visitor", items[-1])  # which brings the store's clock from 1998 to today, flood or no flood
     if name:
-        events = [operations.check_event(**(FLOODS | CAMPAIGNS)[name](n, items)) for n in range(EVENTS)]
-        engine._transactions.commit(operations.record(events))
+        events = [recording.check_event(**(FLOODS | CAMPAIGNS)[name](n, items)) for n in range(EVENTS)]
+        engine._transactions.commit(recording.record(events))
     return float(np.mean([len(set(engine.recommend(user).items) & set(own)) / 10 for user, own in liked.items()]))
 
 
@@ -78,43 +72,3 @@ def floods() -> None:
     )
     headings = [f"`{policy}`, from {precision:.3f}" for policy, precision in usual.items()]
     print_table("The change in other users' precision@10 on ML-100K", ["10,000 events", *headings], rows)
-
-
-def erasures() -> None:
-    async def ask(done: Callable[[], bool], seconds: list[float]) -> None:
-        while not done():
-            began = time.perf_counter()
-            await load.post("recommend", {"user": f"user-{random.randint(101, 6040)}-id", "k": 10})
-            seconds.append(time.perf_counter() - began)
-
-    async def erase() -> None:
-        began = time.perf_counter()
-        for user in erased:
-            assert (await load.post("erase", {"user": user}))["found"]
-        took.append(time.perf_counter() - began)
-        while not Path(folder, "snapshot.bin").exists():
-            await asyncio.sleep(0.1)
-        await asyncio.sleep(1)
-        took.append(time.perf_counter() - began)
-
-    erased, usual, during, took = [f"user-{n}-id" for n in range(1, 101)], list[float](), list[float](), list[float]()
-    with tempfile.TemporaryDirectory() as folder:
-        with palate.Engine(folder, policy="bayes-mf") as engine:
-            engine.import_events(dataset("ML-1M").with_columns(user=pl.format("user-{}-id", "user")))
-            for user in erased * 3:
-                engine.feedback(engine.recommend(user).id)
-        with running("-m", "palate", "serve", folder, "--port", "0") as load:
-            load.run(*(ask(lambda: len(usual) > 20_000, usual) for _ in range(4)))
-            load.run(erase(), *(ask(lambda: len(took) > 1, during) for _ in range(4)))
-            files = b"".join(path.read_bytes() for path in Path(folder).iterdir())
-    rows = [
-        (name, f"{len(own):,}", *(f"{1e3 * x:.1f}" for x in np.percentile(own, [50, 99, 100])))
-        for name, own in (("Usual", usual), ("Meanwhile", during))
-    ]
-    print_table(
-        "Lists while 100 users are erased one by one", ["When", "Lists", "p50, ms", "p99, ms", "Longest, ms"], rows
-    )
-    left = sum(user.encode() in files for user in erased)
-    print(
-        f"\nThe calls took {took[0]:.0f} s, and all was relearned after {took[1]:.0f} s. Ids left in any file: {left}."
-    )

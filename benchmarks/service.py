@@ -59,6 +59,10 @@ class Load:
         self._idle.append((reader, writer, time.perf_counter()))
         return orjson.loads(body)
 
+    async def wait_until_ready(self) -> None:
+        while "error" in await self.post("recommend", {}):
+            await asyncio.sleep(0.1)
+
     async def visit(self, answers: bool = True) -> None:
         slate = await self.post("recommend", {"user": random.randint(1, 6040), "k": 5})
         if answers and "slate" in slate:
@@ -97,6 +101,7 @@ def running(*arguments: str) -> Iterator[Load]:
     with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
         try:
             load = Load(server.pid, int(re.findall(rb":(\d+)", server.stdout.readline())[0]))
+            load.run(load.wait_until_ready())
             load.closed_loop(load.visit, 500)
             yield load
         finally:

@@ -19,7 +19,7 @@ from river import reco
 import palate
 from benchmarks.common import data_path, dataset, film_tables, microseconds, print_table
 from palate.data.matrix import rating_matrix
-from palate.engine import operations
+from palate.engine import operations, recording
 from palate.ranking.request import check_request
 
 
@@ -73,7 +73,7 @@ def live() -> None:
         """As a server commits the requests that arrive together."""
         asked = [operations.recommend(user, check_request(5)) for user in users[32 * batch :][:32]]
         slates = engine._transactions.commit_all(asked)
-        engine._transactions.commit_all([operations.feedback(own.id, own.items[1:2], None, None) for own in slates])
+        engine._transactions.commit_all([recording.feedback(own.id, own.items[1:2], None, None) for own in slates])
 
     with threadpoolctl.threadpool_limits(1):
         rows = scipy.sparse.csr_matrix((np.ones(len(matrix.values), np.float32), matrix.columns, matrix.starts))

@@ -103,7 +103,7 @@ def serve(tmp_path):
     servers = []
 
     def start(*flags, store=tmp_path / "shop", **variables):
-        servers.append(Server(["serve", store, *flags], tmp_path, **variables))
+        servers.append(Server(["serve", store, "--create", *flags], tmp_path, **variables))
         return servers[-1].wait()
 
     yield start
@@ -111,13 +111,18 @@ def serve(tmp_path):
         server.kill()
 
 
-@pytest.fixture
-def shop(tmp_path, films):
-    """A store of the films, with their genres."""
-    with palate.Engine(tmp_path / "shop") as engine:
+@pytest.fixture(scope="session")
+def first_shop(tmp_path_factory, films):
+    with palate.Engine(store := tmp_path_factory.mktemp("first") / "shop") as engine:
         engine.import_events(films)
         engine.put_items([{"item": film, "genre": genre} for film, genre in cinema(users=1).genres.items()])
-    return tmp_path / "shop"
+    return store
+
+
+@pytest.fixture
+def shop(tmp_path, first_shop):
+    """A store of the films, with their genres."""
+    return shutil.copytree(first_shop, tmp_path / "shop")
 
 
 @pytest.fixture(scope="session")

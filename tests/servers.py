@@ -31,7 +31,7 @@ def shell(command, folder=None):
 
 class Server:
     def __init__(self, arguments, folder, **variables):
-        defaults = {"PALATE_SITE_KEY": "", "PALATE_ADMIN_KEY": ""}
+        defaults = {f"PALATE_{name}": "" for name in ("SITE_KEY", "SERVER_KEY", "ADMIN_KEY", "TOKEN_SECRET")}
         self.log = folder / f"server-{time.monotonic_ns()}.log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(

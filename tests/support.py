@@ -49,10 +49,10 @@ def dense(ratings, users=12, items=12):
 
 
 def learned(engine):
-    """An engine's ids and arrays, without the spare capacity at their ends or the times of day."""
+    """An engine's ids and arrays, without the spare capacity at their ends, the times of day or offsets."""
     state = engine._transactions.replica.current().state
     arrays = {path: np.trim_zeros(array.ravel(), "b").tobytes() for path, array in state.arrays().items()}
-    del arrays["history.rated_at"]
+    del arrays["history.rated_at"], arrays["history.clicked_in"]
     return {"users": state.users.ids.copy(), "items": state.items.ids.copy(), "scale": state.scale, **arrays}
 
 

@@ -88,6 +88,7 @@ def test_a_page_shows_the_real_output_of_its_python(name, follow):
     assert follow(text)["printed"] == "".join(block for language, block in blocks(text) if language == "text")
 
 
+@pytest.mark.slow
 def test_a_simulation_leads_to_a_promotion(follow, films, tmp_path):
     films.write_csv(tmp_path / "ratings.csv")
     assert "1,000 lists" in follow(guide("choosing"))["printed"]
@@ -96,6 +97,7 @@ def test_a_simulation_leads_to_a_promotion(follow, films, tmp_path):
     assert (sum(arm["lists"] for arm in result["arms"]), result["promoted"]) == (500, "A")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
 def test_a_shop_goes_from_its_invoices_to_an_experiment(follow, tmp_path):
     """Two kinds of customer, each of which buys from its own ten products."""
@@ -127,6 +129,7 @@ def test_a_music_site_brings_favourites_back(follow, tmp_path):
     assert {int(artist) // 20 for artist in done["discoveries"].items} == {2}
 
 
+@pytest.mark.slow
 def test_a_researcher_compares_a_new_policy(follow, films, tmp_path):
     films.write_csv(tmp_path / "ratings.csv")
     done = follow(guide("research"))

@@ -52,6 +52,7 @@ PIECES = [*(bytes([byte]) for byte in b',;\t|"\n\r {}[]:-.1e\0\xff'), b"null", b
 EDITS = st.tuples(st.integers(0, 999), st.integers(0, 6), st.sampled_from(PIECES) | st.binary(max_size=3))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", READERS)
 @given(st.sampled_from(range(len(FILES))), st.lists(EDITS, max_size=3))
 def test_a_damaged_file(tmp_path_factory, reader, file, edits):

@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 import palate
 
@@ -118,6 +119,7 @@ def try_all():
         assert refuses(job)
 
 
+@pytest.mark.slow
 def test_a_limit_is_reached_and_what_passes_it_is_refused(python):
     run = python(
         "-c", "from tests.test_limits import try_all; try_all()", PYTHONPATH=str(Path(__file__).parents[1]), **FEW

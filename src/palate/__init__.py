@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from palate.errors import (
+    ConflictError,
     DataError,
     ExpiredSlateError,
     PalateError,
@@ -66,6 +67,7 @@ _HOMES = {
 __all__ = [
     "Backtest",
     "Client",
+    "ConflictError",
     "DataError",
     "Engine",
     "Estimates",

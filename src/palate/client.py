@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import random
 import time
 import uuid
@@ -11,11 +12,19 @@ from typing import Any, Self
 import polars as pl
 import urllib3
 
-from palate.errors import DataError, ExpiredSlateError, SettingError, StoreError, UnknownSlateError, brief
+from palate.errors import (
+    ConflictError,
+    DataError,
+    ExpiredSlateError,
+    SettingError,
+    StoreError,
+    UnknownSlateError,
+    brief,
+)
 from palate.slate import Slate
 
 Id = str | int
-_ERRORS = {401: SettingError, 403: SettingError, 404: UnknownSlateError, 410: ExpiredSlateError}
+_ERRORS = {401: SettingError, 403: SettingError, 404: UnknownSlateError, 409: ConflictError, 410: ExpiredSlateError}
 _REPEATABLE = (
     "feedback",
     "events",
@@ -65,7 +74,8 @@ class Client:
 
     A call that meets a busy, restarting or unreachable service is tried again up to `retries` times, with growing
     pauses. One that may have arrived is sent again only if that is harmless: a look-up, feedback, or an event, since
-    each is given an id. `token` is a user's, which the site key needs if the service has a secret for them.
+    each is given an id. `token` is a user's, which the site key needs to speak for them.
+    That key gets no scores: a slate's are NaN.
     """
 
     def __init__(
@@ -127,7 +137,8 @@ class Client:
     def recommend(self, user: Id | None = None, k: int | None = None, **options: Any) -> Slate:
         """`options` are those of `Engine.recommend`."""
         answer = self._call("POST", "recommend", user=user, k=k, **options)
-        items, scores = ([row[name] for row in answer["items"]] for name in ("item", "score"))
+        items = [row["item"] for row in answer["items"]]
+        scores = [row.get("score", math.nan) for row in answer["items"]]
         reasons, fields = ([row[name] for row in answer["items"] if name in row] for name in ("reasons", "fields"))
         given = reasons if reasons or options.get("explain") else None
         slate = Slate(answer["slate"], items, scores, answer["personalised"], given, answer.get("arm"))
@@ -147,8 +158,8 @@ class Client:
     def placements(self) -> list[dict[str, Any]]:
         return self._call("GET", "placements")["placements"]
 
-    def delete_placement(self, name: str) -> bool:
-        return self._call("POST", "placement/delete", name=name)["found"]
+    def delete_placement(self, name: str, *, version: int | None = None) -> bool:
+        return self._call("POST", "placement/delete", name=name, version=version)["found"]
 
     def slates(self) -> pl.DataFrame:
         return pl.read_parquet(
@@ -191,6 +202,9 @@ class Client:
     def user(self, user: Id) -> dict[str, Any]:
         return self._call("GET", "user", user=user)
 
+    def export_user(self, user: Id) -> dict[str, Any]:
+        return self._call("GET", "user/export", user=user)
+
     def item(self, item: Id) -> dict[str, Any]:
         return self._call("GET", "item", item=item)
 
@@ -209,11 +223,11 @@ class Client:
     def experiments(self) -> list[dict[str, Any]]:
         return self._call("GET", "experiments")["experiments"]
 
-    def stop_experiment(self) -> dict[str, Any]:
-        return self._call("POST", "experiment/stop")
+    def stop_experiment(self, name: str | None = None) -> dict[str, Any]:
+        return self._call("POST", "experiment/stop", name=name)
 
-    def promote(self, arm: str | None = None) -> dict[str, Any]:
-        return self._call("POST", "experiment/promote", arm=arm)
+    def promote(self, arm: str | None = None, *, name: str | None = None) -> dict[str, Any]:
+        return self._call("POST", "experiment/promote", arm=arm, name=name)
 
     def erase(self, user: Id | Iterable[Id]) -> bool | int:
         if isinstance(user, str) or not isinstance(user, Iterable):

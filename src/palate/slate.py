@@ -54,6 +54,11 @@ class Slate(NamedTuple):
         answer = {"slate": self.id, "items": self.entries(), "personalised": self.personalised}
         return answer | {"arm": self.arm} if self.arm else answer
 
+    def as_public_json(self) -> dict[str, Any]:
+        """For a browser: scores would show what a placement ranks by, and an arm would let it rig an experiment."""
+        entries = [{name: value for name, value in entry.items() if name != "score"} for entry in self.entries()]
+        return {"slate": self.id, "items": entries, "personalised": self.personalised}
+
     def entries(self) -> list[dict[str, Any]]:
         """Each `item` with its `score`, and its `fields` and `reasons` if there are any."""
         rows = [{"item": item, "score": score} for item, score in zip(self.items, self.scores, strict=True)]

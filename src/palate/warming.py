@@ -48,6 +48,7 @@ def _make_requests(engine: Engine) -> None:
     for user in "other", "new":
         slate = engine.recommend(user, context={"hour": 1, "item": "new"}, diversity=0.5, explain=True)
         engine.feedback(slate.id, slate.items)
+    engine.record("other", "item", kind="purchase")
     engine.recommend("stranger")
     engine.put_placement("home", pins={1: "item"})
     for placement in BUILT_IN:
@@ -69,7 +70,8 @@ def warm_requests(policy: str, objective: str) -> None:
         engine.import_events(pl.DataFrame({"user": ["user", "other"], "item": "imported"}), progress=False)
         _make_requests(engine)
         if isinstance(as_policy(policy).learner(Task(1, 1, 1, 0, objective)), Retrieves):
-            engine.import_events(pl.DataFrame({"user": "user", "item": range(LARGE)}), progress=False)
+            engine.import_events(pl.DataFrame({"user": "user", "item": range(200)}), progress=False)
+            engine.put_items([{"item": f"unmet-{n}"} for n in range(LARGE)])
             engine.recommend("other", 1, context={"item": "item"})
 
 

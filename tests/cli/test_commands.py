@@ -117,6 +117,7 @@ def test_a_users_error_is_a_short_message_and_status_2(command, message, palate_
     assert [path.name for path in tmp_path.iterdir()] == ["ratings.csv"]
 
 
+@pytest.mark.slow
 def test_the_demo_shows_learning(palate_cli, tmp_path):
     backtest, output = palate_cli("demo").stdout.split("2. Four policies")
     ndcg = dict(re.findall(r"^([a-z-]+) +(0\.\d+) ±", backtest, re.MULTILINE))

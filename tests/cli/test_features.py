@@ -24,6 +24,7 @@ def files(tmp_path):
         pl.DataFrame(table).write_csv(tmp_path / f"{name}.csv")
 
 
+@pytest.mark.slow
 def test_a_store_takes_tables_and_explains_its_lists_without_any_extra(python, tmp_path):
     def run(*arguments):
         done = python("-c", WITHOUT_EXTRAS, *arguments)
@@ -48,6 +49,7 @@ def test_a_store_takes_tables_and_explains_its_lists_without_any_extra(python, t
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "packages"),
     [

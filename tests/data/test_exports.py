@@ -379,6 +379,7 @@ EVENTS = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(EVENTS, min_size=1, max_size=4), IDS, NUMBERS, st.sampled_from(["csv", "csv.gz", "jsonl", "parquet"]))
 def test_an_export_reads_back_equal(tmp_path_factory, events, word, price, ending):
     engine, path = palate.Engine(policy="random"), tmp_path_factory.getbasetemp() / f"export.{ending}"

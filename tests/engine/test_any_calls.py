@@ -11,6 +11,7 @@ import warnings
 from pathlib import Path
 
 import polars as pl
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -181,3 +182,4 @@ TestAnyCalls = AnyCalls.TestCase
 TestAnyCalls.settings = settings(
     stateful_step_count=40, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
 )
+pytestmark = pytest.mark.slow

@@ -185,6 +185,7 @@ def test_orphan_feedback_is_refused(make):
     assert engine.stats()["events"] == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("exclude", "expected"), [([], {"a": 0.8, "b": 0.1, "c": 0.1}), (["a"], {"b": 0.85, "c": 0.15})]
 )
@@ -204,6 +205,7 @@ def test_an_unknown_propensity_is_logged_as_unknown(make):
     assert logged(engine, engine.recommend("ada", 2))[0].propensities == [None, None]
 
 
+@pytest.mark.slow
 def test_memory_levels_off_without_feedback(monkeypatch):
     monkeypatch.setattr(in_memory, "SLATES_KEPT", 500)
     engine = palate.Engine()

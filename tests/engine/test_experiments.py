@@ -121,11 +121,13 @@ def test_an_arm_that_loses_users_fails_the_split_and_cannot_win():
     assert (result["split_ok"], result["winner"]) == (False, None)
 
 
+@pytest.mark.slow
 def test_continual_looks_seldom_name_a_false_winner_and_find_a_real_one():
     assert sum(first_winner(seed, users=1500, lift=0)[0] is not None for seed in range(40)) <= 2
     assert {first_winner(seed, users=30_000, lift=0.1, rate=0.3)[0] for seed in range(3)} == {"B"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learning", ["shared", "separate"])
 @pytest.mark.parametrize("snapshot", [True, False])
 def test_a_restart_and_expiry_change_nothing(learning, snapshot, tmp_path, still_clock):

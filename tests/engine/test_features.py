@@ -30,6 +30,7 @@ def engine():
     return stocked()
 
 
+@pytest.mark.slow
 @objectives
 @pytest.mark.parametrize("tables_first", [True, False])
 def test_new_items_and_users_are_placed_by_their_attributes(objective, tables_first):
@@ -44,6 +45,7 @@ def test_new_items_and_users_are_placed_by_their_attributes(objective, tables_fi
     assert {WORLD.genres[film] for film in engine.similar("horror", 5)["item"]} == {"horror"}
 
 
+@pytest.mark.slow
 def test_an_items_own_evidence_takes_over():
     def appeal(genre):
         return np.mean([engine.recommend(fan, candidates=["mislabelled"]).scores[0] for fan in FANS[genre]])
@@ -58,6 +60,7 @@ def test_an_items_own_evidence_takes_over():
     assert appeal("western") > appeal("horror")
 
 
+@pytest.mark.slow
 def test_attributes_help_a_policy_that_starts_from_nothing_and_useless_ones_do_no_harm():
     def click_rate(**tables):
         return palate.simulate(WORLD.ratings, protocol="open", rounds=8, runs=6, **tables).table["click_rate"][0]
@@ -127,6 +130,7 @@ def test_a_context_that_makes_no_difference_changes_little():
     np.testing.assert_allclose(phone, plain, atol=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep_snapshot", [True, False])
 def test_a_restart_keeps_attributes_and_contexts_even_after_slates_expire(keep_snapshot, tmp_path, still_clock):
     def serve(engine, first):
@@ -157,6 +161,7 @@ def test_erasing_a_user_erases_their_attributes(tmp_path):
     assert not any(b"Marylebone" in path.read_bytes() for path in tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_viewed_item_draws_the_list_to_it_and_is_left_out(engine):
     film = engine.recommend(k=1, where={"genre": "western"}).items[0]
     slate = engine.recommend(FANS["comedy"][0], 5, context={"item": [film, "unknown"]}, explain=True)
@@ -248,6 +253,7 @@ def test_a_random_list_obeys_caps_on_lists_of_values_and_logs_only_its_first_pro
     assert logged(engine, slates[0])[0].propensities == [0.25, None, None]
 
 
+@pytest.mark.slow
 @objectives
 def test_onboarding_asks_about_well_known_items_of_different_kinds(objective):
     engine, audience = stocked(objective=objective), dict(WORLD.ratings["item"].value_counts().rows())
@@ -278,6 +284,7 @@ def test_similarity_is_the_cosine_of_the_embeddings(policy):
     np.testing.assert_allclose(similarity(state, 3, np.arange(n)), cosines(vectors[:n, skipped:], 3), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"diversity": 0.5}, {"diversity": 0.5, "cap": {"genre": 1}}])
 def test_a_varied_lists_propensities_match_the_frequencies(options):
     engine, films = stocked(explore=0.4), list(WORLD.genres)[:5]

@@ -62,6 +62,7 @@ def test_a_new_user_keeps_the_arm_of_their_visit_and_a_known_one_their_own():
     assert sum(arm["users"] for arm in engine.experiment()["arms"]) == 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("erased", ["ada", "first-cookie"])
 def test_chains_are_followed_through_a_restart_and_erased_whole(place, erased):
     ids = ["first-cookie", "second-cookie", "third-cookie", "ada"]

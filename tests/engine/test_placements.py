@@ -225,6 +225,7 @@ def test_a_pin_counts_toward_a_cap(engine):
     assert len(engine.recommend("ada").items) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("like", ["home", "trending"])
 def test_propensities_stay_true_under_boosts_and_pins(like):
     engine = stocked(explore=0.3)
@@ -310,6 +311,7 @@ def test_a_click_or_a_purchase_with_a_slate_is_credited_to_it(engine):
     assert engine.placements()[3]["totals"] == {"answered": 1, "clicked": 1, "purchases": 1, "revenue": 12.5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keep_snapshot", [True, False])
 def test_a_restart_and_a_replica_give_the_same_placements(place, keep_snapshot):
     def seen(engine):

@@ -35,6 +35,7 @@ def test_an_arm_can_be_a_placements_settings_and_be_promoted(tmp_path):
         assert engine.placements()[-1]["where"] == {"price": {"gt": 5}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("buying", "tail"), [(0.03, 2.0), (0.3, 1.5), (0.02, 0.5)])
 def test_equal_arms_seldom_get_a_winner_however_long_the_tail(buying, tail):
     winners = 0

@@ -29,6 +29,7 @@ def engine():
     return engine
 
 
+@pytest.mark.slow
 def test_a_scanned_list_is_the_list_of_the_whole_catalogue(engine, monkeypatch):
     """With every term on, and with trials of the items that came after the import."""
     viewed, rng, pools, widen = EVENTS["item"][:10].to_list(), np.random.default_rng(0), [], Pipeline._rank
@@ -59,6 +60,7 @@ def test_a_scanned_list_is_the_list_of_the_whole_catalogue(engine, monkeypatch):
     assert (narrowed > 80, trials > 5) == (True, True), (narrowed, trials)
 
 
+@pytest.mark.slow
 def test_requests_share_a_pass_and_a_bad_one_harms_no_other(engine, monkeypatch):
     passes, retrieve = [], retrieval.retrieve
     engine.configure(explore=0)
@@ -69,6 +71,7 @@ def test_requests_share_a_pass_and_a_bad_one_harms_no_other(engine, monkeypatch)
     assert logged(engine, first)[0].eligible == logged(engine, varied)[0].eligible > LARGE
 
 
+@pytest.mark.slow
 def test_a_new_item_is_reached_and_rises(engine):
     engine.configure(explore=0)
     closed = set(map(str, range(30_000))) - set(EVENTS["item"].cast(str))

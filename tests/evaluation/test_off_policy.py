@@ -8,7 +8,7 @@ import pytest
 import palate
 from benchmarks.off_policy import by_position, errors, simulated_log, small_shop, true_value, visit
 from palate.data.impressions import read_impressions
-from palate.engine import operations
+from palate.engine import operations, recording
 from palate.evaluation.off_policy.logs import FileLog
 from palate.policies import Random
 
@@ -28,6 +28,7 @@ def test_open_bandit_gives_the_published_pipelines_figures_and_a_warning(real_da
     assert "Poor overlap" in run.stderr
 
 
+@pytest.mark.slow
 def test_estimates_are_unbiased_and_their_intervals_cover():
     found = errors(200)
     for name in "ips", "dr":
@@ -80,6 +81,7 @@ def test_the_reward_model_is_cross_fitted_and_the_direct_method_is_its_mean():
     assert log.walk(Random(), None).direct[own] == pytest.approx(2 * first + gap)
 
 
+@pytest.mark.slow
 def test_a_served_stores_log_finds_another_policys_value(films, serve, palate_cli, tmp_path):
     history, appeal = small_shop(films, 8)
     with palate.Engine(tmp_path / "shop", repeats="always", rest=0, explore=0.1) as engine:
@@ -111,7 +113,7 @@ def test_the_logging_policy_is_rebuilt_exactly_at_every_list(policy, films, tmp_
             steps = [operations.recommend(user, request[n % 3]) for user in rng.choice(users, 2)]
             if len(waiting) > 3:
                 slate = waiting.popleft()
-                steps.insert(0, operations.feedback(slate.id, slate.items[n % 3 :][:1], None, None))
+                steps.insert(0, recording.feedback(slate.id, slate.items[n % 3 :][:1], None, None))
             waiting += engine._transactions.commit_all(steps)[-2:]
             engine.put_items([{"item": waiting[-1].items[0], "available": n % 5 > 0}])
         found = estimate(engine, policy)

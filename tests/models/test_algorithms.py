@@ -238,11 +238,13 @@ def peak_megabytes(work):
     return peak / 1e6
 
 
+@pytest.mark.slow
 def test_user_knn_keeps_only_the_top_neighbours():
     events = pl.DataFrame({"user": np.arange(200_000) // 2, "item": RNG.integers(2000, size=200_000)})
     assert peak_megabytes(lambda: models.UserKNN(neighbours=20, shrinkage=0).fit(events)) < 300
 
 
+@pytest.mark.slow
 def test_lists_are_scored_in_blocks():
     model = models.Popularity().fit(pl.DataFrame({"user": range(20_000), "item": range(20_000)}))
     assert peak_megabytes(lambda: model.recommend(k=10, threads=2)) < 100

@@ -57,6 +57,7 @@ def test_lists_come_from_a_query_recent_items_or_conditions(vectors, tmp_path):
     assert not {"blank", "undescribed"} & set(graph["item"])
 
 
+@pytest.mark.slow
 def test_embeddings_match_by_meaning_and_load_from_a_folder(tmp_path):
     import onnxruntime
     from huggingface_hub import hf_hub_download
@@ -90,6 +91,7 @@ def test_a_table_is_asked_for_and_one_of_other_ids_is_noticed():
         Content().fit(EVENTS, items=GOODS[3:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", ["content", "hybrid", "bayes-mf"])
 def test_items_held_out_whole_are_ranked_among_themselves(spec):
     parts = [palate.split(WORLD.ratings, "items", test=0.15)]

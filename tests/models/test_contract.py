@@ -67,6 +67,7 @@ def test_it_beats_its_baseline(spec, rated):
         assert own > usual
 
 
+@pytest.mark.slow
 @every_case
 def test_lists_are_the_best_predictions_among_unseen_items(spec, rated):
     model, seen = fitted(spec, rated), given(TRAIN, rated).filter(user="viewer-7")["item"]
@@ -80,6 +81,7 @@ def test_lists_are_the_best_predictions_among_unseen_items(spec, rated):
     np.testing.assert_allclose(model.predict("viewer-7", own["item"]), best, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 @every_case
 def test_filters_combine_and_a_short_pool_gives_a_short_list(spec, rated):
     model, used = fitted(spec, rated), given(TRAIN, rated).filter(user="viewer-7")["item"][0]
@@ -91,6 +93,7 @@ def test_filters_combine_and_a_short_pool_gives_a_short_list(spec, rated):
     assert model.recommend([]).is_empty()
 
 
+@pytest.mark.slow
 @every_case
 def test_unknown_ids_get_an_answer(spec, rated):
     model = fitted(spec, rated)
@@ -103,6 +106,7 @@ def test_unknown_ids_get_an_answer(spec, rated):
     assert len(model.similar("new", 5)) == 5
 
 
+@pytest.mark.slow
 @every_case
 def test_similar_items_share_a_genre(spec, rated):
     genres, model = cinema(users=1).genres, fitted(spec, rated)
@@ -140,6 +144,7 @@ def test_one_event_is_enough(spec, rated):
     assert np.isfinite(model.predict("u", "a"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", RATED)
 def test_the_rating_scale_does_not_matter(spec):
     model, stretched = make(spec).fit(SMALL), make(spec).fit(SMALL.with_columns(pl.col("rating") * 4 - 12))
@@ -224,6 +229,7 @@ def test_such_a_rating_is_fitted_more_closely(spec):
     assert weighted.predict(*rare).mean() < plain.predict(*rare).mean() - 0.3
 
 
+@pytest.mark.slow
 def test_saved_models_load_in_a_new_process(python, tmp_path):
     for n, case in enumerate(CASES):
         fitted(*case).save(tmp_path / f"{n}.model")
@@ -266,6 +272,7 @@ def test_validation_finds_a_better_setting_than_its_first_guess():
     assert errors["rmse"][0] < errors["rmse"][1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_any_model_is_a_policy(name):
     engine = palate.Engine(policy=name)

@@ -165,6 +165,7 @@ def test_hoyers_projection_is_the_nearest_vector_that_is_so_sparse():
     np.testing.assert_allclose(nmf.with_sparseness(x[:, None], 0.6)[:, 0], nearest.x, atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rated", [True, False])
 def test_sparse_aspects_have_few_items_and_one_genre(rated):
     genres, events = cinema(users=1).genres, TRAIN if rated else TRAIN.filter(pl.col("rating") >= 4).drop("rating")

@@ -45,6 +45,7 @@ def test_it_finds_what_transitions_cannot_and_says_so(store):
         assert max(shares, key=shares.get) == "sequence"
 
 
+@pytest.mark.slow
 def test_it_is_left_out_where_it_adds_nothing():
     engine, rng = palate.Engine(), np.random.default_rng(0)
     engine.import_events(second_order().with_columns(item=rng.integers(0, 200, 21_000)))
@@ -53,6 +54,7 @@ def test_it_is_left_out_where_it_adds_nothing():
     assert "sequence" not in engine.stats()["signals"]
 
 
+@pytest.mark.slow
 def test_a_restart_and_a_replica_do_not_fit_again(store, monkeypatch):
     monkeypatch.setattr(refitting, "Trainer", None)
     with palate.Engine(store) as engine, palate.Engine(store) as replica:
@@ -65,6 +67,7 @@ def test_a_restart_and_a_replica_do_not_fit_again(store, monkeypatch):
         assert (learned(engine), in_use(engine), engine.refit()) == (expected, True, False)
 
 
+@pytest.mark.slow
 def test_the_blend_learns_only_from_events_that_the_first_network_never_saw(monkeypatch):
     known, learn_from = [], Trainer.learn_from
     monkeypatch.setattr(Trainer, "learn_from", lambda own, sizes: known.append(sizes.sum()) or learn_from(own, sizes))
@@ -74,6 +77,7 @@ def test_the_blend_learns_only_from_events_that_the_first_network_never_saw(monk
     assert ((steps[:525] == 0).all(), (steps[525:] > 0).all()) == (True, True)
 
 
+@pytest.mark.slow
 def test_an_erasure_voids_the_fit_and_a_refit_restores_it(store):
     with palate.Engine(store) as engine:
         engine.erase(5)
@@ -81,6 +85,7 @@ def test_an_erasure_voids_the_fit_and_a_refit_restores_it(store):
         assert (engine.refit(), engine.refit(), in_use(engine)) == (True, False, True)
 
 
+@pytest.mark.slow
 def test_a_fit_is_dropped_if_a_user_is_erased_meanwhile(store, monkeypatch):
     with palate.Engine(store) as engine:
         engine.erase(5)
@@ -89,6 +94,7 @@ def test_a_fit_is_dropped_if_a_user_is_erased_meanwhile(store, monkeypatch):
         assert (engine.refit(), in_use(engine)) == (False, False)
 
 
+@pytest.mark.slow
 def test_a_store_serves_while_it_fits_and_an_interrupted_import_leaves_nothing(store, monkeypatch):
     def interrupted(*_):
         (thread := threading.Thread(target=lambda: served.append(other.recommend(1).items))).start()
@@ -104,6 +110,7 @@ def test_a_store_serves_while_it_fits_and_an_interrupted_import_leaves_nothing(s
         assert (learned(engine), len(served[0])) == (before, 10)
 
 
+@pytest.mark.slow
 def test_a_fit_that_diverges_leaves_the_old_network(store, monkeypatch):
     monkeypatch.setattr(schedule, "LEARNING_RATE", 1e4)
     with palate.Engine(store) as engine:
@@ -112,6 +119,7 @@ def test_a_fit_that_diverges_leaves_the_old_network(store, monkeypatch):
         assert (hits(engine), engine.refit()) == (16, False)
 
 
+@pytest.mark.slow
 def test_a_server_fits_in_the_background_once_that_is_due(tmp_path, serve):
     with palate.Engine(tmp_path / "shop", policy="bayes-mf") as engine:
         engine.import_events(second_order())
@@ -133,6 +141,7 @@ def searched(engine):
     return {state.items.ids[row] for row in own.searched}
 
 
+@pytest.mark.slow
 def test_it_searches_the_most_frequent_items_and_those_chosen_since(monkeypatch):
     monkeypatch.setattr(sequence, "MOST_SEARCHED", 30)
     engine, log = palate.Engine(), second_order()
@@ -145,6 +154,7 @@ def test_it_searches_the_most_frequent_items_and_those_chosen_since(monkeypatch)
     assert rarest in searched(engine) - first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most_searched", [30, sequence.MOST_SEARCHED])
 def test_retrieval_gives_the_list_of_all_scores(monkeypatch, most_searched):
     monkeypatch.setattr(sequence, "MOST_SEARCHED", most_searched)
@@ -159,6 +169,7 @@ def test_retrieval_gives_the_list_of_all_scores(monkeypatch, most_searched):
         assert [engine.recommend(user, 3, **request).items for user, request in requests] == whole
 
 
+@pytest.mark.slow
 def test_a_backtest_has_the_lists_of_a_store():
     log, engine, served = second_order(2700), palate.Engine(), []
     lists = palate.backtest(log, "auto", visits=50).lists
@@ -169,6 +180,7 @@ def test_a_backtest_has_the_lists_of_a_store():
     assert (lists["item"].to_list(), in_use(engine)) == (served, True)
 
 
+@pytest.mark.slow
 def test_a_logged_network_of_the_wrong_shape_is_refused(store):
     with palate.Engine(store) as engine, engine._transactions.appending() as append:
         append(Network(1, pl.DataFrame({"item": [None, "1"], "vector": np.zeros((2, 16), np.uint16)})))

@@ -101,6 +101,7 @@ def test_a_new_users_next_list_reflects_their_ratings(objective):
         assert {item[0] for item in engine.recommend(user, 5).items} == {genre}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rating", [0, 5, -1e8])
 @pytest.mark.parametrize("objective", ["rating", "click"])
 def test_constant_ratings_leave_scores_finite(rating, objective):

@@ -152,6 +152,7 @@ def test_similar_items(policy):
     assert engine.similar("unknown", 3)["score"].to_list() == [0] * 3
 
 
+@pytest.mark.slow
 def test_a_late_item_gets_a_trial_and_rises_only_if_it_is_good(films):
     engine, rng, shows = palate.Engine(), np.random.default_rng(0), []
     engine.import_events(films)

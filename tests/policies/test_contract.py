@@ -54,6 +54,7 @@ def test_a_result_depends_on_the_seed_but_not_on_threads_or_row_order(spec, film
     assert runs(films, seed=1) != first
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [spec for spec in LEARNING if spec in SINGLE])
 def test_it_beats_random(spec, films):
     assert regret(films, spec, steps=30_000) < 0.8 * regret(films, "random", steps=30_000)
@@ -62,6 +63,7 @@ def test_it_beats_random(spec, films):
 _DEAF = pytest.mark.xfail(reason="it hears no skips, so an item that is never clicked looks untried", strict=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [pytest.param(spec, marks=[_DEAF] * (spec == "ucb1")) for spec in LEARNING])
 def test_its_lists_beat_random_ones(spec, films):
     own, chance = palate.simulate(films, [spec, "random"], protocol="lists", rounds=60, runs=1).table["ndcg@5"]

@@ -118,6 +118,7 @@ def test_a_bad_file_is_refused_with_its_cause(text, message, tmp_path):
         Linear().fit(tmp_path / "rows")
 
 
+@pytest.mark.slow
 def test_reranking_personalises_the_popular_list():
     world = cinema(users=400, pickiness=1.5)
     train, test = palate.split(world.ratings.drop("rating"))

@@ -13,6 +13,8 @@ import polars as pl
 
 import palate
 from palate.data.synthetic import cinema
+from palate.engine import recording
+from palate.engine.browsers import Browser
 from palate.engine.importing import log_events
 from palate.engine.spool import Spool
 from palate.kernels.lanes import vectors
@@ -46,7 +48,11 @@ def contents(engine):
 def as_stored(found, stored):
     """The `contents` that were found, without the parts and the settings that are newer than a fixture."""
     settings = {name: found["settings"][name] for name in stored["settings"]}
-    return {name: found[name] for name in stored} | {"settings": settings}
+    parts = {name: found[name] for name in stored} | {"settings": settings}
+    if "placements" in stored:
+        names = stored["placements"][0]
+        parts["placements"] = [{name: own[name] for name in names} for own in found["placements"]]
+    return parts
 
 
 def predictions(model, items):
@@ -65,6 +71,9 @@ def _use(engine):
     engine.record("ada", "007", kind="purchase", count=2, id="order-1", time="2024-01-31T12:00:00Z")
     engine.record("gone", "007")
     engine.erase("gone")
+    engine.erase("never here")
+    deaf = Browser("ada", lambda visitor, events: False)
+    engine._transactions.commit(recording.record([recording.check_event("ada", FILMS[0], kind="view")], deaf))
     engine.recommend("shown")
     old = engine.recommend("ada", 3, context={"device": "phone"})
     engine.feedback(old.id, ratings={old.items[1]: 4})

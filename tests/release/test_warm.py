@@ -19,7 +19,7 @@ DOCKERFILE = (Path(__file__).parents[2] / "Dockerfile").read_text()
 # Without this capability, root too is bound by a folder's mode.
 BOUND_BY_MODES = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
 DEFAULT_USE = """
-import os, sys, palate
+import os, palate, polars as pl
 from numba.core import event
 from palate.warming import warm_requests
 
@@ -41,6 +41,9 @@ with event.install_recorder("numba:compile") as compiles:
         engine.recommend_all(2), engine.similar(3), engine.user(7), engine.item(3), engine.onboard(7)
         engine.erase(8)
         engine.refit()
+    with palate.Engine() as large:
+        large.import_events(pl.DataFrame({"user": [n % 50 for n in range(17_000)], "item": range(17_000)}))
+        large.recommend(1), large.recommend(1, context={"item": 5}, diversity=0.3)
     palate.backtest("log.parquet", visits=50)
     warm_requests("auto", "click")
 print(sorted({own.data["dispatcher"].py_func.__qualname__ for _, own in compiles.buffer}))

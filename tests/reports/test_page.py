@@ -34,6 +34,7 @@ def test_the_report_draws_offline_and_keeps_names_as_text(runs, films, tmp_path)
         assert [request.url for request in surprises] == [page.url]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="install chromium to test the report in a browser")
 def test_an_evaluation_has_a_chart_for_each_metric(films, tmp_path):
     result = palate.evaluate(["bias", "als"], [palate.split(films)], ["rmse", "coverage@5"])

@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
+
 
 def figures(server):
     return json.loads(server.call("GET", "/v1/activity?window=30d").data)
 
 
+@pytest.mark.slow
 def test_only_what_was_liked_lately_is_chosen(shop, serve):
     server = serve()
     server.client.record("ada", "old", kind="purchase", time="2019-03-01")
@@ -18,6 +21,7 @@ def test_only_what_was_liked_lately_is_chosen(shop, serve):
     assert [row["item"] for row in figures(server)["top"]] == ["loved"]
 
 
+@pytest.mark.slow
 def test_an_expiry_gives_the_same_figures_before_and_after_a_restart_and_says_so(shop, serve):
     server = serve()
     server.client.recommend("ada")

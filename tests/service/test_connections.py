@@ -26,6 +26,7 @@ def connect():
         yield open_to
 
 
+@pytest.mark.slow
 def test_half_sent_requests_hold_little_and_not_for_long(serve, connect):
     server = serve()
     process, kept_alive = psutil.Process(server.process.pid), connect(server, b"HEAD /healthz HTTP/1.1\r\n\r\n")
@@ -43,11 +44,12 @@ def test_half_sent_requests_hold_little_and_not_for_long(serve, connect):
     assert server.call("POST", "/v1/events/", '{"events": []}' + " " * 3_900_000).status == 200
 
 
+@pytest.mark.slow
 def test_idle_connections_cannot_take_every_descriptor(tmp_path, connect):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
     try:
-        server = Server(["serve", tmp_path / "shop"], tmp_path)
+        server = Server(["serve", tmp_path / "shop", "--create"], tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     try:
@@ -60,6 +62,7 @@ def test_idle_connections_cannot_take_every_descriptor(tmp_path, connect):
         server.kill()
 
 
+@pytest.mark.slow
 def test_metrics_answer_while_the_store_is_stuck_and_the_queue_is_full(shop, serve):
     server = serve("--max-queue", 2)
     with ThreadPoolExecutor(2) as pool, contextlib.closing(sqlite3.connect(shop / "log.sqlite")) as db:
@@ -72,6 +75,7 @@ def test_metrics_answer_while_the_store_is_stuck_and_the_queue_is_full(shop, ser
         db.rollback()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_health_fails_on_a_full_disk_and_recovers_without_traffic(shop, serve):
     server, (_, most) = serve(), resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -87,6 +91,7 @@ def test_health_fails_on_a_full_disk_and_recovers_without_traffic(shop, serve):
     server.wait()
 
 
+@pytest.mark.slow
 def test_settings_that_would_not_fit_are_refused_and_the_old_ones_serve(shop, serve):
     server = serve(PALATE_MEMORY_GB="0.5")
     refused = server.call("PUT", "/v1/settings", {"policy": "pts:particles=1000,factors=256"})

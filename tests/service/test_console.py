@@ -1,14 +1,12 @@
 """The console in a browser: its changes, a slow and a failing server, and a phone."""
 
-import json
+import re
 
-import pytest
-from bs4 import BeautifulSoup
 from playwright.sync_api import expect
 
 import palate
 from tests.browser import PHONE, confirm, fits, needs_chromium
-from tests.servers import eventually, shell
+from tests.servers import eventually
 from tests.service.test_experiments import visit, wait_until_running
 
 pytestmark = needs_chromium
@@ -175,38 +173,26 @@ def test_a_phone_keeps_its_scroll_and_selection_and_sees_when_an_arm_was_frozen(
         assert fits(page), path
 
 
-def within(sample, answer):
-    """Whether a sample has no field that a real answer lacks."""
-    if isinstance(sample, list):
-        return all(within(own, answer[0]) for own in sample if answer)
-    return not isinstance(sample, dict) or all(
-        name in answer and within(own, answer[name]) for name, own in sample.items()
-    )
-
-
-@pytest.mark.parametrize("busy", [False, True])
-def test_every_example_of_the_api_page_runs_as_written(busy, serve, tmp_path, request):
-    if busy:
-        request.getfixturevalue("shop")
-    routes = BeautifulSoup(serve(**KEYS if busy else {}).call("GET", "/docs").data, "html.parser").select(".route")
-    assert len(routes) > 30
-    for route in routes:
-        printed = shell(route.select_one(".command").text, tmp_path)
-        if sample := route.select_one(".answer"):
-            assert within(json.loads(sample.text), json.loads(printed)), route["id"]
-    assert len(palate.read(tmp_path / "events.csv")) > 1000 if busy else (tmp_path / "store.palate").exists()
-
-
 def test_examples_can_be_tried_from_the_page(shop, serve, page):
     server = serve(**KEYS)
     page.goto(f"{server.url}/docs")
     page.locator("#recommend button").click()
     confirm(page, "Continue", "admin-key")
-    expect(page.locator("#recommend .caption")).to_have_text("This server answered:")
+    expect(page.locator("#recommend .caption")).to_have_text("The answer:")
     page.locator("#feedback button").click()
-    confirm(page, "Send")
-    expect(page.locator("#feedback .caption")).to_have_text("This server answered:")
-    assert server.client.user("example-user")["events"] == 1
+    expect(page.locator("#feedback .caption")).to_have_text("The answer:")
+    assert not server.client.user("example-user")["known"]
+
+
+def test_a_stale_editor_overwrites_nothing(shop, serve, page):
+    server = serve()
+    page.goto(f"{server.url}/placements")
+    page.get_by_role("button", name="trending", exact=True).click()
+    server.client.put_placement("trending", where={"genre": "crime"})
+    page.locator("#settings").get_by_role("button", name="Save").click()
+    confirm(page, "Save")
+    expect(page.locator("#settings")).to_have_attribute("data-error", re.compile("changed by someone else"))
+    assert server.client.placements()[3]["where"] == {"genre": {"eq": "crime"}}
 
 
 def test_a_report_is_readable_on_a_phone_after_one_round(films, page, tmp_path):

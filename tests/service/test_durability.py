@@ -44,6 +44,7 @@ def write_until_refused(client, name):
         done.append(user)
 
 
+@pytest.mark.slow
 def test_kills_lose_nothing_and_double_nothing(shop, serve, tmp_path):
     rng, users, files, unsure = random.Random(0), [], [], []
     for life in range(KILLS + 1):
@@ -77,6 +78,7 @@ def test_kills_lose_nothing_and_double_nothing(shop, serve, tmp_path):
     assert counts.keys() >= set(files)
 
 
+@pytest.mark.slow
 def test_sigterm_answers_what_it_accepted_and_leaves_a_snapshot(shop, serve):
     server = serve()
     (shop / "snapshot.bin").unlink()
@@ -95,6 +97,7 @@ def test_sigterm_answers_what_it_accepted_and_leaves_a_snapshot(shop, serve):
         assert engine.user("ada")["events"] == 1
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 def test_a_full_disk_gives_503_and_service_resumes(shop, serve, tmp_path):
     server, events = serve(), {"events": [{"id": n, "user": "ada", "item": n} for n in range(3000)]}
@@ -113,6 +116,7 @@ def test_a_full_disk_gives_503_and_service_resumes(shop, serve, tmp_path):
     assert server.client.stats()["events"] == before["events"] + 3001
 
 
+@pytest.mark.slow
 def test_work_beyond_the_queue_gets_429_while_the_rest_waits(shop, serve):
     server = serve("--max-queue", 4)
     with ThreadPoolExecutor(10) as pool, contextlib.closing(sqlite3.connect(shop / "log.sqlite")) as db:
@@ -125,6 +129,7 @@ def test_work_beyond_the_queue_gets_429_while_the_rest_waits(shop, serve):
     assert server.client.recommend().items
 
 
+@pytest.mark.slow
 def test_snapshots_and_expiry_happen_in_the_background(shop, serve):
     with palate.Engine(shop) as engine:
         slate = engine.recommend("ada")

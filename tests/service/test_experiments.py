@@ -20,6 +20,7 @@ def visit(client, users):
     return arms
 
 
+@pytest.mark.slow
 def test_an_experiment_outlives_a_kill_and_its_winner_is_promoted(shop, serve, palate_cli):
     server = serve()
     started = server.client.start_experiment(["bayes-mf", "top-clicked"], name="cheap")
@@ -39,6 +40,7 @@ def test_an_experiment_outlives_a_kill_and_its_winner_is_promoted(shop, serve, p
     assert [(own["name"], own["status"]) for own in client.experiments()] == [("cheap", "stopped")]
 
 
+@pytest.mark.slow
 def test_a_server_follows_the_command_line_and_names_bad_fields(shop, serve, palate_cli):
     server = serve()
     for body, field in ({"policies": ["random"]}, "policies"), ({"policies": ["random"] * 2, "shares": [1]}, "shares"):

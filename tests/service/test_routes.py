@@ -16,7 +16,7 @@ from tests.support import learned
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
-    server = Server(["serve", folder / "shop"], folder).wait()
+    server = Server(["serve", folder / "shop", "--create"], folder).wait()
     server.client.put_items([{"item": item, "price": n} for n, item in enumerate("abcdef")])
     yield server
     server.kill()
@@ -95,6 +95,7 @@ def test_the_client_raises_what_the_engine_would(server):
         server.client.feedback(slate.id)
 
 
+@pytest.mark.slow
 def test_a_server_sees_commands_on_its_store(shop, serve, palate_cli, tmp_path):
     client = serve().client
     (tmp_path / "more.csv").write_text("user,item\nzoe,mug\n")
@@ -110,6 +111,7 @@ def test_a_server_sees_commands_on_its_store(shop, serve, palate_cli, tmp_path):
     assert client.stats()["events"] == events
 
 
+@pytest.mark.slow
 def test_a_backup_and_an_export_over_http_make_new_stores(shop, serve, palate_cli, tmp_path):
     server = serve()
     for name, path in ("all", "backup"), ("e.csv", "export"), ("i.jsonl", "export?table=items&format=jsonl"):
@@ -156,6 +158,7 @@ def test_the_service_matches_its_openapi_description(server, tmp_path):
     assert run.returncode == 0, run.stdout[-5000:]
 
 
+@pytest.mark.slow
 def test_users_reasons_variety_and_onboarding_over_http(shop, serve):
     client = serve().client
     assert client.put_users([{"user": "ada", "age": 36, "tags": ["a", "b"]}]) == 1

@@ -2,11 +2,8 @@
 
 import functools
 import http.server
-import json
 import threading
-import time
 
-import jwt
 import pytest
 from playwright.sync_api import expect
 
@@ -17,7 +14,6 @@ from tests.servers import eventually
 
 SECRET = "a secret that is thirty-two bytes long"
 KEYS = {"PALATE_SITE_KEY": "site-key", "PALATE_ADMIN_KEY": "admin-key", "PALATE_TOKEN_SECRET": SECRET}
-VISITOR = "visitor-" + "0123456789abcdef" * 2
 PAGE = """<!doctype html><script src="SERVICE/palate.js"></script>
 <style>.palate-item { display: block; height: 200px }</style><div id="picks"></div><div id="cart"></div>"""
 
@@ -66,62 +62,6 @@ def test_the_client_runs_the_same_jobs_as_an_engine(server):
     assert client.delete_placement("sale")
 
 
-def test_the_site_key_speaks_only_for_visitors_and_for_the_user_of_a_token(server):
-    def status(route, body, token=None, method="POST"):
-        headers = {"Palate_Token": token} if token else {}
-        return server.call(method, f"/v1/{route}", body, Authorization="Bearer site-key", **headers).status
-
-    ada, claims = palate.user_token("ada", SECRET), {"sub": "ada", "exp": time.time() + 60}
-    refused = {
-        None: 401,
-        "nonsense": 401,
-        palate.user_token("ada", SECRET, seconds=0): 401,
-        palate.user_token("ada", "x" * 32): 401,
-        jwt.encode(claims, None, "none"): 401,
-        jwt.encode({"sub": "ada"}, SECRET): 401,
-        palate.user_token("bob", SECRET): 403,
-    }
-    bodies = {
-        "recommend": {"user": "ada", "explain": True},
-        "onboard": {"user": "ada"},
-        "events": {"events": [{"user": VISITOR, "item": 1}, {"user": "ada", "item": 1}]},
-        "merge": {"visitor": VISITOR, "user": "ada"},
-    }
-    assert status("recommend", {}) == status("recommend", {"user": VISITOR}) == 200
-    for route, body in bodies.items():
-        assert {token: status(route, body, token) for token in refused} == refused
-        assert status(route, body, ada) == 200
-    assert (status("recommend", {"user": VISITOR}), status("recommend", {"user": VISITOR}, ada)) == (401, 200)
-    assert status("merge", {"visitor": "1", "user": "ada"}, ada) == 403
-    assert status("merge", {"visitor": VISITOR, "user": "bob"}, palate.user_token("bob", SECRET)) == 422
-    assert status("placement", {"name": "home"}, ada, "PUT") == status("audience", {"item": 1}, ada) == 403
-    assert status("recommend", {"after": server.client.recommend("ada").id}) == 422
-
-
-def test_the_site_key_reads_only_public_attributes(server):
-    server.client.put_placement("home", value="price")
-    with palate.Client(server.url, "site-key", token=palate.user_token(1, SECRET)) as client:
-        slate = client.recommend(1, 30, fields=["title", "price", "unheard-of"], explain=True)
-    assert [[*own] for own in slate.fields] == [["title"]] * 30
-    assert "price" not in json.dumps(slate.reasons)
-    assert "price" in json.dumps(server.client.recommend(1, 30, explain=True).reasons)
-
-
-def test_the_site_key_filters_only_by_public_attributes_and_ids(server):
-    def answer(route, key="site-key", **body):
-        done = server.call("POST", f"/v1/{route}", body, Authorization=f"Bearer {key}")
-        return done.status, done.json().get("field")
-
-    cheap = {"price": {"lt": 5}}
-    for route, more in {"recommend": {}, "similar": {"item": 1}, "onboard": {}}.items():
-        assert answer(route, where=cheap, **more) == (403, "where.price")
-        assert answer(route, where={"title": "Thing 3", "item": [3]}, **more) == (200, None)
-        assert answer(route, "admin-key", where=cheap, **more) == (200, None)
-    assert answer("recommend", cap={"brand": 1}) == (403, "cap.brand")
-    server.client.put_placement("cheap", where=cheap)
-    assert answer("recommend", placement="cheap") == (200, None)
-
-
 def test_a_short_secret_is_refused(palate_cli):
     run = palate_cli("serve", "shop", PALATE_TOKEN_SECRET="short")
     assert (run.returncode, "32 characters" in run.stderr) == (2, True)
@@ -163,6 +103,12 @@ def test_a_visit_goes_through_the_cart_and_sign_in_on_another_origin(server, sit
     assert show("picks", k=3)["personalised"]
     page.evaluate("palate.record(20, { kind: 'purchase', value: 21 })")
     assert (admin.user("ada")["ids"], admin.user("ada")["events"]) == (["ada", visitor], 3)
+    assert admin.placements()[0]["totals"]["revenue"] == 0
+    admin.record("ada", 20, kind="purchase", value=21)
     assert admin.placements()[0]["totals"]["revenue"] == 21
+    clicked = show("picks", k=3, placement="trending")
+    page.locator("#picks .palate-item").first.click()
+    eventually(lambda: admin.slates().filter(slate=clicked["slate"])["click"].sum() == 1, 30)
+    assert "token" in page.evaluate("palate.signIn('bob').catch(error => error.message)")
     page.evaluate("palate.signOut()")
     assert (page.evaluate("palate.user") == visitor, show("picks")["personalised"]) == (False, False)

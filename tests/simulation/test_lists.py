@@ -36,6 +36,7 @@ def truth(films):
     return ratings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("protocol", "click_model"), [("open", "err"), *(("lists", name) for name in CLICK_MODELS)])
 def test_the_loop_agrees_with_a_plain_one(protocol, click_model, films, truth):
     listener, chance = Listener(), (0, *CLICK_MODELS[click_model])

@@ -94,6 +94,7 @@ def test_popular_knows_the_item_means():
     assert result.table["regret"][0] == sum(step[0] == "1" for step in recorder.steps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("good", [0, 99])
 def test_ties_favour_neither_the_first_nor_the_last_id(good):
     data = pl.DataFrame({"user": 1, "item": range(100), "rating": [float(item == good) for item in range(100)]})

@@ -97,6 +97,7 @@ def test_users_and_items_come_and_go_at_the_files_times():
         assert int(user) in (year, year + 1)
 
 
+@pytest.mark.slow
 def test_made_up_stays_are_unbroken_and_good_new_items_are_timed(films):
     witness, _ = witnessed(films, "open", lifetime=0.25, repeats=999)
     offered = collections.defaultdict(list)
@@ -151,6 +152,7 @@ def test_late_feedback_is_the_same_feedback_later(films):
     assert (min(delays), np.mean(delays)) == (0, pytest.approx(50, rel=0.1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("attack", "rating"), [("push", 5), ("nuke", 1)])
 def test_fake_profiles_rate_their_target_and_count_in_no_figure(attack, rating, films):
     (witness, result), (plain, honest) = witnessed(films, "open", fakes=0.04, attack=attack), witnessed(films, "open")
@@ -174,6 +176,7 @@ def test_coverage_and_concentration_agree_with_what_was_shown(protocol, films):
     assert gini(np.ones(9)) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["replay", "no-replay"])
 def test_the_general_loop_gives_the_single_item_loops_figures(protocol, films):
     plain, general = (
@@ -184,6 +187,7 @@ def test_the_general_loop_gives_the_single_item_loops_figures(protocol, films):
         assert general[name].to_list() == pytest.approx(plain[name].to_list(), rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_all_options_combine_and_threads_change_nothing(protocol, films, tmp_path):
     options = {"protocol": protocol, "runs": 2, "world": EVERYTHING, **PROTOCOLS[protocol]}

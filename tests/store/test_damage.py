@@ -13,6 +13,7 @@ import palate
 from palate.store.records import Feedback
 from palate.store.sqlite import LOCK
 from tests.release.formats import FOLDER, as_stored, contents
+from tests.servers import eventually
 from tests.support import discard_snapshot, log_of, sql
 
 
@@ -28,6 +29,11 @@ def fill(store, films):
     return events
 
 
+def damage(store, offset):
+    sql(store, f"UPDATE log SET body = substr(body, 2) WHERE seq = {offset}")
+
+
+@pytest.mark.slow
 def test_no_flipped_bit_changes_an_event_silently(films, tmp_path):
     events, rng, noticed = fill(tmp_path / "whole", films), random.Random(0), 0
     whole = (tmp_path / "whole/log.sqlite").read_bytes()
@@ -50,6 +56,7 @@ def test_no_flipped_bit_changes_an_event_silently(films, tmp_path):
     assert noticed > 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("length", [0, 50, 4096, -4096, None])
 def test_a_log_that_was_cut_or_lost_is_no_new_store(length, shop):
     if length is None:
@@ -65,7 +72,7 @@ def test_a_log_that_was_cut_or_lost_is_no_new_store(length, shop):
 def test_check_names_the_damaged_records_and_saves_the_rest(place, films, palate_cli, tmp_path):
     events = fill(store := place("shop"), films)
     assert json.loads(palate_cli("check", store, "--json").stdout)["ok"]
-    sql(store, "UPDATE log SET body = replace(body, '5.0', '1.0') WHERE seq = 6")
+    damage(store, 6)
     sql(store, "UPDATE log SET time = 7 WHERE kind = 'settings'")
     with pytest.raises(palate.StoreError, match=r"Record 1 .* damaged.*palate check"):
         palate.Engine(store)
@@ -88,29 +95,65 @@ def test_a_value_out_of_range_is_damage_even_with_its_checksum(outcomes, tmp_pat
 
 MIGRATE = """
 import os, sys, palate
-from palate.store import sql
-checksum, left = sql.checksum, iter(range(int(sys.argv[2])))
-sql.PAGE = 2
-sql.checksum = lambda *row: os._exit(9) if next(left, None) is None else checksum(*row)
+from palate.store import migration, rows
+digest, left = migration.digest, iter(range(int(sys.argv[2])))
+migration.PAGE = rows.PAGE = 2
+migration.digest = lambda id: os._exit(9) if next(left, None) is None else digest(id)
 palate.Engine(sys.argv[1])
 """
 
 
-def test_a_migration_that_is_killed_leaves_format_1_whole(place, request):
-    store, folder = place("old"), FOLDER / "store_1"
+def old_store(version, store, request):
+    """Returns what it holds."""
+    folder = FOLDER / f"store_{version}"
     if isinstance(store, str):
         with psycopg.connect(request.getfixturevalue("postgres").url) as database:
-            database.execute((folder / "postgres.sql").read_text().replace("store_1", store.rpartition("=")[2]))
+            database.execute((folder / "postgres.sql").read_text().replace(folder.name, store.rpartition("=")[2]))
     else:
         store.mkdir()
         shutil.copy(folder / "store.palate", store / "log.sqlite")
-    for rows in 0, 9:
-        assert subprocess.run([sys.executable, "-c", MIGRATE, store, str(rows)]).returncode == 9
-        assert palate.check(store).items() >= {"ok": True, "format": 1}.items()
+    return json.loads((folder / "expected.json").read_text())["contents"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_migration_that_is_killed_leaves_the_old_format_whole(version, place, request):
+    stored = old_store(version, store := place("old"), request)
+    for ids in 0, 9:
+        assert subprocess.run([sys.executable, "-c", MIGRATE, store, str(ids)]).returncode == 9
+        assert palate.check(store).items() >= {"ok": True, "format": version}.items()
     with palate.Engine(store) as engine:
-        stored = json.loads((folder / "expected.json").read_text())["contents"]
         assert as_stored(contents(engine), stored) == stored
-    assert palate.check(store).items() >= {"ok": True, "format": 2}.items()
+    assert palate.check(store).items() >= {"ok": True, "format": 3}.items()
+
+
+def test_a_migration_keeps_a_damaged_record_as_damage_and_the_others_whole(place, request):
+    old_store(2, store := place("old"), request)
+    ((offset,),) = sql(store, "SELECT min(seq) FROM log WHERE kind = 'event'")
+    damage(store, offset)
+    before = palate.check(store)
+    with log_of(store) as log:
+        log.migrate()
+    assert palate.check(store) == before | {"format": 3}
+    assert before["damaged"] == [{"offset": offset, "kind": "event"}]
+
+
+@pytest.mark.parametrize("place", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True)
+def test_a_server_reports_damage_behind_its_snapshot_and_outlives_an_erasure_and_a_restart(place, films, serve):
+    events = len(fill(store := place("shop"), films))
+    palate.Engine(store).close()  # which leaves a snapshot
+    damage(store, 6)
+    server = serve(store=store)
+    eventually(lambda: b"palate_damaged 1.0" in server.call("GET", "/metrics").data, 30)
+    eventually(lambda: '"records": [6]' in server.log.read_text(), 30)
+    assert server.call("GET", "/v1/activity").json()["damaged"] == 1
+    assert server.client.erase("user-50")
+    eventually(lambda: server.client.stats()["events"] == events - 3, 60)
+    server.kill()
+    discard_snapshot(store)
+    again = serve(store=store).client
+    assert (again.stats()["events"], len(again.recommend("user-1").items)) == (events - 3, 10)
+    assert palate.check(store)["damaged"] == [{"offset": 6, "kind": "event"}]
 
 
 def test_a_checkpoint_never_meets_a_commit(shop):
@@ -128,7 +171,8 @@ def test_a_checkpoint_never_meets_a_commit(shop):
         assert log._all("SELECT * FROM pragma_fullfsync") == [(1,)]
         log._db.set_trace_callback(note)
         log.probe()
-        log.scrub(thorough=True)
+        log.scrub()
+        log.compact()
         log.last()
         other.close()
     assert [free[own] for own in ("COMMIT", "VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)")] == [False] * 3

@@ -1,5 +1,8 @@
 import contextlib
+import datetime
+import json
 import random
+import secrets
 import sqlite3
 import subprocess
 import sys
@@ -9,13 +12,13 @@ import polars as pl
 import pytest
 
 import palate
-from palate.engine import operations
+from palate.engine import operations, recording
 from palate.engine.replica import replay
 from palate.engine.server_engine import ServerEngine
 from palate.ranking.request import check_request
-from palate.store import erasure, sqlite
+from palate.store import erasure
 from tests.servers import eventually
-from tests.support import learned
+from tests.support import learned, log_of, sql
 
 USERS = [f"zq-{n:03}-secret" for n in range(300)]
 
@@ -46,34 +49,95 @@ def test_many_users_go_in_one_call(on_disk, place):
         assert engine.stats()["events"] == 7
 
 
-@pytest.mark.parametrize("large", [False, True])
-def test_no_copy_stays_where_sqlite_moved_a_row(large, tmp_path, monkeypatch, palate_cli):
-    monkeypatch.setattr(sqlite, "QUICK_REWRITE_BYTES", 0 if large else 2**26)
-    rng = random.Random(0)
-    with palate.Engine(store := tmp_path / "shop", policy="random") as engine:
-        steps = [operations.recommend(rng.choice(USERS), check_request(1)) for _ in range(5000)]
+def readable_in(files, stored):
+    """Those of the sealed bodies that the master keys among some bytes would still open."""
+    found = {master_key for master_key in dict(stored) if master_key in files}
+    return [body for master_key, body in stored if master_key in found]
+
+
+def secrets_of(store, users):
+    """Of each record that names any of the users: its master key, and its sealed body."""
+    with log_of(store) as log:
+        offsets = [entry.offset for entry in log.about(users)]
+        return [(row.master_key, row.body) for row in map(log.row, offsets)]
+
+
+def files_of(store, request):
+    """All the bytes of a store's files. For PostgreSQL, with its statistics and without its write-ahead log."""
+    if not isinstance(store, str):
+        return subprocess.run(["cat", *store.iterdir()], capture_output=True).stdout
+    for statement in "VACUUM", "ANALYZE", "CHECKPOINT":
+        sql(store, statement)
+    folder = request.getfixturevalue("postgres").folder / "data/base"
+    samples = sql(store, "SELECT concat(most_common_vals::text, histogram_bounds::text) FROM pg_stats")
+    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file()) + repr(samples).encode()
+
+
+@pytest.mark.parametrize("place", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True)
+def test_nothing_of_erased_users_can_be_read_from_the_files_after_rows_have_moved(place, request):
+    rng, users = random.Random(0), [f"zq-{n:03}-{secrets.token_hex(4)}" for n in range(300)]
+    with palate.Engine(store := place("shop"), policy="random") as engine:
+        fill(engine, users)
+        steps = [operations.recommend(rng.choice(users), check_request(1)) for _ in range(2000)]
         steps += [
-            operations.record([operations.check_event(rng.choice(USERS), "x" * rng.randint(1, 250))]) for _ in steps
+            recording.record([recording.check_event(rng.choice(users), "x" * rng.randint(1, 250))]) for _ in steps
         ]
         rng.shuffle(steps)
-        for at in range(0, len(steps), 4):  # a commit puts its lists together
-            engine._transactions.commit_all(steps[at : at + 4])
+        for at in range(0, len(steps), 8):  # a commit puts its lists together
+            engine._transactions.commit_all(steps[at : at + 8])
+        engine._transactions.save()
+        stored, before = secrets_of(store, users[::2]), files_of(store, request)
+        assert readable_in(before, stored) == [body for _, body in stored] != []
+        assert users[0].encode() in before
         engine.expire(0)
-        engine.erase(USERS[::2])
-        if large:
-            assert left_in(store, USERS[::2])
-            palate_cli("compact", store)
-        assert not left_in(store, USERS[::2])
+        engine.erase(users[::2])
+        files = files_of(store, request)
+        assert ([user for user in users[::2] if user.encode() in files], readable_in(files, stored)) == ([], [])
+        assert set(engine.events()["user"]) == set(users[1::2])
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_a_later_import_brings_back_nothing_from_before_an_erasure(on_disk, place, tmp_path):
+    past, later = (datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=n) for n in (-60, 60))
+    nightly = pl.DataFrame({"user": ["ada", "bob", "cy", "ada"], "item": [*"abcd"], "time": [past, past, past, later]})
+    (tmp_path / "users.csv").write_text("user,town\nada,Lyon\nbob,Oslo\ncy,Graz\n")
+    with palate.Engine(place("shop") if on_disk else None) as engine:
+        engine.record("ada", "a", time=past)
+        assert (engine.erase("ada"), engine.erase("bob")) == (True, False)
+        with pytest.warns(palate.PalateWarning, match="Left out 2 events"):
+            assert engine.import_events(nightly) == 2
+        with pytest.warns(palate.PalateWarning, match="Left out 1 events"):
+            assert engine.import_events(pl.DataFrame({"user": ["bob"], "item": "untimed"})) == 0
+        with pytest.warns(palate.PalateWarning, match="attributes of 1 users"):
+            engine.put_users(tmp_path / "users.csv")
+        assert engine.events().select("user", "item").rows() == [("cy", "c"), ("ada", "d")]
+        assert set(engine.users()["user"]) == {"ada", "cy"}
+
+
+def test_an_export_has_all_of_one_person_and_nothing_of_others(place, palate_cli):
+    with palate.Engine(store := place("shop")) as engine:
+        fill(engine, USERS[:3])
+        slate = engine.recommend("cookie", 2, context={"device": "phone"})
+        engine.feedback(slate.id, slate.items[:1])
+        engine.merge("cookie", USERS[0])
+        engine.record(USERS[0], slate.items[0], kind="purchase", value=3)
+    printed = palate_cli("export", store, "--user", "cookie").stdout
+    held = json.loads(printed)
+    assert (held["ids"], held["attributes"], USERS[1] in printed) == ([USERS[0], "cookie"], {"age": 30}, False)
+    kinds = ["event", "event", "attributes", "event", "slate", "feedback", "merge", "credit", "event"]
+    assert [record["record"] for record in held["records"]] == kinds
+    assert held["records"][4]["request"]["context"] == {"device": "phone"}
 
 
 def test_the_removal_ends_once_a_reader_lets_go(tmp_path):
     with palate.Engine(tmp_path) as engine, contextlib.closing(sqlite3.connect(tmp_path / "log.sqlite")) as reader:
         fill(engine, USERS[:3])
         reader.executescript("BEGIN; SELECT count(*) FROM log")
+        stored = secrets_of(tmp_path, USERS[:1])
         assert engine.erase(USERS[0])
-        assert left_in(tmp_path, USERS[:1])
+        assert readable_in(files_of(tmp_path, None), stored)
         reader.rollback()
-        eventually(lambda: not left_in(tmp_path, USERS[:1]), 30)
+        eventually(lambda: not readable_in(files_of(tmp_path, None), stored), 30)
 
 
 CRASH = """
@@ -87,6 +151,7 @@ engine.erase(sys.argv[3])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [0, 2, 99])
 def test_the_next_opening_finishes_an_erasure_after_a_crash(rows, place, tmp_path):
     with palate.Engine(place("shop")) as engine:
@@ -144,16 +209,21 @@ def test_a_server_drops_users_at_once_and_their_erasures_share_one_relearning(tm
             assert server.erase(user)
             assert not server.user(user)["known"]
         eventually(lambda: server.stats() and not server.transactions.replica.relearning)
-        assert (len(jobs), left_in(tmp_path, USERS[:20])) == (1, [])
+        assert len(jobs) == 1
+        eventually(lambda: not left_in(tmp_path, USERS[:20]), 30)
         with palate.Engine(tmp_path) as fresh:
             assert learned(server) == learned(fresh)
 
 
+@pytest.mark.slow
 def test_erasures_over_http_leave_no_id_in_any_file(serve, tmp_path):
     with palate.Engine(tmp_path / "shop") as engine:
         fill(engine, USERS[:9])
     client = serve().client
     for user in USERS[:9]:
         client.feedback(client.recommend(user).id)
+    stored = secrets_of(tmp_path / "shop", USERS[:5])
     assert [client.erase(USERS[0]), client.erase(USERS[1]), client.erase(USERS[:5])] == [True, True, 3]
-    eventually(lambda: left_in(tmp_path / "shop", USERS[:9]) == USERS[5:9], 30)
+    eventually(lambda: not readable_in(files_of(tmp_path / "shop", None), stored), 30)
+    assert not left_in(tmp_path / "shop", USERS[:5])
+    assert [client.user(user)["known"] for user in USERS[:9]] == [False] * 5 + [True] * 4

@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import polars as pl
+import psycopg
 import pytest
 
 import palate
 from palate.engine.state import learning
 from palate.store import snapshot
-from palate.store.places import copy_store
+from palate.store.places import copy_store, open_log
 from tests.databases import PASSWORD, Postgres
 from tests.servers import eventually
 from tests.support import learned, log_of, sql
@@ -37,6 +38,7 @@ def write(name, clients, done, stop):
         done.append(user)
 
 
+@pytest.mark.slow
 def test_three_replicas_outlive_a_kill_and_a_crash_of_the_database(shop, url, postgres, serve, palate_cli, tmp_path):
     assert palate_cli("copy", shop, url).returncode == 0
     servers = [serve("--snapshot-seconds", 0.5, store=url) for _ in range(3)]
@@ -103,7 +105,9 @@ def test_a_copy_there_and_back_keeps_everything(shop, url, tmp_path):
         engine.record("ada", "50% of '?'", id="once")
         engine.feedback(engine.recommend("ada", where={"genre": {"ne": "%s"}}).id)
     assert copy_store(shop, url) == copy_store(url, tmp_path / "back")
-    for table in "log", "expired", "event_ids":
+    with log_of(shop) as first, log_of(tmp_path / "back") as second:
+        assert repr([*first.read(0, first.last(), True)]) == repr([*second.read(0, second.last(), True)])
+    for table in "expired", "event_ids":
         assert sql(shop, f"SELECT * FROM {table}") == sql(tmp_path / "back", f"SELECT * FROM {table}") != []
     with pytest.raises(palate.StoreError, match="not empty"):
         copy_store(shop, url)
@@ -151,6 +155,7 @@ def test_a_connection_string_makes_no_folder(keywords, tmp_path, monkeypatch):
     assert ("zq" in str(refusal.value), list(tmp_path.iterdir())) == (False, [])
 
 
+@pytest.mark.slow
 def test_two_replicas_run_one_experiment(shop, url, serve):
     copy_store(shop, url)
     clients = [serve(store=url).client for _ in range(2)]
@@ -170,6 +175,7 @@ def test_two_replicas_run_one_experiment(shop, url, serve):
     assert [client.stats()["policy"] for client in clients] == ["top-clicked"] * 2
 
 
+@pytest.mark.slow
 def test_a_replica_follows_the_primary_through_an_outage_a_freeze_and_a_failover(serve):
     def health():
         return server.call("GET", "/healthz").status
@@ -194,3 +200,39 @@ def test_a_replica_follows_the_primary_through_an_outage_a_freeze_and_a_failover
             standby.promote()
             eventually(lambda: writes("after the failover") and health() == 200, 60)
         assert server.client.user("ada")["events"] == 3
+
+
+def test_a_database_with_a_publication_takes_a_store(films):
+    with closing(Postgres()) as server:
+        with psycopg.connect(server.url) as database:
+            database.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+        with palate.Engine(server.url) as engine:
+            engine.import_events(films)
+            engine.recommend("viewer-2")
+            assert (engine.expire(0), engine.erase("viewer-1")) == (1, True)
+            engine._transactions.probe()
+            assert engine._transactions.log.last_scrubbed() == engine._transactions.log.last_erasure()
+
+
+def test_no_piece_of_a_snapshot_grows_with_the_store(url):
+    saved = {"users": [f"user-{n}" for n in range(400_000)]}
+    with closing(open_log(url)) as log:
+        log.save_snapshot(snapshot.pieces_of(saved, {}))
+        assert sql(url, "SELECT max(length(piece)) FROM snapshot") == [(2**20,)]
+        with log.open_snapshot() as file:
+            assert snapshot.read(file) == (saved, {})
+
+
+def test_a_long_reader_keeps_its_keys_and_holds_up_nobody(url):
+    with palate.Engine(url) as engine, log_of(url) as reader:
+        for user in "ada", "bob":
+            engine.record(user, "tea")
+        log = engine._transactions.log
+        with reader.reading():
+            last = reader.last()
+            assert engine.erase("ada")
+            engine.record("cy", "tea")
+            assert [entry.record.user for entry in reader.read(1, last)] == ["ada", "bob"]
+            assert reader.last_scrubbed() == 0
+        eventually(lambda: reader.last_scrubbed() == reader.last_erasure() > 0, 30)
+        assert (log.damage, engine.events()["user"].to_list()) == (None, ["bob", "cy"])

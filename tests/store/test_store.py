@@ -37,6 +37,7 @@ def put_snapshot(store, raw):
         log.save_snapshot([(0, raw)])
 
 
+@pytest.mark.slow
 def test_a_start_from_a_snapshot_applies_only_the_tail(store, monkeypatch):
     with palate.Engine(store) as engine:
         engine.record("ada", "new", 5)
@@ -47,6 +48,7 @@ def test_a_start_from_a_snapshot_applies_only_the_tail(store, monkeypatch):
     assert [entry.record.user for entry in applied] == ["ada"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [
@@ -63,6 +65,7 @@ def test_a_damaged_snapshot_is_rebuilt_from_the_log(store, damage):
     assert opened(store) == expected
 
 
+@pytest.mark.slow
 def test_a_snapshot_of_another_log_is_ignored(store, place, films):
     with palate.Engine(place("other"), seed=4) as engine:
         engine.import_events(films.head(500))
@@ -71,6 +74,7 @@ def test_a_snapshot_of_another_log_is_ignored(store, place, films):
     assert opened(place("other")) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
@@ -92,6 +96,7 @@ def test_a_file_is_not_a_store(tmp_path):
             palate.Engine(path)
 
 
+@pytest.mark.slow
 def test_feedback_for_a_slate_from_before_a_restart_is_accepted(store):
     with palate.Engine(store) as engine:
         slate = engine.recommend("ada", 3)
@@ -110,6 +115,7 @@ def test_a_replay_needs_no_slates(store):
     assert opened(store) == expected
 
 
+@pytest.mark.slow
 def test_two_engines_on_one_store_see_each_other(store):
     with palate.Engine(store) as first, palate.Engine(store) as second:
         slate = first.recommend("ada", 3)
@@ -127,6 +133,7 @@ def test_changing_the_policy_relearns_the_whole_log(still_clock, store, films):
     assert opened(store, policy="seals") == opened(store) == learned(fresh)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [(importing, "Fit"), (learning, "_fit")], ids=["storing", "fitting"])
 @pytest.mark.parametrize("in_memory", [False, True])
 def test_an_interrupted_import_leaves_the_store_as_it_was(step, in_memory, store, films, monkeypatch):
@@ -145,6 +152,7 @@ def test_an_interrupted_import_leaves_the_store_as_it_was(step, in_memory, store
         assert [engine.import_events(events, id="id") for _ in range(2)] == [len(films), 0]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*already in the store")
 def test_an_import_to_a_full_disk_leaves_nothing(shop, films, monkeypatch):
     monkeypatch.setattr(importing, "BLOCK_ROWS", 1000)
@@ -158,6 +166,7 @@ def test_an_import_to_a_full_disk_leaves_nothing(shop, films, monkeypatch):
         assert engine.import_events(films) == len(films)
 
 
+@pytest.mark.slow
 def test_an_interrupt_while_learning_leaves_no_half_state(store, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -171,6 +180,7 @@ def test_an_interrupt_while_learning_leaves_no_half_state(store, monkeypatch):
         assert engine.recommend("ada").personalised
 
 
+@pytest.mark.slow
 def test_a_small_import_is_learned_like_single_events(store, place):
     rows = [("ada", "x", 5, "2024-01-01"), ("ada", "y", 1, "2024-01-02"), ("viewer-1", "x", 4, "2024-01-03")]
     copy_store(store, place("copy"))
@@ -190,6 +200,7 @@ os._exit(0)  # no close, no snapshot
 """
 
 
+@pytest.mark.slow
 def test_processes_create_and_write_one_store_at_once_and_need_not_close_it(place):
     writers = [subprocess.Popen([sys.executable, "-c", WRITER, place("new"), name]) for name in "abc"]
     assert [writer.wait(300) for writer in writers] == [0, 0, 0]
@@ -197,6 +208,7 @@ def test_processes_create_and_write_one_store_at_once_and_need_not_close_it(plac
         assert engine.stats()["events"] == 300
 
 
+@pytest.mark.slow
 def test_a_large_state_is_mapped_grows_and_is_saved_by_a_twin(place, monkeypatch, still_clock):
     monkeypatch.setattr(replay, "LARGE", 1000)
     store, events = place("large"), tailed(users=9000, items=500, events=100_000)

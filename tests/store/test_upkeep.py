@@ -1,10 +1,13 @@
 import json
+import shutil
+import stat
 
 import polars as pl
 import pytest
 
 import palate
 from palate.store.places import copy_store
+from tests.release.formats import FOLDER
 from tests.support import discard_snapshot, learned, sql
 
 SECRET = "zq-secret-user"
@@ -37,6 +40,7 @@ def test_an_erased_user_was_never_there(on_disk, films, place, tmp_path, still_c
         assert not any(SECRET.encode() in path.read_bytes() for path in tmp_path.glob("shop/*"))
 
 
+@pytest.mark.slow
 def test_another_process_drops_an_erased_user(shop):
     with palate.Engine(shop) as first, palate.Engine(shop) as second:
         first.erase("viewer-1")
@@ -44,6 +48,7 @@ def test_another_process_drops_an_erased_user(shop):
         assert learned(first) == learned(second)
 
 
+@pytest.mark.slow
 def test_expiry_keeps_what_was_learned_and_the_totals(shop):
     with palate.Engine(shop) as engine:
         slates = [engine.recommend("ada") for _ in range(3)]
@@ -55,9 +60,11 @@ def test_expiry_keeps_what_was_learned_and_the_totals(shop):
     discard_snapshot(shop)
     with palate.Engine(shop) as engine:
         assert learned(engine) == expected
-        assert sql(shop, 'SELECT "user", slates FROM expired') == [("ada", 3)]
+        assert sql(shop, "SELECT slates FROM expired") == [(3,)]
+        assert engine.export_user("ada")["expired_slates"] == 3
 
 
+@pytest.mark.slow
 def test_a_whole_export_makes_the_same_store(shop, place, palate_cli, tmp_path):
     with palate.Engine(shop, rest=3) as engine:
         slate = engine.recommend("ada")
@@ -87,3 +94,29 @@ def test_exported_text_stays_text_and_comes_back(palate_cli, tmp_path):
     palate_cli("import", "copy", "e.csv", "--items", "i.csv")
     with palate.Engine(tmp_path / "copy") as copy:
         assert copy.items().sort("item").equals(items.sort("item"))
+
+
+def test_what_is_written_is_private_and_a_rewrite_keeps_a_chosen_mode(films, palate_cli, tmp_path):
+    def modes(*patterns):
+        return {stat.S_IMODE(path.stat().st_mode) for pattern in patterns for path in tmp_path.glob(pattern)}
+
+    with palate.Engine(tmp_path / "private") as engine:
+        engine.import_events(films)
+        engine.backup(tmp_path / "all.palate")
+        palate_cli("export", "private", "--out", "events.csv", "--slates", "slates.csv")
+        assert len(list(tmp_path.glob("private/*"))) == 5
+        assert (modes("private"), modes("private/*", "all.palate", "*.csv")) == ({0o700}, {0o600})
+        for name in "private/log.sqlite", "all.palate", "events.csv":
+            (tmp_path / name).chmod(0o640)
+        engine.erase("viewer-1")
+        engine.backup(tmp_path / "all.palate")
+        palate_cli("export", "private", "--out", "events.csv")
+    assert (tmp_path / "private/snapshot.bin").exists()
+    assert modes("private/snapshot.bin", "all.palate", "events.csv") == {0o640}
+
+
+def test_a_migration_closes_an_old_stores_files_to_others(tmp_path):
+    shutil.copyfile(FOLDER / "store_2/store.palate", tmp_path / "log.sqlite")
+    (tmp_path / "log.sqlite").chmod(0o644)
+    with palate.Engine(tmp_path):
+        assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()} == {0o600}

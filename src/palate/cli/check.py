@@ -53,10 +53,10 @@ def _describe(found: dict[str, Any], store: str, salvage: str | None) -> None:
 
 
 def compact(store: Store, as_json: AsJson = False) -> None:
-    """Rewrite a store's database without its free space, where erased text can linger. Writers wait meanwhile."""
+    """Give back the free space in a store's database. In a folder, writers wait meanwhile."""
     from palate.store.places import open_log
 
     with closing(open_log(store, create=False)) as log, progress_bar("Compacting", None):
+        log.migrate()
         log.compact()
-        log.scrub(thorough=False)
     print_outcome(as_json, "Compacted the store.", ok=True)

@@ -1,6 +1,7 @@
 """`palate demo`."""
 
 import itertools
+import secrets
 import tempfile
 import threading
 from pathlib import Path
@@ -10,7 +11,7 @@ import typer
 
 import palate
 from palate.cli.output import AsJson, check_output, print_json, print_table
-from palate.cli.serve import MAX_CONNECTIONS, MAX_QUEUE, Port
+from palate.cli.serve import KEEP_ALIVE_SECONDS, MAX_CONNECTIONS, MAX_QUEUE, Port
 from palate.cli.simulate import print_result
 from palate.progress import progress_bar
 
@@ -75,14 +76,15 @@ def _serve(world: "Cinema", port: int) -> None:
     with server.listen("127.0.0.1", port, keyed=False) as listener, tempfile.TemporaryDirectory() as store:
         with progress_bar("Stocking the shelves", None):
             shop.stock_shelves(store, world)
-        gate, url, closing = Gate(Worker(store), Access(), MAX_QUEUE), server.url_of(listener), threading.Event()
+        gate = Gate(Worker(store), Access(secret=secrets.token_hex(32)), MAX_QUEUE)
+        url, closing = server.url_of(listener), threading.Event()
         app = server.make_app(gate, shop=True)
         shop.add_shop(app, gate)
         print(f"Storefront: {url}/shop\nDashboard:  {url}/\nCtrl-C stops it, and nothing is kept.", flush=True)
         start_logging(access_log=False)
         threading.Thread(target=shop.browse, args=[url, world.genres, closing], daemon=True).start()
         try:
-            server.run(app, gate, listener, MAX_CONNECTIONS)
+            server.run(app, gate, listener, MAX_CONNECTIONS, KEEP_ALIVE_SECONDS)
         finally:
             closing.set()
 

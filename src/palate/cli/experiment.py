@@ -12,6 +12,8 @@ from palate.progress import progress_bar
 app = typer.Typer(no_args_is_help=True, help="Compare policies on live users. A running server follows by itself.")
 _ARM = 'An arm: a policy, or changes to the placement like `{"value": "price"}`. The first is the control. Repeatable.'
 
+Meant = Annotated[str | None, typer.Option("--name", help="The experiment that is meant. A later one is left alone.")]
+
 
 @app.command()
 def start(
@@ -48,21 +50,22 @@ def status(
 
 
 @app.command()
-def stop(store: Store, as_json: AsJson = False) -> None:
+def stop(store: Store, name: Meant = None, as_json: AsJson = False) -> None:
     """End the experiment, and serve everyone with the store's policy again."""
     with open_existing(store) as engine:
-        _print(engine.stop_experiment(), as_json)
+        _print(engine.stop_experiment(name), as_json)
 
 
 @app.command()
 def promote(
     store: Store,
     arm: Annotated[str | None, typer.Option(help="Its letter or its policy; by default the winner.")] = None,
+    name: Meant = None,
     as_json: AsJson = False,
 ) -> None:
-    """End the experiment, and make an arm's policy the store's."""
+    """End the experiment, and give everyone what an arm changed."""
     with open_existing(store) as engine:
-        _print(engine.promote(arm), as_json)
+        _print(engine.promote(arm, name=name), as_json)
 
 
 def _print(result: dict[str, Any], as_json: bool) -> None:

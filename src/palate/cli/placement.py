@@ -74,7 +74,7 @@ def delete(store: Store, name: Name, as_json: AsJson = False) -> None:
 
 def _print(placements: list[dict[str, Any]]) -> None:
     def row(own: dict[str, Any]) -> list[str]:
-        settings = (name for name in own if own[name] and name not in ("name", "source", "blend", "totals"))
+        settings = (name for name in own if own[name] and name not in ("name", "source", "version", "blend", "totals"))
         lines = "\n".join(f"{name}: {json.dumps(own[name], ensure_ascii=False)}" for name in settings)
         *counts, revenue = own["totals"].values()
         return [own["name"], own["source"], lines, *(f"{count:,}" for count in counts), f"{revenue:,.2f}"]

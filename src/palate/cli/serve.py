@@ -1,6 +1,5 @@
 """`palate serve`."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -10,6 +9,7 @@ from palate.data.limits import MAX_DAYS
 from palate.settings import number
 
 MAX_QUEUE, MAX_CONNECTIONS = 512, 2048
+KEEP_ALIVE_SECONDS = 620  # above the 600 of the most patient common balancers, which must be the side that closes
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="P", help="0 takes any free one.")]
 
 
@@ -25,25 +25,33 @@ def run(
     max_queue: Annotated[int, typer.Option(min=1, metavar="N", help="Waiting requests; more get 429.")] = MAX_QUEUE,
     access_log: Annotated[bool, typer.Option("--access-log", help="Log every request.")] = False,
     max_connections: Annotated[int, typer.Option(min=1, metavar="N", help="Open at once.")] = MAX_CONNECTIONS,
+    create: Annotated[bool, typer.Option("--create", help="Make the store if there is none.")] = False,
+    proxy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ADDRESS", help="A proxy or its network, whose X-Forwarded-For is believed. Repeatable."),
+    ] = None,
+    keep_alive: Annotated[
+        int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="For which an idle connection is kept.")
+    ] = KEEP_ALIVE_SECONDS,
 ) -> None:
-    """Serve a store over HTTP, with a dashboard. The store is made if it is new.
+    """Serve a store over HTTP, with a dashboard.
 
-    Keys come from `PALATE_SITE_KEY` and `PALATE_ADMIN_KEY`. With `PALATE_TOKEN_SECRET`, the site key needs a
-    user's token to speak for them.
+    Keys come from `PALATE_SITE_KEY` for browsers, `PALATE_SERVER_KEY` for your back end, and `PALATE_ADMIN_KEY`.
+    A browser speaks for a user only with their token, which is signed with `PALATE_TOKEN_SECRET`.
     """
     from palate.service import server
     from palate.service.access import Access
     from palate.service.gate import Gate
     from palate.service.monitor import start_logging
     from palate.service.worker import Worker
+    from palate.store.places import open_log
 
-    site_key, admin_key, secret = (
-        os.getenv(f"PALATE_{name}", "") for name in ("SITE_KEY", "ADMIN_KEY", "TOKEN_SECRET")
-    )
-    access = Access(site_key, admin_key, allow_origin or [], secret)
+    access = Access.from_environment(allow_origin or [])
     days = None if keep_days is None else number("--keep-days", keep_days, 0, MAX_DAYS)
-    gate = Gate(Worker(store, number("--snapshot-seconds", snapshot_seconds, 0.01, 1e9), days), access, max_queue)
+    worker = Worker(store, number("--snapshot-seconds", snapshot_seconds, 0.01, 1e9), days)
+    gate = Gate(worker, access, max_queue, proxy or [])
     with server.listen(host, port, access.keyed) as listener:
+        open_log(store, create).close()
         print(f"Dashboard: {server.url_of(listener)}/\nAPI docs:  {server.url_of(listener)}/docs", flush=True)
         start_logging(access_log)
-        server.run(server.make_app(gate), gate, listener, max_connections)
+        server.run(server.make_app(gate), gate, listener, max_connections, keep_alive)

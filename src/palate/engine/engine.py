@@ -16,12 +16,12 @@ from palate.data.limits import MAX_DAYS, MAX_ERASED
 from palate.data.paths import is_paths
 from palate.data.tables import Features, summary
 from palate.data.times import check_time
-from palate.engine import lookups, operations, refitting
+from palate.engine import lookups, operations, recording, refitting
 from palate.engine.checks import check_settings
 from palate.engine.experiments import control as experiments
 from palate.engine.export import all_actions, all_slates
-from palate.engine.importing import import_events
-from palate.engine.operations import check_event
+from palate.engine.importing import import_events, without_erased_users
+from palate.engine.personal_data import personal_data
 from palate.engine.replica.relearning import WarmUp
 from palate.engine.spool import Spool
 from palate.engine.timeline import timeline
@@ -222,6 +222,7 @@ class Engine:
         boosts: Sequence[Mapping[str, Any]] | None = None,
         pins: Mapping[Any, Any] | None = None,
         value: str | None = None,
+        version: int | None = None,
     ) -> dict[str, Any]:
         """Make or replace a placement, in force at once. Returns it as `placements` does.
 
@@ -230,21 +231,24 @@ class Engine:
         the chance of the items that match. `pins`, like `{1: "mug"}`, fix positions. A boost, or a pin written like
         `{"item": "mug"}`, may have the dates "from" and "until". `value` names an attribute, such as the price, by
         which each chance is multiplied.
+
+        With a `version`, it raises `ConflictError` unless the placement still has that one. 0 stands for a new one.
         """
         given = {"like": like, "source": source, "where": where, "repeats": repeats, "diversity": diversity, "cap": cap}
         settings = check_placement(given | {"boosts": boosts, "pins": pins, "value": value})
-        self._transactions.commit(operations.put_placement(name := as_id("placement", name), settings))
+        name = as_id("placement", name)
+        self._transactions.commit(operations.put_placement(name, settings, _check_version(version)))
         with self._transactions.view() as replayed:
             return replayed.state.placements.describe(name)
 
     def placements(self) -> list[dict[str, Any]]:
-        """Each one's `name` and settings, the weights that its `blend` has learned, and its `totals` so far."""
+        """Each one's `name`, settings and `version`, the weights that its `blend` has learned, and its `totals`."""
         with self._transactions.view() as replayed:
             return list(map(replayed.state.placements.describe, replayed.state.placements.settings))
 
-    def delete_placement(self, name: str) -> bool:
+    def delete_placement(self, name: str, *, version: int | None = None) -> bool:
         """Returns whether there was one. A built-in one gets its first settings again."""
-        return self._transactions.commit(operations.delete_placement(as_id("placement", name)))
+        return self._transactions.commit(operations.delete_placement(as_id("placement", name), _check_version(version)))
 
     def merge(self, visitor: Id, user: Id) -> bool:
         """A visitor has signed in as `user`: from now on the two ids are one person. Returns whether they were two."""
@@ -262,7 +266,7 @@ class Engine:
         A rated item counts as clicked. Items above the last click count as skipped. With no click, all do, or
         the first `seen`.
         """
-        self._transactions.commit(operations.feedback(slate, clicked, ratings, seen))
+        self._transactions.commit(recording.feedback(slate, clicked, ratings, seen))
 
     def record(
         self,
@@ -283,9 +287,10 @@ class Engine:
         `kind` defaults to "rating" with a rating, and else to "click". A "purchase" lowers the item's stock by its
         `count`. `time` is a datetime, ISO 8601 text or epoch seconds, and defaults to now. `value` is what the whole
         event was worth, and `order` the order that it was part of. A click or a purchase is credited to its `slate`.
+        A purchase without one is credited to the list in which the user last clicked the item, within seven days.
         """
-        reported = check_event(user, item, rating, kind, count, time, id, value, order, slate)
-        self._transactions.commit(operations.record([reported]))
+        reported = recording.check_event(user, item, rating, kind, count, time, id, value, order, slate)
+        self._transactions.commit(recording.record([reported]))
 
     def import_events(self, source: Any, *, progress: bool = True, skip_known: bool = False, **options: Any) -> int:
         """Learn from all the events of a path or a table, or from none if that fails. Returns how many were new.
@@ -324,6 +329,8 @@ class Engine:
     def _put(self, side: str, source: Any, key: str | None, decimal: str | None, skip: bool) -> int:
         known = ids_of(self, side) if is_paths(source) else []
         rows = source.rows if isinstance(source, Features) else read_attributes(source, side, key, decimal, known, skip)
+        if side == "user" and (is_paths(source) or isinstance(source, Features)):
+            rows = without_erased_users(self._transactions, rows)
         return self._transactions.commit(operations.put(side, rows))
 
     def similar(
@@ -353,6 +360,10 @@ class Engine:
         with self._transactions.log.reader() as log:
             return timeline(log.about(ids), ids)
 
+    def export_user(self, user: Id) -> dict[str, Any]:
+        """All that the store holds of a person, as plain JSON: their `ids`, `attributes` and logged `records`."""
+        return personal_data(self._transactions, as_id("user", user))
+
     def item(self, item: Id) -> dict[str, Any]:
         """An item's counts, attributes and neighbours."""
         with self._transactions.view() as replayed:
@@ -370,10 +381,11 @@ class Engine:
         """Every rating, click and purchase so far, in the form that `import_events` takes."""
         with self._transactions.view() as replayed:
             upto, events, owners = replayed.offset, replayed.state.events, replayed.state.identities.owners()
+            items = pl.Series(replayed.state.items.ids, dtype=pl.String)  # an id that only browsers named is no item
         require_memory(_EVENT_BYTES * events, f"A table of {events:,} events", "Back the store up instead.")
         with self._transactions.log.reader() as log:
             log.verify()
-            return all_actions(log.read(0, upto), owners)
+            return all_actions(log.read(0, upto), owners).filter(pl.col("item").is_in(items.implode()))
 
     def slates(self) -> pl.DataFrame:
         """A row for each item of each slate that has not expired, with its `propensity` and what came of it."""
@@ -442,13 +454,16 @@ class Engine:
         """Every experiment, the latest first."""
         return experiments.read_all(self._transactions)
 
-    def stop_experiment(self) -> dict[str, Any]:
-        """Keep the result as it stands, and serve everyone with the store's policy again."""
-        return experiments.stop(self._transactions)
+    def stop_experiment(self, name: str | None = None) -> dict[str, Any]:
+        """Keep the result as it stands, and serve everyone with the store's policy again.
 
-    def promote(self, arm: str | None = None) -> dict[str, Any]:
-        """Stop the latest experiment, and make an arm's policy the store's: the winner's, unless `arm` names one."""
-        return experiments.stop(self._transactions, promote=True, arm=arm)
+        With a `name`, it raises `ConflictError` if a later experiment has started.
+        """
+        return experiments.stop(self._transactions, name)
+
+    def promote(self, arm: str | None = None, *, name: str | None = None) -> dict[str, Any]:
+        """Stop the latest experiment, and give everyone what an arm changed: the winner, unless `arm` names one."""
+        return experiments.stop(self._transactions, name, promote=True, arm=arm)
 
     def erase(self, user: Id | Iterable[Id]) -> bool | int:
         """Delete all that the store holds of a user, and unlearn it. Returns whether it held anything.
@@ -478,6 +493,10 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _check_version(version: Any) -> int | None:
+    return None if version is None else whole("version", version, 0, 2**62)
 
 
 def reader_of(engine: Engine) -> AbstractContextManager[Log]:

@@ -44,7 +44,7 @@ def all_actions(entries: Iterable[Entry], owners: dict[str, str]) -> pl.DataFram
 def _rows(entry: Entry) -> list[tuple[Any, ...]]:
     record = entry.record
     if not isinstance(record, Feedback):
-        return [record] if isinstance(record, Event) else []
+        return [record[: len(EVENT_COLUMNS)]] if isinstance(record, Event) else []
     slate, nothing = f"{record.slate}-{record.token}", [None] * len(record.items)
     earlier = zip(record.earlier_outcomes or nothing, record.earlier_ratings or nothing, strict=True)
     return [

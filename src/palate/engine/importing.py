@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from palate.data.attributes import Rows
 from palate.data.meanings import Meanings
 from palate.data.table import warn
 from palate.engine.checks import check_scale
@@ -17,6 +18,7 @@ from palate.progress import progress_bar
 from palate.signals.clock import LATEST
 from palate.store.log import Log
 from palate.store.records import EVENT_COLUMNS, Block, Fit, Network, Record
+from palate.store.tombstones import erased_at, is_erased
 
 BLOCK_ROWS = 250_000
 # An erasure rewrites a block while writers wait, so a smaller import has smaller ones.
@@ -30,8 +32,10 @@ def blocks_of(events: pl.DataFrame, total: int) -> Iterator[pl.DataFrame]:
 
 
 def _unknown(spool: Spool, log: Log, now: int) -> Iterator[pl.DataFrame]:
-    """Blocks of the events whose ids the log lacks. Those without a time are given `now`."""
-    for part in spool:
+    """Blocks of the events whose ids the log lacks, less those that it erased. Those without a time are given `now`."""
+    erased = erased_at(log, spool.ids["user"])
+    for given in spool:
+        part = given.filter(~is_erased(erased)) if erased else given
         fresh = []
         for rows in part.with_columns(pl.col("time").fill_null(pl.lit(now).cast(EVENT_COLUMNS["time"]))).iter_slices(
             BLOCK_ROWS
@@ -58,7 +62,7 @@ def log_events(transactions: Transactions, spool: Spool, progress: bool, fit: Fi
     with transactions.log.reader() as log:  # the slow fit comes before the lock, so that others go on serving
         new = (
             sum(map(len, _unknown(spool, log, now)))
-            if (spool.has_ids or spool.left_out is not None) and stored
+            if ((spool.has_ids or spool.left_out is not None) and stored) or log.tombstones()
             else spool.events
         )
         bulk, expected = new > _BULK_SHARE * stored, min(new, spool.pairs) * (new > _FEWEST_ROWS)
@@ -106,6 +110,24 @@ def _mention_unused_weights(meanings: Meanings, spool: Spool) -> None:
         warn(f"The weight of {brief(name)} applies to none of these events, whose kinds are {kinds}.")
 
 
+def _mention_erased(transactions: Transactions, spool: Spool) -> None:
+    with transactions.log.reader() as log:
+        erased = erased_at(log, spool.ids["user"])
+    if erased and (count := sum(len(part.filter(is_erased(erased))) for part in spool)):
+        warn(f"Left out {count:,} events that came before their users were erased.")
+
+
+def without_erased_users(transactions: Transactions, rows: Rows) -> Rows:
+    """A file's attributes have no time, so only an event since their erasure shows that a user is back."""
+    with transactions.log.reader() as log:
+        erased = erased_at(log, rows)
+    with transactions.view() as replayed:
+        gone = {user for user in erased if replayed.state.users.row(user) == len(replayed.state.users)}
+    if gone:
+        warn(f"Left out the attributes of {len(gone):,} users who were erased.")
+    return {user: row for user, row in rows.items() if user not in gone}
+
+
 def import_events(transactions: Transactions, spool: Spool, progress: bool, skip_known: bool = False) -> int:
     with transactions.view() as replayed:
         job, outliers = f"Learning from {spool.events:,} events", replayed.state.outliers
@@ -113,6 +135,7 @@ def import_events(transactions: Transactions, spool: Spool, progress: bool, skip
         replayed.require_room(users, items, spool.pairs, job, "Import fewer, such as the last year's.")
         if not replayed.state.events:
             _mention_unused_weights(replayed.state.meanings, spool)
+    _mention_erased(transactions, spool)
     _handle_overlap(transactions, spool, skip_known)
     imported = log_events(transactions, spool, progress)
     transactions.save()

@@ -127,7 +127,8 @@ def fit_for_store(
             return erasure, None
         total = state.events + imported
     with transactions.log.reader() as log:
-        frames = itertools.chain(action_frames(log.read(0, upto)), blocks)
+        shared = (entry for entry in log.read(0, upto) if not getattr(entry.record, "personal", False))
+        frames = itertools.chain(action_frames(shared), blocks)
         return erasure, fit_networks(
             frames, total, imported, state.settings, threads, progress, transactions.refuse_if_closed
         )

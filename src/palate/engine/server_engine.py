@@ -3,6 +3,7 @@
 from typing import Any
 
 from palate.engine import lookups
+from palate.engine.browsers import Browser, check_filters
 from palate.engine.engine import Engine
 from palate.engine.replica.relearning import WarmUp
 from palate.files import PathLike
@@ -27,12 +28,8 @@ class ServerEngine(Engine):
         with self._transactions.view() as replayed:
             return lookups.under_placement(replayed, user, request, check_placement(settings))
 
-    def owners(self, ids: list[str]) -> list[str]:
+    def admit(self, browser: Browser, user: str | None, request: Request) -> None:
+        """Refuse a look-up that a browser may not make."""
         with self._transactions.view() as replayed:
-            return list(map(replayed.state.identities.owner, ids))
-
-    def private(self, attributes: list[str]) -> list[str]:
-        """Those that the site key may not filter by. There are none until some are marked public."""
-        with self._transactions.view() as replayed:
-            public, known = replayed.serving.public, replayed.state.catalogue.names
-            return [] if public is None else [name for name in attributes if name in known and name not in public]
+            browser.speak_for(replayed.state, user)
+            check_filters(replayed.state, request, replayed.serving.public or ())

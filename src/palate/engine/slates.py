@@ -4,10 +4,11 @@ import contextlib
 import copy
 import os
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from string import ascii_uppercase as LETTERS
 from typing import Any, NamedTuple
 
+from palate.engine.browsers import Browser, check_filters, public_reasons, without_secrets
 from palate.engine.experiments.arms import Serving
 from palate.engine.replica.replayed import Replayed
 from palate.engine.state.state import State
@@ -28,7 +29,7 @@ class Recommend(NamedTuple):
     user: str | None
     request: Request
     seen: bool = True  # else it counts in an experiment only once it gets feedback
-    only_public: bool = False  # the answer may name no other attributes
+    browser: Browser | None = None  # if one asks
 
 
 def find_slate(log: Log, id: Any, field: str = "slate") -> tuple[Entry, Shown, Feedback | None]:
@@ -85,22 +86,25 @@ def _in_full(state: State, log: Log, asked: Recommend) -> Recommend:
         if not was_shown_to(state, previous, user):
             raise DataError("That slate was another user's. Name the same user for each page.").at("after")
         request = next_page(request, previous.request, previous.items)
-    for name in request.get("fields", ()) if state.catalogue.names and not asked.only_public else ():
+    for name in request.get("fields", ()) if state.catalogue.names and not asked.browser else ():
         if name not in state.catalogue.names:
             raise unknown("attribute", name, list(state.catalogue.names)[:50]).at("fields")
     return asked if user is asked.user and request is asked.request else asked._replace(user=user, request=request)
 
 
-def _described(state: State, slate: Slate, asked: Recommend, public: Container[str] | None) -> Slate:
-    """Until some attributes are marked public, reasons may name any."""
-    if asked.only_public and public is not None and slate.reasons:
-        kept = [
-            [own for own in given if "attribute" not in own or own["attribute"] in public] for given in slate.reasons
-        ]
-        slate = slate._replace(reasons=kept)
+def _admit(replayed: Replayed, asked: Recommend, browser: Browser) -> Recommend:
+    """A browser's list counts in an experiment only if its feedback would."""
+    browser.speak_for(replayed.state, asked.user)
+    check_filters(replayed.state, asked.request, replayed.serving.public or ())
+    return asked._replace(seen=not (replayed.arms and asked.user) or browser.is_heard(asked.user, 0))
+
+
+def _described(state: State, slate: Slate, asked: Recommend, public: Collection[str]) -> Slate:
+    if asked.browser and slate.reasons:
+        slate = slate._replace(reasons=[public_reasons(state, given, public) for given in slate.reasons])
     if "fields" not in asked.request:
         return slate
-    names = [name for name in asked.request["fields"] if not asked.only_public or name in (public or ())]
+    names = [name for name in asked.request["fields"] if not asked.browser or name in public]
     rows = (state.catalogue.rows.get(state.items.row(item), {}) for item in slate.items)
     return slate._replace(fields=[{name: copy.copy(row[name]) for name in names if name in row} for row in rows])
 
@@ -113,11 +117,11 @@ def serve(
     accepted: list[tuple[int, Recommend, Serving, Job]] = []
     for given in requests:
         try:
-            asked = _in_full(replayed.state, log, given)
+            asked = _in_full(replayed.state, log, _admit(replayed, given, given.browser) if given.browser else given)
             serving = replayed.assign(asked.user, asked.request.get("placement", "home"))
             job = new_job(serving.state, asked.user, asked.request, now, serving.placement)
         except PalateError as error:
-            answers.append(error)
+            answers.append(without_secrets(error, given.request) if given.browser else error)
             continue
         job.seed, offset = (
             seed_of(serving.state.settings.seed, offset),
@@ -138,5 +142,5 @@ def serve(
             append(exposure)
         letter = None if arm is None else LETTERS[arm]
         slate = Slate(f"{offset}-{token}", items.copy(), scores.copy(), personalised, reasons, letter)
-        answers[at] = _described(state, slate, asked, replayed.serving.public) if len(request) > 1 else slate
+        answers[at] = _described(state, slate, asked, replayed.serving.public or ()) if len(request) > 1 else slate
     return answers

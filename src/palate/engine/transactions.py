@@ -18,11 +18,13 @@ from palate.engine.replica.scrubbing import Scrubber
 from palate.engine.slates import Recommend
 from palate.errors import PalateError, SettingError, StoreError
 from palate.files import PathLike
+from palate.kernels.contract import CLICKED
 from palate.memory import free_bytes
 from palate.store.in_memory import MemoryLog
 from palate.store.log import Log
 from palate.store.places import open_log
-from palate.store.records import Entry, Experiment, Expiry, Record, Shown, StoreSettings
+from palate.store.records import Entry, Experiment, Expiry, Feedback, Record, Shown, StoreSettings
+from palate.store.rows import Damage
 
 T = TypeVar("T")
 _EXPIRY_BATCH = 1_000  # slates a transaction, so that serving goes on in between
@@ -33,18 +35,24 @@ _INTERRUPTED_SECONDS = 60.0  # after which another process's unfinished erasure 
 class Transaction:
     """What an operation decides on, and appends to."""
 
-    __slots__ = "entries", "log", "now", "replayed"
+    __slots__ = "clicks", "entries", "log", "now", "replayed"
 
     def __init__(self, replayed: Replayed, log: Log) -> None:
         self.replayed = replayed  # as of the last commit
         self.log = log  # with the records of earlier operations in the same transaction
         self.entries: list[Entry] = []
+        self.clicks: dict[tuple[str, str], int] = {}  # in those entries: by user and item, the offset of the last
         self.now = max(time.time_ns() // 1000, replayed.time)  # which rating is the latest must survive a clock change
 
     def append(self, record: Record) -> int:
         """Returns its offset."""
         self.entries.append(entry := Entry(offset := self.replayed.offset + len(self.entries) + 1, self.now, record))
         self.log.append(entry)
+        if isinstance(record, Feedback) and record.user:
+            user = self.replayed.state.identities.owner(record.user)
+            for item, outcome in zip(record.items, record.outcomes, strict=True):
+                if outcome == CLICKED:
+                    self.clicks[user, item] = offset
         return offset
 
     def run(self, operations: Sequence["Operation[Any] | Recommend"]) -> list[Any]:
@@ -77,13 +85,14 @@ Operation = Callable[[Transaction], T]
 
 class Transactions:
     def __init__(self, store: PathLike | None, settings: dict[str, Any], warm_up: WarmUp | None = None) -> None:
-        """With `warm_up` it is a server's: slow work is done in the background."""
+        """With `warm_up` it is a server's: slow work is done in the background, and damage is passed over."""
         self.log: Log = MemoryLog() if store is None else open_log(store)
         self.replica, self._lock, self._closed = Replica(self.log, warm_up), threading.Lock(), False
         self._scrubber, self._rehearsed = Scrubber(self.log, self._locked), set[tuple[object, ...]]()
         self.lists = Counter[str]()  # that a server made, by placement
         try:
             self.log.migrate()
+            self.log.damage = Damage() if warm_up else None
             self.finish_erasures(0)
             self.configure(settings)
             with self.view():
@@ -199,9 +208,12 @@ class Transactions:
         with self.view() as replayed:
             owners = list(dict.fromkeys(map(replayed.state.identities.owner, users)))
             aliases = [alias for user in owners for alias in replayed.state.identities.aliases(user)]
-        if found := self.log.erase(owners + aliases, self.appending):
-            self._scrubber.scrub(thorough=not self.replica.warm_up)
-        return max(found - len(aliases), 0)
+        found = self.log.erase(owners + aliases, self.appending)
+        if self.replica.warm_up:
+            self._scrubber.start()
+        else:
+            self._scrubber.scrub()
+        return len(found.intersection(owners))
 
     def finish_erasures(self, seconds: float = _INTERRUPTED_SECONDS) -> None:
         """Finish what a crash, or a reader that was in the way, left of any process's erasures."""
@@ -211,7 +223,7 @@ class Transactions:
         if unscrubbed and seconds:
             self._scrubber.start()
         elif unscrubbed:
-            self._scrubber.scrub(thorough=True)
+            self._scrubber.scrub()
 
     def probe(self) -> None:
         """Raise a `StoreError` unless the store can be written to."""

@@ -20,7 +20,7 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import NativeValue, infer_getattr, intrinsic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
-from palate.kernels.linking import CalleeCompiler, Kernel
+from palate.kernels.linking import CalleeCompiler, Kernel, Slicer
 from palate.progress import progress_bar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -62,7 +62,7 @@ def inline(function: F) -> F:
 
 def slicer(function: F) -> F:
     """A small kernel that returns parts of arrays, which numba allows only if it is pasted in before it is typed."""
-    return numba.njit(function, inline="always")
+    return Slicer(function)  # type: ignore[return-value]
 
 
 def shared(function: F) -> F:

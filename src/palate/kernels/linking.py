@@ -53,6 +53,18 @@ class _Library(JITCodeLibrary):
             self._final_module.link_in(library._get_module_for_linking(), preserve=True)
 
 
+class _EntryLibrary(_Library):
+    """Nothing links it, so the cache needs only its machine code and the names that this defines."""
+
+    def serialize_using_object_code(self) -> Any:
+        module = self._final_module
+        names = [
+            own.name for own in (*module.functions, *module.global_variables) if own.name and not own.is_declaration
+        ]
+        outline = llvmlite.binding.parse_assembly("\n".join(f'@"{name}" = global i8 0' for name in names))
+        return self.name, "object", (self._get_compiled_object(), outline.as_bitcode())
+
+
 class _CalleeLibrary(_Library):
     """Keeps its functions for its callers, and makes no machine code of them."""
 
@@ -65,7 +77,7 @@ class _CalleeLibrary(_Library):
 
 
 class _EntryCompiler(Compiler):
-    library = _Library
+    library: type[_Library] = _EntryLibrary
 
     def __init__(self, typing: Any, target: Any, _: Any, *rest: Any) -> None:
         super().__init__(typing, target, self.library(target.codegen()), *rest)
@@ -101,9 +113,23 @@ class Kernel(_Dispatcher):
     """A function that is compiled one way for calls from Python, and as `callee` for calls from other kernels."""
 
     def __init__(self, function: Any, **options: Any) -> None:
-        self.callee = _Dispatcher(function, True, **options)
+        self._options = options
         super().__init__(function, False, **options)
+
+    @functools.cached_property
+    def callee(self) -> _Dispatcher:
+        return _Dispatcher(self.py_func, True, **self._options)
 
     @property
     def _numba_type_(self) -> Any:
         return numba.typeof(self.callee)
+
+
+class Slicer(CPUDispatcher):
+    """Kernels paste it in before it is typed, and for Python it stays plain Python."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function, targetoptions={"nopython": True, "inline": "always"})
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.py_func(*arguments)

@@ -1,7 +1,7 @@
 """One side's attributes in a store: their values, their kinds, and the traits that the policy knows them by."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from palate.data.catalogue import Catalogue
@@ -49,14 +49,15 @@ class AttributeTable(Catalogue):
             self.kinds[name] = self._chosen.get(name) or infer_kind(name, values)
         self._inferred_from |= {name: self.names[name] for name in due if name in self.kinds}
 
-    def title(self, row: int) -> str | None:
-        """What a person would call it, if its attributes say."""
+    def title(self, row: int, among: Collection[str] | None = None) -> str | None:
+        """What a person would call it, if its attributes say, or those `among` some."""
         if self._titles[0] != (seen := (len(self.names), len(self.kinds), self.chosen_title)):
             by_name = [name for tier in TITLES for name in self.names if plain(name) in tier]
             unnamed = sorted(filter(_UNNAMED.fullmatch, self.names), key=lambda name: self.kinds.get(name) != "text")
             self._titles = seen, [*filter(None, [self.chosen_title]), *by_name, *unnamed]
         own = self.rows.get(row, {})
-        texts = ((name, str(own[name])) for name in self._titles[1] if own.get(name) not in (None, ""))
+        names = [name for name in self._titles[1] if among is None or name in among]
+        texts = ((name, str(own[name])) for name in names if own.get(name) not in (None, ""))
         return next((text[:120] for name, text in texts if not _UNNAMED.fullmatch(name) or _WORDS.match(text)), None)
 
     def as_json(self) -> list[Any]:

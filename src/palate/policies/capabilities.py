@@ -3,7 +3,7 @@
 from typing import NamedTuple, Protocol, TypeGuard, TypeVar, runtime_checkable
 
 from palate.kernels.arrays import Array, Floats, Ints
-from palate.kernels.contract import Interaction, Scale
+from palate.kernels.contract import Handle, Interaction, Scale
 from palate.kernels.links import Context, Descriptions, FeatureCapacity, Links
 from palate.kernels.scan import TopK
 from palate.models.recurrent.packing import Unpacked
@@ -71,6 +71,13 @@ class UsesNetwork(Protocol):
 
     def install(self, events: int, network: Unpacked | None, rows: Ints, continues: bool) -> None:
         """Take the result of a fit, whose items are in those `rows`."""
+
+
+@runtime_checkable
+class LearnsPersonally(Protocol):
+    """It can learn about a user without learning about anyone else. No other policy is told what is `PERSONAL`."""
+
+    def personal_listener(self) -> Handle: ...
 
 
 class Search(NamedTuple):

@@ -50,7 +50,7 @@ def questions(state: StateView, user: str | None, request: Request) -> Callable[
     row, history, learner = state.users.row(user), state.history, state.learner
     answered, pool = used_by(history, row), eligible_rows(state, row, filter_of(state, request))
     pool = pool[~np.isin(pool, answered)]
-    users, fans = np.flatnonzero(history.actions), history.tallies[pool, FANS]
+    users, fans = np.flatnonzero(history.shared_actions), history.tallies[pool, FANS]
     best = np.argsort(-fans, kind="stable")[:BEST_KNOWN]
     pool, known, k = pool[best], (fans[best] + 0.5) / (len(users) + 1), min(request["k"], len(pool))
     rows = _evenly(users, SAMPLED_USERS), np.append(pool, _evenly(answered, BEST_KNOWN))

@@ -4,17 +4,19 @@ import base64
 import contextlib
 import functools
 import hashlib
-import hmac
 import ipaddress
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Self
 from urllib.parse import urlsplit
 
 from palate.errors import SettingError, brief
 from palate.service.refusals import Refusal
-from palate.tokens import check_secret
+from palate.tokens import split_secrets
 
-OPEN, SITE, ADMIN = "open", "site", "admin"
+OPEN, SITE, SERVER, ADMIN = "open", "site", "server", "admin"
+ROLES = [SITE, SERVER, ADMIN]  # each may call the routes of those before it
 PROMPT = 'Basic realm="Palate: any name, and the admin key"'  # makes a browser ask
 Headers = dict[bytes, bytes]
 
@@ -28,42 +30,55 @@ def _is_local(host: bytes) -> bool:
 
 
 def _digest(key: bytes) -> bytes:
-    """Digests are compared, so that the time taken shows not even a key's length."""
+    """Digests are compared, so that the time taken shows nothing of a key."""
     return hashlib.sha256(key.strip()).digest()
 
 
+def _variable(role: str) -> str:
+    return f"PALATE_{role.upper()}_KEY"
+
+
 class Access:
-    def __init__(self, site_key: str = "", admin_key: str = "", origins: Sequence[str] = (), secret: str = "") -> None:
-        self.secret = secret and check_secret(secret)  # of users' tokens
-        keys = {SITE: site_key, ADMIN: admin_key}
-        self._keys = {role: _digest(key.encode()) for role, key in keys.items() if key.strip()}
-        self.keyed, self.origins = bool(self._keys), [origin.lower().rstrip("/") for origin in origins]
-        if len(set(self._keys.values())) < len(self._keys):
-            raise SettingError("PALATE_SITE_KEY and PALATE_ADMIN_KEY must differ: web pages show the site key.")
+    """`keys` has each role's, and `secret` those of users' tokens. Several are separated by commas, for rotation."""
+
+    def __init__(self, keys: Mapping[str, str] | None = None, origins: Sequence[str] = (), secret: str = "") -> None:
+        self.secrets = split_secrets(secret) if secret else []
+        self._roles: dict[bytes, str] = {}  # by a key's digest
+        for role, listed in (keys or {}).items():
+            for key in filter(str.strip, listed.split(",")):
+                if (other := self._roles.setdefault(_digest(key.encode()), role)) != role:
+                    raise SettingError(f"{_variable(other)} and {_variable(role)} must differ in every key.")
+        self.keyed, self.origins = bool(self._roles), [origin.lower().rstrip("/") for origin in origins]
         for origin in self.origins:
             if not (re.fullmatch(r"https?://[^/\s*]+", origin) or (origin == "*" and self.keyed)):
                 raise SettingError(f"An origin looks like https://shop.example, not {brief(origin)}. * needs keys.")
+
+    @classmethod
+    def from_environment(cls, origins: Sequence[str]) -> Self:
+        keys = {role: os.getenv(_variable(role), "") for role in ROLES}
+        return cls(keys, origins, os.getenv("PALATE_TOKEN_SECRET", ""))
 
     def check(self, role: str, method: str, headers: Headers) -> str:
         """Returns the caller's own role. Without keys, that of a page on another origin is the site's."""
         if not self.keyed:
             self._check_origin(role, method, headers)
             is_foreign = headers.get(b"origin") not in (None, b"http://" + headers.get(b"host", b""))
-            return SITE if role == SITE and (is_foreign or self.secret) else ADMIN
-        offered = _digest(self._offered(method, headers))
-        held = [name for name, key in self._keys.items() if hmac.compare_digest(key, offered)]
+            has_tokens = self.secrets and (b"origin" in headers or b"palate-token" in headers)
+            return SITE if role == SITE and (is_foreign or has_tokens) else ADMIN
+        held = self._roles.get(_digest(self._offered(method, headers)))
+        enough = " or ".join(map(_variable, ROLES[ROLES.index(role) :]))
         if not held:
-            scheme = PROMPT if method == "GET" else "Bearer"
-            wanted = "PALATE_SITE_KEY" if role == SITE and SITE in self._keys else "PALATE_ADMIN_KEY"
-            message = f"Send the header 'Authorization: Bearer KEY', with the server's {wanted}."
-            raise Refusal(401, message, {"WWW-Authenticate": scheme}).at("Authorization")
-        if held == [SITE] and role == ADMIN:
-            raise Refusal(403, "The site key may not call this route. Use PALATE_ADMIN_KEY.").at("Authorization")
-        return held[0]
+            message = f"Send the header 'Authorization: Bearer KEY', with the service's {enough}."
+            raise Refusal(401, message, {"WWW-Authenticate": PROMPT if method == "GET" else "Bearer"}).at(
+                "Authorization"
+            )
+        if ROLES.index(held) < ROLES.index(role):
+            raise Refusal(403, f"The {held} key may not call this route. Use {enough}.").at("Authorization")
+        return held
 
     def from_url(self, key: str) -> bytes:
         """The Authorization header that a key in a URL stands for."""
-        if hmac.compare_digest(self._keys.get(ADMIN, b""), _digest(key.encode())):
+        if self._roles.get(_digest(key.encode())) not in (None, SITE):
             raise Refusal(403, "Only the site key may be in a URL, for proxies log those.").at("key")
         return f"Bearer {key}".encode()
 

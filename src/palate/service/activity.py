@@ -32,7 +32,9 @@ class Liking(NamedTuple):
 
     def of_event(self, event: Event) -> bool:
         meaning, is_returned = self.meanings.of(event.kind), event.quantity is not None and event.quantity <= 0
-        return meaning.sign * meaning.weight > 0 and not is_returned and self.of_rating(event.rating)
+        return (
+            meaning.sign * meaning.weight > 0 and not (is_returned or event.personal) and self.of_rating(event.rating)
+        )
 
 
 class Period:
@@ -42,13 +44,17 @@ class Period:
         self.lengths, self.clicks_at = Counter[int](), Counter[int]()
 
 
+def _next_time(log: Log, after: int, upto: int) -> int:
+    return next((entry.time for entry in log.read(after, upto, slates=True)), 2**62)
+
+
 class Window:
     """Clicks count in the period in which their list was shown, so a rate never passes 1."""
 
     def __init__(self, log: Log, seconds: int, size: int) -> None:
         self.step, self.size, self.periods = seconds * 10**6, size, defaultdict[int, Period](Period)
         self.erasure, last, since = log.last_erasure(), log.last(), self.span()[0] * self.step
-        first = bisect.bisect_left(range(last), since, key=lambda offset: next(log.read(offset, last, True)).time)
+        first = bisect.bisect_left(range(last), since, key=lambda offset: _next_time(log, offset, last))
         self.start = self.offset = max(first, log.last_expired())
         self.is_cut = self.start > first  # some of its lists have expired
 
@@ -87,7 +93,8 @@ class Window:
                 for at, outcome in enumerate(record.outcomes):
                     if outcome == CLICKED and not (earlier and earlier[at] == CLICKED):
                         period.clicks_at[at] += 1
-                        period.chosen.update([record.items[at]] * liking.of_rating(record.ratings[at]))
+                        is_chosen = liking.of_rating(record.ratings[at]) and not record.personal
+                        period.chosen.update([record.items[at]] * is_chosen)
             case Credit() if record.shown > self.start:
                 totals = self.periods[record.shown_at // self.step].placements
                 totals[record.placement, "purchases"] += 1

@@ -14,7 +14,7 @@ class Error(BaseModel):
 
 class Scored(BaseModel):
     item: str
-    score: float
+    score: float | None = Field(None, description="Never with the site key.")
 
 
 class Neighbours(BaseModel):
@@ -23,7 +23,7 @@ class Neighbours(BaseModel):
 
 class Reason(BaseModel):
     kind: str = Field(description=", ".join(WORDINGS))
-    weight: float = Field(description="Its part in the score.")
+    weight: float | None = Field(None, description="Its part in the score. Never with the site key.")
     text: str
     items: list[str] | None = None
     attribute: str | None = None
@@ -39,7 +39,7 @@ class Slate(BaseModel):
     items: list[Explained]
     slate: str = Field(description="Send it back with the feedback.")
     personalised: bool
-    arm: str | None = Field(None, description="Its letter, while an experiment runs.")
+    arm: str | None = Field(None, description="Its letter, while an experiment runs. Never with the site key.")
 
 
 class Done(BaseModel):
@@ -81,6 +81,7 @@ class Placement(BaseModel):
     boosts: list[dict[str, Any]] | None
     pins: dict[str, Any] | None
     value: str | None
+    version: int = Field(description="It rises with each change.")
     blend: dict[str, float] | None = Field(description="The weight of each feature. That of home is the policy's own.")
     totals: dict[str, float] = Field(description="Lists answered and clicked; purchases and revenue credited to them.")
 
@@ -117,6 +118,14 @@ class User(BaseModel):
     attributes: dict[str, Any]
     history: list[dict[str, Any]] = Field(description="The last 100 items that the user met.")
     items: list[Scored] = Field(description="The user's list, for which no slate is logged.")
+
+
+class PersonalData(BaseModel):
+    user: str
+    ids: list[str] = Field(description="The user's own, and those merged into it.")
+    attributes: dict[str, Any]
+    expired_slates: int = Field(description="Lists of which only this count is kept.")
+    records: list[dict[str, Any]] = Field(description="Every event, list, report, credit and merge that is logged.")
 
 
 class Item(BaseModel):
@@ -208,12 +217,13 @@ class Health(BaseModel):
 
 _REFUSALS = {
     401: "No key or user's token, or a wrong one.",
-    403: "The site key on an admin route, another user's token, or a page on another origin.",
+    403: "A key that may not do this, another user's token, or a page on another origin.",
     404: "The slate is unknown.",
+    409: "It has changed since you read it.",
     410: "The slate has expired.",
     413: "The body is too large.",
     422: "A field is wrong.",
-    429: "Too much work is queued. Try again.",
+    429: "Too much work is queued, or an address has sent too many events. Try again.",
     503: "The store cannot be used just now. Try again.",
 }
 

@@ -1,4 +1,4 @@
-"""The routes under /v1."""
+"""The routes under /v1 that need the server key or the admin key."""
 
 import tempfile
 from asyncio import to_thread
@@ -13,19 +13,15 @@ from starlette.responses import FileResponse, Response
 from palate.data.attributes import merged
 from palate.data.write import write_events, write_table, write_users
 from palate.engine import operations
-from palate.engine.slates import Recommend
 from palate.errors import DataError, StoreError
-from palate.ranking.request import new_request
 from palate.service import answers, bodies
-from palate.service.access import ADMIN, SITE
-from palate.service.callers import CALLER, Caller
+from palate.service.access import ADMIN, SERVER
 from palate.service.gate import Gate
 
-SITE_ROUTES = ["/v1/recommend", "/v1/feedback", "/v1/events", "/v1/merge", "/v1/similar", "/v1/onboard"]
 _FILE = {200: {"description": "A file.", "content": {"application/octet-stream": {}}}}
 
 
-def _adder(app: FastAPI, role: str) -> Callable[..., Callable[[Any], Any]]:
+def route_adder(app: FastAPI, role: str) -> Callable[..., Callable[[Any], Any]]:
     def route(method: str, path: str, answer: Any, *statuses: int) -> Callable[[Any], Any]:
         refusals = answers.refusals(401, 403, 413, 422, 429, 503, *statuses)
         kind = {"response_class": Response} if answer is None else {}
@@ -42,58 +38,8 @@ def _adder(app: FastAPI, role: str) -> Callable[..., Callable[[Any], Any]]:
     return route
 
 
-def add_site_routes(app: FastAPI, gate: Gate) -> None:
-    route, worker = _adder(app, SITE), gate.worker
-
-    async def speaking_for(*users: str | None) -> Caller:
-        await (caller := CALLER.get()).speak_for(users, worker.engine.owners)
-        return caller
-
-    async def request_of(**parts: Any) -> dict[str, Any]:
-        await CALLER.get().filter_by(request := new_request(**parts), worker.engine.private)
-        return request
-
-    @route("POST", "recommend", answers.Slate, 404, 410)
-    async def recommend(body: bodies.Recommend) -> Any:
-        """The best items that a user may be shown. It learns nothing until feedback comes."""
-        request = await request_of(**{name: own for name, own in vars(body).items() if name != "user"})
-        caller = await speaking_for(body.user)
-        return (await worker.commit(Recommend(body.user, request, only_public=caller.is_site))).as_json()
-
-    @route("POST", "feedback", answers.Done, 404, 410)
-    async def feedback(body: bodies.Feedback) -> Any:
-        """What came of a list. A later report adds to an earlier one, and nothing counts twice."""
-        await worker.commit(operations.checked_feedback(body.slate, body.clicked or [], body.ratings or {}, body.seen))
-        return {"ok": True}
-
-    @route("POST", "events", answers.Recorded, 404)
-    async def record(body: bodies.Events) -> Any:
-        """Things that happened outside a list. All are taken, or none."""
-        await speaking_for(*(reported.event.user for reported in body.events))  # type: ignore[attr-defined]
-        return {"ok": True, "recorded": await worker.commit(operations.record(body.events))}  # type: ignore[arg-type]
-
-    @route("POST", "merge", answers.Merged)
-    async def merge(body: bodies.Merge) -> Any:
-        """A visitor has signed in: from now on the two ids are one person. It is safe to repeat."""
-        (await speaking_for(body.user)).merge(body.visitor)
-        return {"ok": True, "merged": await worker.commit(operations.merge_visitor(body.visitor, body.user))}
-
-    @route("POST", "similar", answers.Neighbours)
-    async def similar(body: bodies.Similar) -> Any:
-        """The items most like one. An unknown item gets the popular ones."""
-        request = await request_of(k=body.k or 10, exclude=body.exclude, where=body.where)
-        return {"items": (await to_thread(worker.engine.checked_similar, body.item, request)).to_dicts()}
-
-    @route("POST", "onboard", answers.Neighbours)
-    async def onboard(body: bodies.Onboard) -> Any:
-        """The items to ask a new user about. Send their answers as events."""
-        await speaking_for(body.user)
-        request = await request_of(k=body.k or 5, candidates=body.candidates, exclude=body.exclude, where=body.where)
-        return {"items": (await to_thread(worker.engine.checked_onboard, body.user, request)).to_dicts()}
-
-
-def add_admin_routes(app: FastAPI, gate: Gate) -> None:
-    route, worker = _adder(app, ADMIN), gate.worker
+def add_back_end_routes(app: FastAPI, gate: Gate) -> None:
+    route, worker = route_adder(app, SERVER), gate.worker
 
     @route("PUT", "items", answers.Changed)
     async def put_items(body: bodies.Items) -> Any:
@@ -130,6 +76,15 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
         """The users who are most likely to want an item, among those who may be shown it."""
         return {"users": (await to_thread(worker.engine.audience, body.item, body.k or 1000)).to_dicts()}
 
+
+def add_admin_routes(app: FastAPI, gate: Gate) -> None:
+    route, worker = route_adder(app, ADMIN), gate.worker
+
+    @route("GET", "user/export", answers.PersonalData)
+    async def export_user(query: Annotated[bodies.User, Query()]) -> Any:
+        """All that the store holds of one person."""
+        return await to_thread(worker.engine.export_user, query.user)
+
     @route("GET", "settings", dict[str, Any])
     async def settings() -> Any:
         """The store's settings."""
@@ -164,9 +119,9 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
 
 
 def add_placement_routes(app: FastAPI, gate: Gate) -> None:
-    route, worker = _adder(app, ADMIN), gate.worker
+    route, worker = route_adder(app, ADMIN), gate.worker
 
-    @route("PUT", "placement", answers.Placement)
+    @route("PUT", "placement", answers.Placement, 409)
     async def put_placement(body: bodies.Placement) -> Any:
         """Make or replace a placement. It is in force at once."""
         return await to_thread(worker.engine.put_placement, **vars(body))
@@ -176,14 +131,14 @@ def add_placement_routes(app: FastAPI, gate: Gate) -> None:
         """Each placement's settings, the weights that it has learned, and what it has earned."""
         return {"placements": await to_thread(worker.engine.placements)}
 
-    @route("POST", "placement/delete", answers.Deleted)
+    @route("POST", "placement/delete", answers.Deleted, 409)
     async def delete_placement(body: bodies.PlacementName) -> Any:
         """Delete a placement. A built-in one gets its first settings again."""
-        return {"ok": True, "found": await to_thread(worker.engine.delete_placement, body.name)}
+        return {"ok": True, "found": await to_thread(worker.engine.delete_placement, body.name, version=body.version)}
 
 
 def add_experiment_routes(app: FastAPI, gate: Gate) -> None:
-    route, worker = _adder(app, ADMIN), gate.worker
+    route, worker = route_adder(app, ADMIN), gate.worker
 
     @route("POST", "experiment/start", answers.Experiment)
     async def start_experiment(body: bodies.Plan) -> Any:
@@ -200,15 +155,15 @@ def add_experiment_routes(app: FastAPI, gate: Gate) -> None:
         """Every experiment, the latest first."""
         return {"experiments": await to_thread(worker.engine.experiments)}
 
-    @route("POST", "experiment/stop", answers.Experiment)
-    async def stop_experiment() -> Any:
+    @route("POST", "experiment/stop", answers.Experiment, 409)
+    async def stop_experiment(body: bodies.Stop) -> Any:
         """Keep the result as it stands, and serve everyone with the store's policy again."""
-        return await to_thread(worker.engine.stop_experiment)
+        return await to_thread(worker.engine.stop_experiment, body.name)
 
-    @route("POST", "experiment/promote", answers.Experiment)
+    @route("POST", "experiment/promote", answers.Experiment, 409)
     async def promote(body: bodies.Promotion) -> Any:
-        """Stop the latest experiment, and make an arm's policy the store's."""
-        return await to_thread(worker.engine.promote, body.arm)
+        """Stop the latest experiment, and give everyone what an arm changed."""
+        return await to_thread(worker.engine.promote, body.arm, name=body.name)
 
 
 def _download(name: str, write: Callable[[Path], None]) -> Response:

@@ -22,7 +22,7 @@ from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ERASED, MAX_ID_LENGTH, M
 from palate.data.times import check_time
 from palate.engine.checks import check_settings
 from palate.engine.experiments.control import MAX_ARMS
-from palate.engine.operations import Reported, check_event
+from palate.engine.recording import Reported, check_event
 from palate.ranking.placements.settings import check_placement
 from palate.ranking.request import MAX_FIELDS, check_cap, check_context
 
@@ -89,19 +89,20 @@ class Feedback(Body):
     clicked: Ids | None = _about("Items above the last click count as skipped.")
     ratings: Annotated[dict[Id, Rating], Field(max_length=MAX_K)] | None = _about("A rated item counts as clicked.")
     seen: Annotated[int, Field(ge=0, le=MAX_K)] | None = _about("With no click, how many items were visible.")
+    token: str | None = _about("The user's token, from a page that is closing and so can send no headers.")
 
 
 class OneEvent(Body):
     user: Id
     item: Id
     id: Id | None = _about("An event with an id counts once.")
-    kind: Id | None = _about("rating if it has one, and else click. A purchase lowers the item's stock.")
+    kind: Id | None = _about("rating if it has one, and else click. A back end's purchase lowers the stock.")
     rating: Rating | None = None
     count: Amount | None = None
-    time: Time | None = _about("ISO 8601 or epoch seconds; now by default.")
+    time: Time | None = _about("ISO 8601 or epoch seconds; now by default, and with the site key.")
     value: Amount | None = _about("What the whole event was worth, such as the price times the count.")
     order: Id | None = _about("The order that it was part of.")
-    slate: Id | None = _about("The list that a click or a purchase came of.")
+    slate: Id | None = _about("The list that it came of. For a purchase, by default that of the last click.")
 
     def checked(self) -> Reported:
         event, slate = check_event(**vars(self) | {"time": None})
@@ -169,6 +170,7 @@ class Audience(Body):
 class PlacementName(Body):
     model_config = _example(name="example-sale")
     name: Id
+    version: Annotated[int, Field(ge=0, le=2**62)] | None = _about("The one that you last read, or 0 for a new name.")
 
 
 class Placement(PlacementName):
@@ -274,7 +276,12 @@ class Named(Body):
     name: Id | None = _about("By default the latest.")
 
 
-class Promotion(Body):
+class Stop(Body):
+    model_config = _example()
+    name: Id | None = _about("The experiment that is meant. If a later one has started, nothing changes.")
+
+
+class Promotion(Stop):
     model_config = _example(arm="A")
     arm: str | None = _about("Its letter or its policy; by default the winner.")
 

@@ -1,76 +1,117 @@
-"""Whom a request may speak for, and what it may read.
+"""Who sent a request with the site key: a token's user, a crawler, or a visitor at some address."""
 
-A visitor's id is too long to guess, and a user's needs their token.
-"""
-
+import contextlib
+import functools
+import ipaddress
 import re
-from asyncio import to_thread
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import NamedTuple
 
-import jwt
+import crawleruseragents
 
-from palate.errors import brief
-from palate.ranking.request import Request
-from palate.service.access import SITE
+from palate.engine.browsers import TOKEN, Browser
+from palate.errors import SettingError, brief
+from palate.service.access import SITE, Access, Headers
+from palate.service.allowances import Allowance, Allowances
+from palate.service.monitor import Monitor, log
 from palate.service.refusals import Refusal
 from palate.tokens import user_of
 
-TOKEN = "Palate-Token"  # the header
-_VISITOR = re.compile("visitor-[0-9a-f]{32}")
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+_USED_BY_PEOPLE_TOO = {"http-library", "browser-automation", "social-preview"}  # in apps, tests and in-app browsers
+_AGENT_BYTES = 300
+_SUBSCRIBER_BITS = 56  # of an IPv6 address, since one subscriber is given all that start alike
+
+
+@functools.cache
+def _crawlers() -> list[re.Pattern[str]]:
+    listed = crawleruseragents.CRAWLER_USER_AGENTS_DATA
+    return [re.compile(own["pattern"]) for own in listed if _USED_BY_PEOPLE_TOO.isdisjoint(own.get("tags", ()))]
+
+
+@functools.lru_cache(maxsize=10_000)
+def _is_crawler(agent: bytes) -> bool:
+    text = agent.decode("latin-1")
+    return any(pattern.search(text) for pattern in _crawlers())
+
+
+@functools.lru_cache(maxsize=1024)
+def _address(text: str) -> Address | None:
+    """Some proxies add the port."""
+    with contextlib.suppress(ValueError):
+        address = ipaddress.ip_address(re.sub(r"^\[(.*)\](?::\d+)?$|^([\d.]+):\d+$", r"\1\2", text.strip()))
+        return getattr(address, "ipv4_mapped", None) or address
+    return None
 
 
 class Caller(NamedTuple):
     role: str
-    token: bytes | None
-    secret: str  # the server's
-
-    @property
-    def is_site(self) -> bool:
-        return self.role == SITE
-
-    def _signed_in_as(self, secret: str) -> str | None:
-        try:
-            return None if self.token is None else user_of(self.token, secret)
-        except jwt.ExpiredSignatureError as error:
-            raise Refusal(401, "The user's token has expired. Get a new one from your server.").at(TOKEN) from error
-        except jwt.InvalidTokenError as error:
-            message = "The user's token is wrong. Sign `sub` and `exp` by HS256, with the server's PALATE_TOKEN_SECRET."
-            raise Refusal(401, message).at(TOKEN) from error
-
-    async def speak_for(self, users: Iterable[str | None], owners: Callable[[list[str]], list[str]]) -> None:
-        """Refuse unless it may. `owners` gives the user that each id was merged into, or else the id itself."""
-        if not (self.secret and self.is_site):
-            return
-        own = self._signed_in_as(self.secret)
-        if others := list({user for user in users if user not in (None, own)}):
-            *theirs, mine = await to_thread(owners, [*others, own or ""])
-            if any(
-                owner != mine and not (owner == id and _VISITOR.fullmatch(owner))
-                for id, owner in zip(others, theirs, strict=True)
-            ):
-                if own is None:
-                    raise Refusal(401, f"A request that names a user needs their token, in the header {TOKEN}.").at(
-                        TOKEN
-                    )
-                raise Refusal(403, "The token is another user's.").at(TOKEN)
-
-    async def filter_by(self, request: Request, private: Callable[[list[str]], list[str]]) -> None:
-        """Refuse unless it may: a few filters would find out any value."""
-        for field in request.keys() & {"where", "cap"} if self.is_site else ():
-            for name in await to_thread(private, list(request[field])):
-                message = f"The site key may not filter by {brief(name)}. Mark it public, or filter in a placement."
-                raise Refusal(403, message).at(f"{field}.{name}")
-
-    def merge(self, visitor: str) -> None:
-        """Refuse unless it may."""
-        if self.is_site and not _VISITOR.fullmatch(visitor):
-            message = (
-                "The site key merges only a visitor's id: visitor- and 32 hexadecimal digits. Use PALATE_ADMIN_KEY."
-            )
-            raise Refusal(403, message).at("visitor")
+    peer: str  # the address at the other end of the connection
+    headers: Headers
 
 
 CALLER = ContextVar[Caller]("caller")
 """That of the request which is being answered."""
+
+
+class Browsers:
+    def __init__(self, access: Access, monitor: Monitor, proxies: Sequence[str] = ()) -> None:
+        self._secrets, self._monitor, self._allowances = access.secrets, monitor, Allowances()
+        self._has_warned = False
+        try:
+            self._proxies = [ipaddress.ip_network(proxy, strict=False) for proxy in proxies]
+        except ValueError as error:
+            raise SettingError(
+                f"A proxy is an address or a network, such as 10.0.0.0/8, unlike in {brief(proxies)}."
+            ) from error
+        _crawlers()
+
+    def _is_proxy(self, address: Address) -> bool:
+        return any(address in network for network in self._proxies)
+
+    def _origin(self, caller: Caller) -> str:
+        """The last address that is no named proxy's. Whatever stands before it, the sender may have made up."""
+        address = _address(caller.peer)
+        forwarded = caller.headers.get(b"x-forwarded-for", b"").decode("latin-1").split(",")
+        if address and forwarded != [""] and not (self._proxies or self._has_warned):
+            self._has_warned = True
+            log.warning(
+                "Requests come through a proxy. Name it with --proxy, or all its visitors count as one household."
+            )
+        while address and forwarded and self._is_proxy(address) and (earlier := _address(forwarded.pop())):
+            address = earlier
+        if isinstance(address, ipaddress.IPv6Address):
+            return str(int(address) >> (128 - _SUBSCRIBER_BITS))
+        return str(address)
+
+    def is_crawler(self) -> bool:
+        caller = CALLER.get()
+        return caller.role == SITE and _is_crawler(caller.headers.get(b"user-agent", b"")[:_AGENT_BYTES])
+
+    def _signed_in_as(self, token: str | bytes | None) -> str | None:
+        if not token:
+            return None
+        try:
+            return user_of(token, self._secrets)
+        except SettingError as error:
+            raise Refusal(401, str(error)).at(TOKEN) from error
+
+    def current(self, writes: int = 0, token: str | None = None) -> Browser | None:
+        """None for a back end. `writes` is how many events or reports it sends, and `token` one from its body."""
+        if (caller := CALLER.get()).role != SITE:
+            return None
+        user = self._signed_in_as(token or caller.headers.get(TOKEN.lower().encode()))
+        allowance = self._allowances.of("address", self._origin(caller))
+        if not allowance.writes.take(writes):
+            message = "This address has sent too many events. If it is a proxy's, name it with --proxy."
+            raise Refusal(429, message, {"Retry-After": str(allowance.writes.seconds_until(writes))})
+        return Browser(user, functools.partial(self._is_heard, allowance, user, self.is_crawler()))
+
+    def _is_heard(self, allowance: Allowance, user: str | None, is_crawler: bool, visitor: str, events: float) -> bool:
+        if visitor == user:
+            allowance = self._allowances.of("user", visitor)
+        is_heard = not is_crawler and allowance.is_heard(visitor, events)
+        if events:
+            self._monitor.from_browsers.labels("everyone" if is_heard else "personal").inc()
+        return is_heard

@@ -8,11 +8,11 @@ import time
 from http import HTTPStatus
 from typing import Any
 
+import httptools
 import orjson
 import psutil
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-KEEP_ALIVE_SECONDS = 75  # above the 60 of common load balancers, which must be the side that closes
 SILENCE_SECONDS = 10  # for a request's head, and between two pieces of its body
 BODY_SECONDS = 60  # for a whole body, and for a client to take some of an answer
 MAX_HEAD = 64 * 2**10
@@ -44,12 +44,30 @@ class Connections:
                 connection.refuse(HTTPStatus.REQUEST_TIMEOUT, "The request came too slowly. Send it again.")
 
 
+class _Parser(httptools.HttpRequestParser):
+    """httptools ends a request that offers an upgrade at its head, and takes the body for the other protocol's."""
+
+    unread = b""
+
+    def feed_data(self, data: Any) -> None:
+        try:
+            super().feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self.unread = data[upgrade.args[0] :]
+
+
 class _Connection(HttpToolsProtocol):
     def __init__(self, group: Connections, **options: Any) -> None:
         super().__init__(**options)
         self._group, self.due = group, time.monotonic() + SILENCE_SECONDS
         self._head_bytes: int | None = None  # while a head is coming
         self._body_due: float | None = None  # while a body is
+        self._plain_head = b""  # of a request that offered an upgrade, to be parsed again without the offer
+        self._start_parsing()
+
+    def _start_parsing(self) -> None:
+        self.parser = _Parser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn has it
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -80,6 +98,10 @@ class _Connection(HttpToolsProtocol):
         if self.due == math.inf and self in self._group.waiting:  # even an empty line ends uvicorn's own timer
             self.due = time.monotonic() + SILENCE_SECONDS
         super().data_received(data)
+        while self._plain_head:
+            again, self._plain_head = self._plain_head + self.parser.unread, b""  # type: ignore[attr-defined]
+            self._start_parsing()
+            super().data_received(again)
         if self._head_bytes is not None:
             self._head_bytes += min(len(data), MAX_HEAD // 2)  # the rest may be of an earlier request
             if self._head_bytes > MAX_HEAD:
@@ -92,14 +114,21 @@ class _Connection(HttpToolsProtocol):
         self._head_bytes = 0
 
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade() and any(name == b"upgrade" for name, _ in self.headers):
+            start = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+            headers = [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
+            self._plain_head = b"\r\n".join([start, *headers, b"", b""])
+            return
         super().on_headers_complete()
         self._head_bytes, self._body_due = None, time.monotonic() + BODY_SECONDS
 
     def on_message_complete(self) -> None:
+        if self._plain_head:
+            return
         super().on_message_complete()
         self._body_due, self.due = None, math.inf
         if self.cycle.response_complete:  # it was refused before its end
-            self.due = time.monotonic() + KEEP_ALIVE_SECONDS
+            self.due = time.monotonic() + self.timeout_keep_alive
         else:
             self._group.waiting.pop(self, None)
 

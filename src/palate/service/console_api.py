@@ -12,8 +12,8 @@ from palate.ranking.request import new_request
 from palate.service import bodies
 from palate.service.access import ADMIN
 from palate.service.activity import Activity
-from palate.service.api import SITE_ROUTES
 from palate.service.gate import Gate
+from palate.service.site_api import SITE_ROUTES
 
 _PAGE = 50  # events
 _MATCHES = 20
@@ -47,13 +47,14 @@ def add_console_routes(app: FastAPI, gate: Gate) -> None:
     async def recent_activity(query: Annotated[bodies.Window, Query()]) -> Any:
         """The dashboard's figures."""
         figures = await to_thread(activity.figures, worker.transactions, query.window)
-        return figures | {"latency": gate.monitor.latency(SITE_ROUTES)}
+        return figures | {"latency": gate.monitor.latency(SITE_ROUTES), "damaged": worker.damage()}
 
     @route("POST", "placement/preview")
     async def preview(body: bodies.Preview) -> Any:
         """The list that a placement would give, were it saved with these settings. Nothing is changed or logged."""
         settings = dict(vars(body))
         user = settings.pop("user")
+        del settings["version"]
         asked = {name: settings.pop(name) for name in ("k", "context", "candidates")}
         request = new_request(placement=settings.pop("name"), **asked)
         return {"items": await to_thread(worker.engine.preview, user, request, settings)}

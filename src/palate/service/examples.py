@@ -1,4 +1,4 @@
-"""The examples of /docs: for each route a command that works on any store, and a sample of its answer."""
+"""The examples of /docs: for each route a command that runs on the sandbox, and a sample of its answer."""
 
 import json
 import shlex
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from palate.service import bodies
+from palate.service.sandbox import PREFIX
 
 _SCORED = [{"item": "teapot", "score": 0.61}, {"item": "kettle", "score": 0.47}]
 _PLACEMENT = {"name": "example-sale", "source": "trending", "diversity": 0.3, "totals": {"answered": 0, "clicked": 0}}
@@ -29,6 +30,7 @@ ANSWERS: dict[str, Any] = {  # by the route's function; some fields are left out
     "features": {"features": [{"side": "item", "attribute": "price", "kind": "number", "rows": 3922}]},
     "stats": {"events": 406_829, "users": 4372, "items": 3922, "policy": "auto"},
     "user": {"user": "example-user", "known": True, "events": 1, "items": _SCORED},
+    "export_user": {"user": "example-user", "ids": ["example-user"], "attributes": {"country": "FR"}},
     "item": {"item": "example-item", "available": False, "users": 1, "similar": _SCORED},
     "audience": {"users": [{"user": "ada", "score": 0.52}, {"user": "bob", "score": 0.44}]},
     "settings": _SETTINGS,
@@ -47,11 +49,11 @@ ANSWERS: dict[str, Any] = {  # by the route's function; some fields are left out
 }
 _QUERIES: dict[str, type[bodies.Body]] = {
     "user": bodies.User,
+    "export_user": bodies.User,
     "item": bodies.Item,
     "export": bodies.Export,
 }
 _FILES = {"backup": "store.palate", "export": "events.csv"}
-_ONLY_READ = "recommend", "similar", "onboard", "audience"  # though they are posted
 _SLATE_OF_ANSWER = """sed 's/.*"slate":"\\([^"]*\\)".*/\\1/'"""
 
 
@@ -59,7 +61,6 @@ class Example(NamedTuple):
     method: str
     target: str  # the path and the query, without the first slash
     body: dict[str, Any] | None
-    changes: bool
     file: str | None  # in which to keep its answer
     answer: Any
     command: str = ""
@@ -71,8 +72,8 @@ def _example(api: dict[str, Any], method: str, path: str, route: dict[str, Any])
         model = route["requestBody"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
         body = api["components"]["schemas"][model]["examples"][0]
     query = "?" + urlencode(_QUERIES[name].model_json_schema()["examples"][0]) if name in _QUERIES else ""
-    changes = method != "get" and name not in _ONLY_READ
-    return Example(method.upper(), path[1:] + query, body, changes, _FILES.get(name), ANSWERS.get(name))
+    target = (PREFIX * path.startswith("/v1/") + path)[1:] + query
+    return Example(method.upper(), target, body, _FILES.get(name), ANSWERS.get(name))
 
 
 def _curl(example: Example, base: str, key: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, get_type_hints
 
 import pydantic
@@ -13,18 +13,20 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from palate.errors import PalateError, StoreError
-from palate.service.access import OPEN, PROMPT, Access
-from palate.service.callers import CALLER, Caller
+from palate.service.access import OPEN, PROMPT, SITE, Access
+from palate.service.callers import CALLER, Browsers, Caller
 from palate.service.monitor import Monitor, log
 from palate.service.refusals import Refusal, answer_to, as_json, invalid
 from palate.service.rendering import page
 from palate.service.worker import Worker
 
 MAX_BODY = 4 * 2**20
+MAX_SITE_BODY = 32 * 2**10  # with the site key, since a request is logged with its list
 WORK_BYTES = 16 * 2**10  # a request is one unit of queued work, and one more for each of these in its body
 MAX_ARRIVING = 32 * 2**20  # of the bodies that are being received, besides the first WORK_BYTES of each
 _ALWAYS_ANSWERED = "/metrics"  # while the store loads, and when the queue is full
 _KEY_IN_QUERY = "/v1/feedback"  # which a page that is closing can send only without headers
+_NEEDS_NO_BODY = "/v1/experiment/stop"
 _BUSY = "The service has more work than it can queue. Try again shortly."
 
 
@@ -39,8 +41,9 @@ def _still_loading(request: Request) -> Response:
 
 
 class Gate:
-    def __init__(self, worker: Worker, access: Access, max_queue: int) -> None:
+    def __init__(self, worker: Worker, access: Access, max_queue: int, proxies: Sequence[str] = ()) -> None:
         self.worker, self.access, self.monitor = worker, access, Monitor()
+        self.browsers = Browsers(access, self.monitor, proxies)
         self.queued, self._max_queue, self._arriving = 0, max_queue, 0
         self._handlers: dict[tuple[str, str], Callable[[Request], Awaitable[Response]]] = {}
 
@@ -97,13 +100,13 @@ class Gate:
         self.monitor.note(path, response.status_code, time.perf_counter() - began)
         return response
 
-    async def _read_body(self, request: Request, stated: bytes) -> bytes:
+    async def _read_body(self, request: Request, stated: bytes, limit: int) -> bytes:
         body, counted = bytearray(), 0
         try:
-            if int(stated) <= MAX_BODY:
+            if int(stated) <= limit:
                 async for chunk in request.stream():
                     body += chunk
-                    if len(body) > MAX_BODY:
+                    if len(body) > limit:
                         break
                     if (more := len(body) - WORK_BYTES - counted) > 0:
                         counted, self._arriving = counted + more, self._arriving + more
@@ -111,7 +114,9 @@ class Gate:
                             raise Refusal(429, _BUSY)
                 else:
                     return bytes(body)
-            raise Refusal(413, f"The body is over the limit of {MAX_BODY >> 20} MiB. Send it in parts.").at("body")
+            raise Refusal(413, f"The body is over this key's limit of {limit >> 10:,} KiB. Send it in parts.").at(
+                "body"
+            )
         finally:
             self._arriving -= counted
 
@@ -119,12 +124,16 @@ class Gate:
         method, headers = request.scope["method"], dict(request.scope["headers"])
         if request.scope["query_string"] and request.scope["path"] == _KEY_IN_QUERY:
             headers.setdefault(b"authorization", self.access.from_url(request.query_params.get("key", "")))
-        CALLER.set(Caller(self.access.check(role, method, headers), headers.get(b"palate-token"), self.access.secret))
+        if b"x-forwarded-for" in headers:  # a proxy may add a line of its own
+            headers[b"x-forwarded-for"] = ",".join(request.headers.getlist("x-forwarded-for")).encode("latin-1")
+        held = self.access.check(role, method, headers)
+        CALLER.set(Caller(held, (request.scope.get("client") or [""])[0], headers))
         if request.scope["path"] == _ALWAYS_ANSWERED:
             return await endpoint()
         if not self.worker.ready.is_set():
             return _still_loading(request)
-        body = b"" if method == "GET" else await self._read_body(request, headers.get(b"content-length", b"0"))
+        limit = MAX_SITE_BODY if held == SITE else MAX_BODY
+        body = b"" if method == "GET" else await self._read_body(request, headers.get(b"content-length", b"0"), limit)
         if self.queued >= self._max_queue:
             raise Refusal(429, _BUSY)
         work = 1 + len(body) // WORK_BYTES
@@ -134,6 +143,8 @@ class Gate:
                 return await endpoint()
             if method == "GET":
                 return await endpoint(model.model_validate(dict(request.query_params)))
+            if not (body or request.scope["path"] == _NEEDS_NO_BODY):
+                raise Refusal(422, "The request has no body. If it was sent with one, a proxy lost that.").at("body")
             if work > 1:
                 return await endpoint(await asyncio.to_thread(model.model_validate_json, body))
             return await endpoint(model.model_validate_json(body or b"{}"))

@@ -21,6 +21,7 @@ _GAUGES = {
     "outliers": "Ratings that lie outside the store's scale.",
     "ready": "1 while /healthz answers 200, and else 0. The counts above are then the last that were known.",
     "relearning": "1 while the log is being learned again in the background.",
+    "damaged": "Damaged records and faults that this process has found in the log. It serves without them.",
     "connections": "Those that are open.",
     "queued": "Work that waits for the store, in the units of --max-queue.",
 }
@@ -61,6 +62,12 @@ class Monitor:
         self._seconds = functools.cache(seconds.labels)
         self.gauges = {name: Gauge(f"palate_{name}", text, registry=self.registry) for name, text in _GAUGES.items()}
         self._lists = Counter("palate_lists", "Lists that this process made.", ["placement"], registry=self.registry)
+        self.from_browsers = Counter(
+            "palate_browser_reports",
+            "Events and feedback, by whom they teach about.",
+            ["about"],
+            registry=self.registry,
+        )
         self._counted: dict[str, int] = {}
         self._totals = {
             name: Gauge(f"palate_placement_{name}", text, ["placement"], registry=self.registry)

@@ -8,9 +8,25 @@ import orjson
 import pydantic
 from starlette.responses import Response
 
-from palate.errors import ExpiredSlateError, PalateError, StoreError, UncertainCommitError, UnknownSlateError
+from palate.engine.browsers import NotAllowedError, TokenNeededError
+from palate.errors import (
+    ConflictError,
+    ExpiredSlateError,
+    PalateError,
+    StoreError,
+    UncertainCommitError,
+    UnknownSlateError,
+)
 
-_STATUSES = {ExpiredSlateError: 410, UnknownSlateError: 404, StoreError: 503, PalateError: 422}
+_STATUSES = {
+    TokenNeededError: 401,
+    NotAllowedError: 403,
+    ConflictError: 409,
+    ExpiredSlateError: 410,
+    UnknownSlateError: 404,
+    StoreError: 503,
+    PalateError: 422,
+}
 _WORDING = {
     "missing": "{field} is required.",
     "extra_forbidden": "{field} is not a field of this route. See /docs for those that are.",
@@ -49,5 +65,5 @@ def answer_to(error: PalateError) -> Response:
     if isinstance(error, UncertainCommitError):  # without Retry-After, which promises that nothing was changed
         message = "The database was lost during the commit, so the request may or may not have taken effect."
     elif status in (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE):
-        headers["Retry-After"] = "1"
+        headers.setdefault("Retry-After", "1")
     return as_json({"error": message, "field": error.field}, status, headers)

@@ -14,15 +14,17 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
 
+from palate.engine.browsers import TOKEN
 from palate.errors import SettingError, brief
-from palate.service.api import add_admin_routes, add_experiment_routes, add_placement_routes, add_site_routes
-from palate.service.callers import TOKEN
-from palate.service.connections import KEEP_ALIVE_SECONDS, Connections
+from palate.service.api import add_admin_routes, add_back_end_routes, add_experiment_routes, add_placement_routes
+from palate.service.connections import Connections
 from palate.service.console_api import add_console_routes
 from palate.service.gate import Gate
 from palate.service.monitor import log
 from palate.service.pages import add_pages
 from palate.service.refusals import Refusal, answer_to
+from palate.service.sandbox import Sandbox
+from palate.service.site_api import add_site_routes
 
 DRAIN_SECONDS = 30
 
@@ -43,6 +45,7 @@ def make_app(gate: Gate, shop: bool = False) -> FastAPI:
     )
     app.router.route_class = gate.route_class()
     add_site_routes(app, gate)
+    add_back_end_routes(app, gate)
     add_admin_routes(app, gate)
     add_placement_routes(app, gate)
     add_experiment_routes(app, gate)
@@ -56,9 +59,7 @@ def listen(host: str, port: int, keyed: bool) -> socket.socket:
     try:
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         if not (keyed or ipaddress.ip_address(address[0]).is_loopback):
-            raise SettingError(
-                f"Other machines can reach {brief(host)}, so it needs keys. Set PALATE_SITE_KEY and PALATE_ADMIN_KEY."
-            )
+            raise SettingError(f"Other machines can reach {brief(host)}, so it needs keys. Set PALATE_ADMIN_KEY.")
         return socket.create_server(address, family=family, backlog=2048)
     except (OSError, UnicodeError) as error:
         raise SettingError(f"Cannot listen on {brief(host)}, port {port}: {error}. Change --host or --port.") from error
@@ -69,9 +70,10 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(app: FastAPI, gate: Gate, listener: socket.socket, max_connections: int) -> None:
+def run(app: FastAPI, gate: Gate, listener: socket.socket, max_connections: int, keep_alive: int) -> None:
     """Serve until SIGTERM or SIGINT. Then answer the requests under way, and write a snapshot."""
-    front, connections = gate.before(app), Connections(max_connections)
+    sandbox = Sandbox(gate.access, make_app)
+    front, connections = sandbox.before(gate.before(app)), Connections(max_connections)
     if origins := gate.access.origins:
         front = CORSMiddleware(front, origins, ["POST"], ["Authorization", TOKEN], expose_headers=["Retry-After"])
     config = uvicorn.Config(
@@ -81,7 +83,7 @@ def run(app: FastAPI, gate: Gate, listener: socket.socket, max_connections: int)
         proxy_headers=False,
         server_header=False,
         http=connections.protocol(),
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=keep_alive,
         ws="none",
         lifespan="off",
         timeout_graceful_shutdown=DRAIN_SECONDS,
@@ -105,4 +107,5 @@ def run(app: FastAPI, gate: Gate, listener: socket.socket, max_connections: int)
             runner.run(serve())
     finally:
         gate.worker.close()
+        sandbox.close()
     log.info("stopped")

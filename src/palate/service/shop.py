@@ -13,13 +13,15 @@ from starlette.responses import Response
 
 from palate.client import Client
 from palate.data.synthetic import GENRES, Cinema
+from palate.engine import recording
 from palate.engine.engine import Engine
 from palate.errors import PalateError
 from palate.service.access import SITE
-from palate.service.bodies import Body
+from palate.service.bodies import Body, Id, Ids
 from palate.service.gate import Gate
 from palate.service.pages import hidden_route
 from palate.service.rendering import page
+from palate.tokens import user_token
 
 VISITS_A_SECOND = 20
 _VISITORS = 400
@@ -27,6 +29,15 @@ _VISITORS = 400
 
 class Search(Body):
     words: str
+
+
+class SignIn(Body):
+    user: Id
+
+
+class Order(SignIn):
+    order: Id
+    films: Ids
 
 
 def price_of(film: str) -> float:
@@ -51,6 +62,22 @@ def add_shop(app: FastAPI, gate: Gate) -> None:
     async def films() -> Any:
         table = await to_thread(gate.worker.engine.items)
         return {film: {"genre": genre} for film, genre in table.select("item", "genre").rows()}
+
+    @app.post("/shop/token", tags=[SITE], include_in_schema=False)
+    async def token(body: SignIn) -> Any:
+        """It stands in for a shop's sign-in, and asks for no password."""
+        return {"token": user_token(body.user, gate.access.secrets[0])}
+
+    @app.post("/shop/checkout", tags=[SITE], include_in_schema=False)
+    async def checkout(body: Order) -> Any:
+        """It stands in for a shop's back end, which alone reports what was paid."""
+        purchases = [
+            recording.check_event(
+                body.user, film, kind="purchase", value=price_of(film), order=body.order, id=f"{body.order}/{line}"
+            )
+            for line, film in enumerate(body.films)
+        ]
+        return {"recorded": await gate.worker.commit(recording.record(purchases))}
 
     @hidden_route(app, "/shop/search", SITE)
     async def search(query: Annotated[Search, Query()]) -> Any:

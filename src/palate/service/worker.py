@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -14,10 +15,13 @@ from palate.engine.slates import Recommend
 from palate.engine.transactions import Operation
 from palate.errors import PalateError, StoreError
 from palate.service.monitor import log
+from palate.store.patrol import patrol
+from palate.store.rows import RowTable
 from palate.warming import warm_requests
 
 _EXPIRY_SECONDS, _ERASURE_SECONDS, _COUNTING_SECONDS = 600, 5, 1
 _REFIT_SECONDS = 30
+_PATROL_SECONDS = 6 * 3600
 _PAUSE_SECONDS = 0.02
 _GROUP = 64
 
@@ -32,6 +36,8 @@ class Worker:
         self._committing: asyncio.Task[None] | None = None
         self._counting: asyncio.Task[None] | None = None
         self._stats: dict[str, Any] = {}
+        self._closing = threading.Event()
+        self._reported_damage = 0
         self.ready, self._reachable, self._writable = asyncio.Event(), True, True
 
     def _open(self) -> None:
@@ -44,11 +50,15 @@ class Worker:
         self._stats = self.engine.stats()
         gc.freeze()  # else each full collection walks the compiler's many objects
 
+    async def open(self) -> None:
+        await asyncio.wrap_future(self._writer.submit(self._open))
+        self.ready.set()
+
     async def run(self) -> None:
         """Open the store, and then tend it until cancelled."""
         began = time.monotonic()
-        await asyncio.wrap_future(self._writer.submit(self._open))
-        self.ready.set()
+        await self.open()
+        threading.Thread(target=self._patrol, daemon=True).start()
         log.info("ready", extra={"facts": {"seconds": round(time.monotonic() - began, 2)}})
         chores = [self._repeat(1, self._check), self._repeat(self._snapshot_seconds, self.transactions.save, True)]
         chores.append(self._repeat(_ERASURE_SECONDS, self.transactions.finish_erasures))
@@ -57,8 +67,34 @@ class Worker:
             chores.append(self._repeat(_EXPIRY_SECONDS, self.engine.expire, self._keep_days))
         await asyncio.gather(*chores)
 
+    def _patrol(self) -> None:
+        assert isinstance(self.transactions.log, RowTable)
+        pause = 0.0
+        while not self._closing.wait(pause):
+            try:
+                patrol(self.transactions.log, self._closing)
+                pause = _PATROL_SECONDS
+            except StoreError as error:
+                log.error(error)
+                pause = _EXPIRY_SECONDS
+
+    def damage(self) -> int:
+        """How many damaged records and faults have been found."""
+        found = self.transactions.log.damage
+        return len(found.records) + len(found.faults) if found else 0
+
+    def _report_damage(self) -> None:
+        if (found := self.transactions.log.damage) and self.damage() > self._reported_damage:
+            self._reported_damage = self.damage()
+            facts = {"damaged": self.damage(), "records": sorted(found.records.copy())[:20], "faults": found.faults}
+            log.error(
+                "The log is damaged, and is served without those records. Run: palate check STORE",
+                extra={"facts": facts},
+            )
+
     def _check(self) -> None:
         """Catch up with the log. After a failed commit, try to write: a balancer sends no more requests that would."""
+        self._report_damage()
         try:
             with self.transactions.view():
                 self._reachable = True
@@ -86,6 +122,7 @@ class Worker:
         await asyncio.wait([self._counting], timeout=_COUNTING_SECONDS)
         return self._stats | {
             "ready": self.status() == "ready",
+            "damaged": self.damage(),
             "lists": dict(self.transactions.lists),
             "relearning": bool(self.transactions.replica.relearning),
         }
@@ -131,6 +168,7 @@ class Worker:
         self._committing = None
 
     def close(self) -> None:
+        self._closing.set()
         self._writer.shutdown()
         if hasattr(self, "engine"):
             self.engine.close()

@@ -17,6 +17,7 @@ from palate.kernels.contract import (
     KEEPS_ITEM,
     MOVED,
     OUTSIDE,
+    PERSONAL,
     SKIPPED,
     UNDOES,
     UNDONE,
@@ -32,7 +33,7 @@ from palate.kernels.growth import Growable
 from palate.kernels.jit import inline, kernel, shared, slicer
 from palate.kernels.rows import Rows, active_rows, append, cells_of, find, new_rows, span
 from palate.signals.baskets import take_back
-from palate.signals.shop import Shop, lose_fan, new_shop, note_arrival, note_interest
+from palate.signals.shop import Shop, lose_fan, new_shop, note_arrival, note_interest, note_personal_interest
 from palate.signals.signals import interest
 
 REPEATS = ("never", "rest", "always")
@@ -53,13 +54,16 @@ class History(NamedTuple):
     rated_at: Ints  # by pair
     is_rated: Ints  # by pair
     is_chosen: Ints  # by pair: viewed, clicked, rated or bought, and since then neither disliked nor undone
+    is_fan: Ints  # by pair: chosen, and not only by personal events
+    clicked_in: Ints  # by pair: the offset of the feedback that has its last click, or 0
     kept: Floats  # by pair: the summed weight of its events that leave the item eligible,
     bought: Floats  # of its purchases,
     used: Floats  # and of the others
     answered: Ints  # by user: slates with feedback
     actions: Ints  # by user: events, and clicks in lists
+    shared_actions: Ints  # by user: those of them that are not personal
     taught: Ints  # by user: interactions that the policy was given
-    tallies: Ints  # by item: the users who chose it; its skips, clicks and outside events
+    tallies: Ints  # by item: its fans; its skips, clicks and outside events, less the personal ones
     shop: Shop
     rest: int
     repeats: int
@@ -74,11 +78,14 @@ def new_history(repeats: str, rest: int, users: int, items: int, pairs: int, lin
         rated_at=np.zeros(pairs, np.int64),
         is_rated=np.zeros(pairs, np.uint8),
         is_chosen=np.zeros(pairs, np.uint8),
+        is_fan=np.zeros(pairs, np.uint8),
+        clicked_in=np.zeros(pairs, np.int64),
         kept=np.zeros(pairs, np.float32),
         bought=np.zeros(pairs, np.float32),
         used=np.zeros(pairs, np.float32),
         answered=np.zeros(users, np.int64),
         actions=np.zeros(users, np.int64),
+        shared_actions=np.zeros(users, np.uint32),
         taught=np.zeros(users, np.int64),
         tallies=np.zeros((items, 4), np.int64),
         shop=new_shop(users, items, pairs, lines),
@@ -110,8 +117,9 @@ def _amounts(history: History, kind: int) -> Floats:
 
 @kernel
 def _withdraw(history: History, user: int, item: int, pair: int) -> None:
-    if history.is_chosen[pair]:
-        history.is_chosen[pair] = 0
+    history.is_chosen[pair] = 0
+    if history.is_fan[pair]:
+        history.is_fan[pair] = 0
         history.tallies[item, FANS] -= 1
         lose_fan(history.shop, item, pair)
         take_back(history.shop.purchases, user, item)
@@ -128,7 +136,7 @@ def _undo(history: History, policy: Handle, event: Interaction) -> None:
     is_whole = -event.weight > amounts[pair] * (1 - 1e-5)
     taken, kind = float(amounts[pair]) if is_whole else -event.weight, event.kind
     amounts[pair] -= taken
-    if is_whole and kind & BUYS:
+    if is_whole and kind & BUYS and not kind & PERSONAL:
         take_back(history.shop.purchases, user, item)
     if not (history.bought[pair] or history.used[pair] or history.is_rated[pair]):
         history.status[pair] &= SKIPPED_LAST
@@ -144,12 +152,28 @@ def _choose(history: History, interaction: Interaction, pair: int, order: int) -
     amounts, uses_up = _amounts(history, interaction.kind), not interaction.kind & KEEPS_ITEM
     history.status[pair] = USED_UP if uses_up else history.status[pair] & (USED_UP | DISLIKED)
     if not history.status[pair] & DISLIKED:
-        is_first = not history.is_chosen[pair]
-        if interest(interaction) > 0:
-            note_interest(history.shop, interaction, pair, order, is_first, amounts[pair] > 0)
+        is_shared = not interaction.kind & PERSONAL
+        is_new_fan = is_shared and not history.is_fan[pair]
+        if interest(interaction) > 0 and is_shared:
+            note_interest(history.shop, interaction, pair, order, is_new_fan, amounts[pair] > 0)
+        elif interest(interaction) > 0 and not history.is_fan[pair]:
+            note_personal_interest(history.shop, interaction, pair)
         amounts[pair] += max(interaction.weight, _LEAST_AMOUNT) * (interaction.earlier != CLICKED)
-        history.tallies[interaction.item, FANS] += is_first
+        history.tallies[interaction.item, FANS] += is_new_fan
+        history.is_fan[pair] |= is_shared
         history.is_chosen[pair] = 1
+
+
+@inline
+def _count(history: History, interaction: Interaction) -> None:
+    user, item, outcome = interaction.user, interaction.item, interaction.outcome
+    is_action = outcome != SKIPPED and interaction.earlier != CLICKED
+    history.actions[user] += is_action
+    if not interaction.kind & PERSONAL:
+        history.shared_actions[user] += is_action
+        history.tallies[item, outcome] += outcome != interaction.earlier
+        history.tallies[item, SKIPPED] -= interaction.earlier == SKIPPED
+        note_arrival(history.shop, item, interaction.time)
 
 
 @kernel
@@ -159,14 +183,11 @@ def note(history: History, policy: Handle, interaction: Interaction, order: int)
     `order` is a hash of the id of the event's order, or 0.
     """
     user, item, outcome, rating, replaced = interaction.user, interaction.item, interaction.outcome, math.nan, math.nan
-    history.actions[user] += outcome != SKIPPED and interaction.earlier != CLICKED
-    history.tallies[item, outcome] += outcome != interaction.earlier
-    history.tallies[item, SKIPPED] -= interaction.earlier == SKIPPED
-    note_arrival(history.shop, item, interaction.time)
+    _count(history, interaction)
     if interaction.kind & UNDOES:
         _undo(history, policy, interaction)
         return
-    if interaction.kind == KEEPS_ITEM and not interaction.weight:
+    if interaction.kind & ~PERSONAL == KEEPS_ITEM and not interaction.weight:
         return
     pair = find(history.by_user, user, item)
     if pair < 0:
@@ -196,12 +217,23 @@ def note(history: History, policy: Handle, interaction: Interaction, order: int)
 @kernel
 def note_showing(
     history: History, policy: Handle, scale: Scale, user: int, time: int, placement: int, position: int, item: int,
-    outcome: int, earlier: int, rating: float,
+    outcome: int, earlier: int, rating: float, kind: int, offset: int,
 ) -> None:  # fmt: skip
+    """`offset` is that of the feedback."""
     showing = new_interaction(
-        scale, user, item, outcome, rating, earlier=earlier, position=position, placement=placement, time=time
-    )
+        scale, user, item, outcome, rating, earlier=earlier, position=position, placement=placement, kind=kind,
+        time=time,
+    )  # fmt: skip
     note(history, policy, showing, int64(0))
+    if outcome == CLICKED and earlier != CLICKED:
+        history.clicked_in[find(history.by_user, user, item)] = offset
+
+
+@kernel
+def last_click(history: History, user: int, item: int) -> int:
+    """The offset of the feedback in which a user last clicked an item, or 0."""
+    pair = find(history.by_user, user, item)
+    return history.clicked_in[pair] if pair >= 0 else 0
 
 
 class Events(NamedTuple):
@@ -254,7 +286,10 @@ def move_pair(history: History, policy: Handle, scale: Scale, visitor: int, user
     if history.is_rated[source] and (not history.is_rated[pair] or history.rated_at[source] >= history.rated_at[pair]):
         rating, replaced = history.rating[source], history.rating[pair] if history.is_rated[pair] else math.nan
         history.rating[pair], history.rated_at[pair], history.is_rated[pair] = rating, history.rated_at[source], 1
-    history.tallies[item, FANS] -= history.is_chosen[source] & history.is_chosen[pair]
+    history.tallies[item, FANS] -= history.is_fan[source] & history.is_fan[pair]
+    history.is_fan[pair] |= history.is_fan[source]
+    history.clicked_in[pair] = max(history.clicked_in[pair], history.clicked_in[source])
+    moved = MOVED | (PERSONAL if history.is_chosen[source] > history.is_fan[source] else 0)
     history.is_chosen[pair] |= history.is_chosen[source]
     weight = 0.0
     for kind in (int64(0), int64(KEEPS_ITEM), int64(BUYS)):
@@ -263,13 +298,13 @@ def move_pair(history: History, policy: Handle, scale: Scale, visitor: int, user
     if history.status[pair] & DISLIKED:
         _withdraw(history, user, item, pair)
     if status & DISLIKED or (history.is_chosen[source] and history.is_chosen[pair]):
-        kind = MOVED | (DISLIKES if status & DISLIKED else 0)
+        kind = moved | (DISLIKES if status & DISLIKED else 0)
         told = new_interaction(scale, user, item, OUTSIDE, rating, replaced, kind=kind, weight=weight or 1.0, time=time)
         tell(policy, told)
         tell(
-            policy, new_interaction(scale, visitor, item, OUTSIDE, kind=MOVED | UNDOES, weight=-told.weight, time=time)
+            policy, new_interaction(scale, visitor, item, OUTSIDE, kind=moved | UNDOES, weight=-told.weight, time=time)
         )
-    history.is_chosen[source] = 0
+    history.is_chosen[source] = history.is_fan[source] = 0
 
 
 @kernel
@@ -294,13 +329,13 @@ def used_by(history: History, user: int) -> Ints:
 
 @kernel
 def shared_users(history: History, item: int, both: Floats) -> None:
-    """For every item, count the users who chose both it and `item`."""
+    """For every item, count the fans of both it and `item`."""
     rows = history.by_user
     for user in rows.active[: active_rows(rows)]:
         own = find(rows, int64(user), item)
-        if own >= 0 and history.is_chosen[own]:
+        if own >= 0 and history.is_fan[own]:
             for slot in range(*span(rows, user)):
-                both[rows.other[slot]] += history.is_chosen[rows.pair[slot]]
+                both[rows.other[slot]] += history.is_fan[rows.pair[slot]]
 
 
 @kernel

@@ -19,18 +19,18 @@ class Repeats(NamedTuple):
     counts: Floats  # by pair, as of its last event: plain, and decayed in three ways
     seconds: Floats  # by pair: of its last event
     visit: Ints  # by pair: the number of that event's visit
-    uses: Ints  # [of all pairs]
+    uses: Ints  # [of all pairs, less the personal ones; the pairs that a personal use made]
 
 
 def new_repeats(users: int, pairs: int) -> Repeats:
     counts = np.zeros((pairs, 4), np.float32)
-    return Repeats(new_rows(users, pairs), counts, np.zeros(pairs), np.zeros(pairs, np.uint32), np.zeros(1, np.int64))
+    return Repeats(new_rows(users, pairs), counts, np.zeros(pairs), np.zeros(pairs, np.uint32), np.zeros(2, np.int64))
 
 
 @inline
 def has_repeats(repeats: Repeats) -> bool:
     """A log with a row for each pair has none, whatever its users did."""
-    return bool(pair_count(repeats.by_user) < (1 - _FEW) * repeats.uses[0])
+    return bool(pair_count(repeats.by_user) - repeats.uses[1] < (1 - _FEW) * repeats.uses[0])
 
 
 @inline
@@ -41,11 +41,14 @@ def counts_at(repeats: Repeats, pair: int, seconds: float, visit: int) -> tuple[
 
 
 @kernel
-def count_use(repeats: Repeats, user: int, item: int, seconds: float, visit: int, weight: float) -> float:
+def count_use(
+    repeats: Repeats, user: int, item: int, seconds: float, visit: int, weight: float, is_shared: bool
+) -> float:
     """Returns the pair's count before this event, at a half-life of 30 days."""
     pair = find(repeats.by_user, user, item)
-    repeats.uses[0] += 1
+    repeats.uses[0] += is_shared
     if pair < 0:
+        repeats.uses[1] += not is_shared
         pair = append(repeats.by_user, user, item)
         repeats.seconds[pair] = seconds
     count, by_visit, by_month, by_hour = counts_at(repeats, pair, seconds, visit)

@@ -61,5 +61,13 @@ def note_interest(shop: Shop, event: Interaction, pair: int, order: int, is_firs
 
 
 @inline
+def note_personal_interest(shop: Shop, event: Interaction, pair: int) -> None:
+    """It is in nobody's basket, and adds to no demand."""
+    advance(shop.clock, event.time)
+    if not (event.kind & KEEPS_ITEM and shop.last_day[pair]):
+        shop.last_day[pair] = seconds_at(shop.clock, event.time) / DAY
+
+
+@inline
 def lose_fan(shop: Shop, item: int, pair: int) -> None:
     discount_event(shop.demand, item, DAY * shop.last_day[pair], 1.0)

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from palate.kernels.arrays import int64
-from palate.kernels.contract import CLICKED, DISLIKES, MOVED, OUTSIDE, UNDONE, Interaction, as_stars
+from palate.kernels.contract import CLICKED, DISLIKES, MOVED, OUTSIDE, PERSONAL, UNDONE, Interaction, as_stars
 from palate.kernels.jit import inline, kernel
 from palate.kernels.rows import find, pair_count
 from palate.signals.clock import LATEST, Clock, advance, new_clock, seconds_at
@@ -106,11 +106,12 @@ def observe(signals: Signals, interaction: Interaction, vote: float) -> None:
         advance(signals.clock, interaction.time)
         seconds = seconds_at(signals.clock, interaction.time)
         opens = opens_visit(signals, interaction, seconds)
+        is_shared = not interaction.kind & PERSONAL
         recent.visits[user] += opens
         recent.is_undated[user] = interaction.in_order
-        earlier = count_use(signals.repeats, user, item, seconds, recent.visits[user], weight)
+        earlier = count_use(signals.repeats, user, item, seconds, recent.visits[user], weight, is_shared)
         weight *= vote / max(1.0, earlier + 2 - _FULL_REPEATS) ** 2
-        if not interaction.kind & MOVED:
+        if is_shared and not interaction.kind & MOVED:
             count_event(signals.trending, item, seconds, weight)
             _link_neighbours(signals, user, item, seconds, opens, weight)
         insert(recent, user, place_for(recent, user, seconds), item, seconds)

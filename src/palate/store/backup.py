@@ -39,7 +39,7 @@ def back_up(store: PathLike, path: Path) -> None:
 def _verify(log: SQLiteLog) -> None:
     log.verify()
     for row in log.rows(0, log.last()):
-        log.checked(row)
+        log.opened(row)
 
 
 def restore(path: Path, store: PathLike) -> None:

@@ -16,10 +16,12 @@ from palate.store.records import (
     Feedback,
     Shown,
     StoreSettings,
+    Tombstone,
     event_ids,
     users_of,
     without,
 )
+from palate.store.rows import Damage
 
 SLATES_KEPT = 10_000
 
@@ -28,6 +30,7 @@ class MemoryLog:
     """Meets `Log`. Only the latest slates are kept, so that asking without answering takes bounded memory."""
 
     name, durable, reconnections = "the store in memory", False, 0
+    damage: Damage | None = None
 
     def __init__(self) -> None:
         self._entries: list[Entry] = []
@@ -77,6 +80,9 @@ class MemoryLog:
         shown = [entry for entry, _ in list(self._slates.values()) if after < entry.offset <= upto] if slates else []
         return heapq.merge(self._entries[start:stop], shown)
 
+    def entry_at(self, offset: int) -> Entry | None:
+        return next(self.read(offset - 1, offset), None)
+
     def reader(self) -> contextlib.nullcontext["MemoryLog"]:
         return contextlib.nullcontext(self)
 
@@ -95,7 +101,7 @@ class MemoryLog:
     def was_shown(self, user: str) -> bool:
         return any(user in users_of(entry.record) for entry, _ in list(self._slates.values()))
 
-    def erase(self, users: list[str], appending: Appending) -> int:
+    def erase(self, users: list[str], appending: Appending) -> set[str]:
         with appending() as append:
             records = itertools.chain(self._entries, (entry for entry, _ in self._slates.values()))
             if found := set(users) & set[str]().union(*(users_of(entry.record) for entry in records)):
@@ -103,8 +109,15 @@ class MemoryLog:
                 rests = ((entry, without(entry.record, found)) for entry in self._entries)
                 self._entries = [entry._replace(record=rest) for entry, rest in rests if rest]
                 self._ids = {id for entry in self._entries for id in event_ids(entry.record)}
-                append(Erasure.of(sorted(found)))
-        return len(found)
+            erasure = Erasure.of(users)
+            append(erasure if found else Tombstone(*erasure))
+        return found
+
+    def tombstones(self) -> list[Entry]:
+        return [entry for entry in self._entries if isinstance(entry.record, Erasure | Tombstone)]
+
+    def expired_slates(self, users: list[str]) -> int:
+        return 0
 
     def last_scrubbed(self) -> int:
         return self._erasure
@@ -128,4 +141,4 @@ class MemoryLog:
         """It has no files."""
 
     migrate = verify = probe = finish_erasures = scrub = mark_scrubbed = close = _nothing_to_do
-    save_snapshot = open_snapshot = discard_snapshot = _nothing_to_do
+    replace_a_master_key = save_snapshot = open_snapshot = discard_snapshot = _nothing_to_do

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import BinaryIO, Protocol
 
 from palate.store.records import Entry, Feedback, Record, StoreSettings
+from palate.store.rows import Damage
 from palate.store.snapshot import Piece
 
 Appending = Callable[[], AbstractContextManager[Callable[[Record], int]]]
@@ -16,6 +17,7 @@ class Log(Protocol):
 
     name: str  # for messages
     durable: bool  # it outlasts the process, and others may write to it
+    damage: Damage | None  # with one, damaged records are noted there and passed over
 
     @property
     def reconnections(self) -> int:
@@ -42,6 +44,9 @@ class Log(Protocol):
     def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
         """The entries in that range of offsets. Learned state does not depend on slates."""
 
+    def entry_at(self, offset: int) -> Entry | None:
+        """One that is no slate."""
+
     def reader(self) -> AbstractContextManager["Log"]:
         """The same log, for a long read in another thread."""
 
@@ -60,14 +65,23 @@ class Log(Protocol):
     def was_shown(self, user: str) -> bool:
         """Whether a user was ever given a list. It may read every slate."""
 
-    def erase(self, users: list[str], appending: Appending) -> int:
-        """Erase all that is logged of some users, log that, and return how many of them it held."""
+    def expired_slates(self, users: list[str]) -> int:
+        """How many of some users' slates were deleted."""
+
+    def erase(self, users: list[str], appending: Appending) -> set[str]:
+        """Erase all that is logged of some users, log that, and return those of them that it held."""
+
+    def tombstones(self) -> list[Entry]:
+        """Every `Erasure` and `Tombstone`."""
 
     def finish_erasures(self, seconds: float, appending: Appending) -> None:
         """Finish those that began more than `seconds` ago, and were interrupted."""
 
-    def scrub(self, thorough: bool) -> bool:
-        """Remove what the database's files still hold of erased records. Returns False if a reader is in the way."""
+    def replace_a_master_key(self) -> bool:
+        """One short step towards making erased records unreadable. Returns False if there is none left to take."""
+
+    def scrub(self) -> bool:
+        """After those steps, remove the old master keys from the files. Returns False if a reader is in the way."""
 
     def last_scrubbed(self) -> int:
         """The offset of the last erasure of which nothing is left in any file, or 0."""

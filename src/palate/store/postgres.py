@@ -8,33 +8,27 @@ import tempfile
 import time
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, BinaryIO
 
 from palate.errors import StoreError, UncertainCommitError
-from palate.store import snapshot
-from palate.store.codec import Row
+from palate.store import schema, snapshot
 from palate.store.connection import PROMPT_SECONDS, SLOW_SECONDS, Connection, LockTimeoutError
-from palate.store.sql import INDEXES, INSERT, PAGE, WAIT_SECONDS, SQLLog, no_store
+from palate.store.records import FORMAT_VERSION
+from palate.store.rows import WAIT_SECONDS, no_store
+from palate.store.sql import SQLLog
 
-_FORMAT_1 = (
-    """CREATE TABLE log (
-        seq bigint PRIMARY KEY,
-        time bigint NOT NULL,
-        kind text NOT NULL,
-        "user" text,
-        slate bigint,
-        body text NOT NULL,
-        events bytea
-    )""",
-    *INDEXES,
-    'CREATE TABLE expired ("user" text, policy text, slates bigint NOT NULL, PRIMARY KEY ("user", policy))',
-    "CREATE TABLE event_ids (id text PRIMARY KEY, seq bigint NOT NULL)",
+_CREATION = [  # every table has a primary key, without which a publication forbids changes to it
+    *schema.statements(integer="bigint", bytes="bytea", by_key=""),
     "CREATE TABLE snapshot (position bigint PRIMARY KEY, piece bytea NOT NULL)",
     "ALTER TABLE log ALTER events SET STORAGE EXTERNAL",  # Parquet and floats are not worth compressing
     "ALTER TABLE snapshot ALTER piece SET STORAGE EXTERNAL",
-    "CREATE TABLE palate_format AS SELECT 1 AS version",
-)
+    # The planner's statistics would keep samples of these.
+    "ALTER TABLE master_keys ALTER secret SET STATISTICS 0",
+    "ALTER TABLE snapshot ALTER piece SET STATISTICS 0",
+    "CREATE TABLE palate_format (version integer PRIMARY KEY)",
+    f"INSERT INTO palate_format VALUES ({FORMAT_VERSION})",
+]
 _WRITER, _SNAPSHOT = range(2)  # locks
 _OFFSETS_A_QUERY = 50_000
 
@@ -42,13 +36,15 @@ _OFFSETS_A_QUERY = 50_000
 class PostgresLog(SQLLog):
     """Between transactions it connects again by itself. A transaction that loses its connection fails."""
 
-    _EACH = "SELECT value FROM json_array_elements_text(?::json)"
-    _MARK_FORMAT_2 = ("UPDATE palate_format SET version = 2",)
+    EACH = "SELECT value FROM json_array_elements_text(?::json)"
+    EMPTY = "TRUNCATE"  # which gives it a new file
+    OLD_BODY = "convert_to(body, 'UTF8')"
+    _CREATION = _CREATION
 
     def __init__(self, url: str, create: bool = True, seconds: float = PROMPT_SECONDS) -> None:
+        super().__init__()
         self._url, self._connection = url, Connection(url, seconds)
         self.name, self._key = self._connection.name, zlib.crc32(self._connection.schema.encode()) >> 1
-        self._unsent: list[Row] = []
         try:
             self._prepare(create)
         except BaseException:
@@ -68,9 +64,9 @@ class PostgresLog(SQLLog):
             if not create:
                 raise no_store(self.name)
             with self.writing():
-                if not self._all("SELECT 1 FROM pg_namespace WHERE nspname = ?", schema := self._connection.schema):
-                    self._all(f'CREATE SCHEMA "{schema}"')
-                for statement in () if self._tables() else _FORMAT_1:
+                if not self._all("SELECT 1 FROM pg_namespace WHERE nspname = ?", name := self._connection.schema):
+                    self._all(f'CREATE SCHEMA "{name}"')
+                for statement in () if self._tables() else _CREATION:
                     self._all(statement)
         if "palate_format" not in self._tables():
             raise StoreError(f"{self.name} is not a Palate store. Choose another schema.")
@@ -79,23 +75,11 @@ class PostgresLog(SQLLog):
     def _stored_version(self) -> int:
         return self._all("SELECT version FROM palate_format")[0][0]
 
-    def _all(self, statement: str, *values: Any) -> list[Any]:
-        self._send()
+    def _execute(self, statement: str, values: tuple[Any, ...]) -> list[Any]:
         return self._connection.execute(statement.replace("?", "%s"), values)
 
     def _many(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
         self._connection.execute_many(statement.replace("?", "%s"), list(rows))
-
-    def _insert(self, row: Row) -> None:
-        """A commit's rows travel together."""
-        self._unsent.append(row)
-        if row.events or len(self._unsent) >= PAGE:
-            self._send()
-
-    def _send(self) -> None:
-        if self._unsent:
-            rows, self._unsent = self._unsent, []
-            self._many(INSERT, rows)
 
     def _page_end(self, after: int, upto: int) -> int:
         return min(upto, after + _OFFSETS_A_QUERY)
@@ -146,17 +130,35 @@ class PostgresLog(SQLLog):
         )
 
     def reading(self) -> Any:
-        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", long=True)
+        """An earlier moment's view would find the master keys gone once they are rewritten, so that must wait."""
+        holding = "; LOCK master_keys IN ACCESS SHARE MODE" * self.is_sealed
+        return self._transaction(f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY{holding}", long=True)
 
     def reader(self) -> "closing[PostgresLog]":
-        return closing(PostgresLog(self._url, create=False, seconds=WAIT_SECONDS))
+        log = PostgresLog(self._url, create=False, seconds=WAIT_SECONDS)
+        log.damage = self.damage
+        return closing(log)
+
+    def _vacuum(self, what: str) -> None:
+        with closing(PostgresLog(self._url, create=False, seconds=SLOW_SECONDS)) as log:
+            log._all(f"VACUUM {what}")
+
+    def _after_migrating(self) -> None:
+        """The old tables' statistics held ids. For a role that does not own the database, this does nothing."""
+        with suppress(StoreError):
+            self._vacuum("(FULL, SKIP_LOCKED) pg_statistic")
 
     def compact(self) -> None:
-        with closing(PostgresLog(self._url, create=False, seconds=SLOW_SECONDS)) as log:
-            log._all("VACUUM FULL log, expired, event_ids, snapshot")
+        self._vacuum(", ".join([*schema.TABLES, "snapshot"]))
 
-    def scrub(self, thorough: bool) -> bool:
-        """Old rows are the server's to vacuum."""
+    def scrub(self) -> bool:
+        """It hardly waits for a reader, since every other one would wait behind it."""
+        try:
+            with self.writing():
+                self._all("SET LOCAL lock_timeout = '20ms'; LOCK master_keys")
+                self.keys.rewrite_master_keys()
+        except LockTimeoutError:
+            return False
         return True
 
     def save_snapshot(self, pieces: Iterable[snapshot.Piece]) -> None:
@@ -168,7 +170,7 @@ class PostgresLog(SQLLog):
                     self._all("INSERT INTO snapshot VALUES (?, ?)", *piece)
 
     def open_snapshot(self) -> BinaryIO | None:
-        with self.reader() as log, log.reading():
+        with self.reader() as log, log._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", long=True):
             if not (positions := log._all("SELECT position FROM snapshot ORDER BY position")):
                 return None
             file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -178,7 +180,7 @@ class PostgresLog(SQLLog):
     def discard_snapshot(self) -> bool:
         with self._transaction("BEGIN ISOLATION LEVEL READ COMMITTED", long=True):
             self._all(f"SELECT pg_advisory_xact_lock({self._key}, {_SNAPSHOT})")  # one that is being written goes too
-            self._all("DELETE FROM snapshot")
+            self._all("TRUNCATE snapshot")
         return True
 
     def close(self) -> None:

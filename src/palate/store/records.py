@@ -1,4 +1,4 @@
-"""The records of a log, format version 2. Ids are the caller's, and times are microseconds since 1970 in UTC."""
+"""The records of a log, format version 3. Ids are the caller's, and times are microseconds since 1970 in UTC."""
 
 import hashlib
 import secrets
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 EVENT_COLUMNS = pl.Schema(
     {
@@ -118,6 +118,8 @@ class Feedback(NamedTuple):
     placement: str = "home"
     source: str | None = None
     features: list[list[float] | None] | None = None
+    from_browser: bool = False  # it adds no item to the store
+    personal: bool = False  # it teaches about its own user alone
 
 
 class Event(NamedTuple):
@@ -132,6 +134,8 @@ class Event(NamedTuple):
     id: str | None
     value: float | None = None  # of the whole event, such as the price times the quantity
     order: str | None = None
+    from_browser: bool = False  # it adds no item to the store, and is never a sale or a conversion
+    personal: bool = False  # it teaches about its own user alone
 
 
 class Credit(NamedTuple):
@@ -216,19 +220,31 @@ class Erasure(NamedTuple):
     digest: str  # one for each user, with spaces between
     hints: list[int] | None = None  # a byte of each id's CRC, which spares hashing most other ids
 
+    @staticmethod
+    def hint(user: str) -> int:
+        return zlib.crc32(user.encode()) & 0xFF
+
     @classmethod
-    def of(cls, users: list[str]) -> "Erasure":
-        salt, hints = secrets.token_hex(16), {zlib.crc32(user.encode()) & 0xFF for user in users}
-        return cls(salt, " ".join(_digest(salt, user) for user in users), sorted(hints))
+    def of(cls, users: list[str], salt: str | None = None) -> "Erasure":
+        salt = salt or secrets.token_hex(16)
+        return cls(salt, " ".join(salted_digest(salt, user) for user in users), sorted(set(map(cls.hint, users))))
 
     def among(self, users: list[str]) -> list[str]:
         """Those of `users` who were erased."""
         digests, hints = set(self.digest.split()), set(self.hints or range(256))
         likely = [user for user in users if zlib.crc32(user.encode()) & 0xFF in hints]
-        return [user for user in likely if _digest(self.salt, user) in digests]
+        return [user for user in likely if salted_digest(self.salt, user) in digests]
 
 
-def _digest(salt: str, user: str) -> str:
+class Tombstone(NamedTuple):
+    """As an `Erasure`, of users of whom the store held nothing yet. Both keep earlier events out of later imports."""
+
+    salt: str
+    digest: str
+    hints: list[int] | None = None
+
+
+def salted_digest(salt: str, user: str) -> str:
     return hashlib.sha256(f"{salt}{user}".encode()).hexdigest()
 
 
@@ -242,7 +258,7 @@ class Experiment(NamedTuple):
     """The start of an experiment, or with a `result`, its end. One runs at a time."""
 
     name: str
-    policies: list[str]  # a SPEC for each arm
+    policies: list[str]  # a SPEC for each arm, or nothing for the store's own
     shares: list[float]
     learning: str  # "shared" or "separate"
     bandit: bool
@@ -251,6 +267,7 @@ class Experiment(NamedTuple):
     logs_allocations: bool = False  # else, as in format 1, a replay makes a bandit's decisions again
     placement: str | None = None  # whose lists alone take part
     settings: list[dict[str, Any]] | None = None  # of that placement, in each arm
+    original: dict[str, Any] | None = None  # its own settings at the start, which those are changes to
 
 
 class Exposure(NamedTuple):
@@ -286,6 +303,7 @@ Record = (
     | Erasing
     | Erased
     | Erasure
+    | Tombstone
     | Expiry
     | Experiment
     | Exposure
@@ -308,6 +326,7 @@ KINDS: dict[str, type[Record]] = {
     "erasing": Erasing,
     "erased": Erased,
     "erasure": Erasure,
+    "tombstone": Tombstone,
     "expiry": Expiry,
     "experiment": Experiment,
     "exposure": Exposure,
@@ -336,7 +355,7 @@ def users_of(record: Record) -> Collection[str]:
     if isinstance(record, Attributes):
         return record.rows.keys() if record.side == "user" else ()
     if isinstance(record, Merge):
-        return record
+        return record.user, record.visitor
     return [user] if (user := getattr(record, "user", None)) else []
 
 

@@ -34,7 +34,9 @@ def pieces_of(saved: dict[str, Any], arrays: dict[str, Array]) -> Iterator[Piece
                 yield position + at, piece.data
         position += -(-len(raw) // 64) * 64  # so that rows still start on cache lines
     index = json.dumps([saved, places, sums]).encode()
-    yield position, index + _END.pack(len(index), zlib.crc32(index))
+    for at in range(0, len(index), CHUNK):  # it holds every id, and a database bounds the size of one value
+        yield position + at, index[at : at + CHUNK]
+    yield position + len(index), _END.pack(len(index), zlib.crc32(index))
 
 
 def write(file: BinaryIO, pieces: Iterable[Piece]) -> None:

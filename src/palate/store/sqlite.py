@@ -4,6 +4,7 @@ import contextlib
 import os
 import secrets
 import sqlite3
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -11,33 +12,23 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from palate.errors import DamagedStoreError, StoreError
-from palate.files import replacing
-from palate.store import snapshot
-from palate.store.sql import INDEXES, WAIT_SECONDS, SQLLog, damaged, no_store
+from palate.files import PRIVATE_FOLDER, create_file, replacing
+from palate.store import schema, snapshot
+from palate.store.records import FORMAT_VERSION
+from palate.store.rows import WAIT_SECONDS, damaged, no_store
+from palate.store.sql import SQLLog
 
 FILE_NAME, SNAPSHOT, LOCK = "log.sqlite", "snapshot.bin", "log.lock"
 APPLICATION = int.from_bytes(b"Plte")
-QUICK_REWRITE_BYTES = 64 * 2**20
 _ABANDONED_SECONDS = 3600
 # Text that is not UTF-8 has no code, and a table or a column that has gone is a plain error.
 _DAMAGE = 0, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT
 
-_FORMAT_1 = (
-    """CREATE TABLE log (
-        seq INTEGER PRIMARY KEY,
-        time INTEGER NOT NULL,
-        kind TEXT NOT NULL,
-        user TEXT,
-        slate INTEGER,
-        body TEXT NOT NULL,
-        events BLOB
-    )""",
-    *INDEXES,
-    "CREATE TABLE expired (user TEXT, policy TEXT, slates INTEGER NOT NULL, PRIMARY KEY (user, policy)) WITHOUT ROWID",
-    "CREATE TABLE event_ids (id TEXT PRIMARY KEY, seq INTEGER NOT NULL) WITHOUT ROWID",
+_CREATION = [
+    *schema.statements(integer="INTEGER", bytes="BLOB", by_key="WITHOUT ROWID"),
     f"PRAGMA application_id = {APPLICATION}",
-    "PRAGMA user_version = 1",
-)
+    f"PRAGMA user_version = {FORMAT_VERSION}",
+]
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -45,11 +36,12 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 
 def _create(path: Path) -> None:
-    """The file appears with its tables, so an empty one is never a new store. `migrate` then brings it up to date."""
+    """It appears with its tables, so an empty file is never a new store. SQLite's other files take its mode."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
     try:
+        create_file(draft, like=path)
         with closing(_connect(draft)) as db:
-            db.executescript(";".join(["BEGIN", *_FORMAT_1, "COMMIT", "PRAGMA journal_mode = WAL"]))
+            db.executescript(";".join(["BEGIN", *_CREATION, "COMMIT", "PRAGMA journal_mode = WAL"]))
         with contextlib.suppress(FileExistsError):  # another process was first
             os.link(draft, path)
     finally:
@@ -59,10 +51,13 @@ def _create(path: Path) -> None:
 class SQLiteLog(SQLLog):
     """A commit is on disk when it returns."""
 
-    _EACH = "SELECT value FROM json_each(?)"
-    _MARK_FORMAT_2 = ("PRAGMA user_version = 2",)
+    EACH = "SELECT value FROM json_each(?)"
+    EMPTY = "DELETE FROM"  # under `secure_delete`, which zeroes every page that it frees
+    OLD_BODY = "CAST(body AS BLOB)"
+    _CREATION = _CREATION
 
     def __init__(self, folder: Path, create: bool = True, file_name: str = FILE_NAME) -> None:
+        super().__init__()
         self.folder, self._path = folder, folder / file_name
         self.name = str(folder if file_name == FILE_NAME else self._path)
         self._lock: sqlite3.Connection | None = None
@@ -93,7 +88,7 @@ class SQLiteLog(SQLLog):
         if not self._path.is_file():
             if not create:
                 raise no_store(self.folder)
-            self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
             _create(self._path)
 
     def _stored_version(self) -> int:
@@ -113,12 +108,12 @@ class SQLiteLog(SQLLog):
                 raise StoreError(f"{problem} Another process is writing to it; try again when that is done.") from error
             raise StoreError(f"{problem} Check the disk's space and permissions.") from error
 
-    def _all(self, statement: str, *values: Any) -> list[Any]:
+    def _execute(self, statement: str, values: tuple[Any, ...]) -> list[Any]:
         return self._run(self._db, statement, values)
 
     def _many(self, statement: str, rows: Iterable[tuple[Any, ...]]) -> None:
         for row in rows:
-            self._all(statement, *row)
+            self._execute(statement, row)
 
     def _page_end(self, after: int, upto: int) -> int:
         return 2**63 - 1
@@ -135,8 +130,10 @@ class SQLiteLog(SQLLog):
         """
         if self._lock is None:
             try:
+                with contextlib.suppress(FileExistsError):
+                    create_file(self.folder / LOCK, like=self._path)
                 self._lock = _connect(self.folder / LOCK)
-            except sqlite3.Error as error:
+            except (OSError, sqlite3.Error) as error:
                 raise StoreError(f"Cannot write to {self.folder}: {error}. Check its permissions.") from error
             self._run(self._lock, "PRAGMA journal_mode = OFF")
         self._run(self._lock, "BEGIN IMMEDIATE")
@@ -150,6 +147,15 @@ class SQLiteLog(SQLLog):
             with self._alone():
                 self._all("PRAGMA journal_mode = WAL")
         super().migrate()
+
+    def _after_migrating(self) -> None:
+        """Earlier releases made files that all could read. A group that may write was let in on purpose."""
+        self.discard_snapshot()
+        self._empty_write_ahead_file()
+        for path in self.folder.glob("log.*"):
+            with contextlib.suppress(OSError):
+                mode = path.stat().st_mode
+                path.chmod(mode & (0o770 if mode & stat.S_IWGRP else 0o700))
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -167,11 +173,14 @@ class SQLiteLog(SQLLog):
                 yield
                 self._all("COMMIT")
             finally:
+                self._unsent = []
                 if self._db.in_transaction:
                     self._all("ROLLBACK")
 
     def reader(self) -> "closing[SQLiteLog]":
-        return closing(SQLiteLog(self.folder, create=False))
+        log = SQLiteLog(self.folder, create=False)
+        log.damage = self.damage
+        return closing(log)
 
     def write_copy(self, path: Path) -> None:
         """Write the whole log to an empty file, as it is at one moment."""
@@ -180,16 +189,12 @@ class SQLiteLog(SQLLog):
     def compact(self) -> None:
         with self._alone():
             self._all("VACUUM")
+        self._empty_write_ahead_file()
 
-    def scrub(self, thorough: bool) -> bool:
-        """The write-ahead file holds old pages. And where SQLite has moved a row, a page's free part may hold a copy,
-        which only rewriting the whole file removes."""
-        if not self._empty_write_ahead_file():
-            return False
-        if thorough and self._path.stat().st_size <= QUICK_REWRITE_BYTES:
-            self.compact()
-            return self._empty_write_ahead_file()
-        return True
+    def scrub(self) -> bool:
+        with self.writing():
+            self.keys.rewrite_master_keys()
+        return self._empty_write_ahead_file()  # which holds old pages
 
     def _empty_write_ahead_file(self) -> bool:
         """It waits for no reader, since every writer would wait meanwhile."""
@@ -208,7 +213,7 @@ class SQLiteLog(SQLLog):
             with contextlib.suppress(OSError):
                 if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
                     draft.unlink()
-        with replacing(self.folder / SNAPSHOT) as file:
+        with replacing(self.folder / SNAPSHOT, like=self._path) as file:
             snapshot.write(file, pieces)
 
     def open_snapshot(self) -> BinaryIO | None:

@@ -11,6 +11,7 @@ from palate.engine.experiments.assignment import Assignment, Progress
 from palate.engine.state import learning
 from palate.engine.state.state import State
 from palate.kernels.arrays import Floats
+from palate.ranking.placements.rebasing import rebased
 from palate.ranking.placements.settings import Placement
 from palate.store.records import (
     Allocation,
@@ -40,12 +41,19 @@ def plan_of(entry: Entry) -> Experiment:
     return entry.record
 
 
+def original_of(plan: Experiment) -> dict[str, Any]:
+    """The placement as it was at the start. Format 2 did not keep that, and the first arm is nearest to it."""
+    assert plan.settings
+    return plan.original or plan.settings[0]
+
+
 def own_policies(settings: LearningSettings, start: Entry) -> list[str]:
     """Those of the arms that need a state of their own. Arms that learn the same from the same share one."""
     plan = plan_of(start)
+    specs = [spec or settings.policy for spec in plan.policies]
     if plan.learning == "separate":
-        return plan.policies
-    return [spec for spec in dict.fromkeys(plan.policies) if spec != settings.policy]
+        return specs
+    return [spec for spec in dict.fromkeys(specs) if spec != settings.policy]
 
 
 class Arms:
@@ -55,8 +63,9 @@ class Arms:
         plan, specs = plan_of(start), own_policies(store.settings, start)
         self.start, self.assignment, self.separate = start, Assignment(plan), plan.learning == "separate"
         self.own = restored or [State(store.settings._replace(policy=spec)) for spec in specs]
-        by_spec = {store.settings.policy: store} | dict(zip(specs, self.own, strict=True))
-        self._store, self._placements = store, [Placement(**own) for own in plan.settings or ()]
+        by_spec = {"": store, store.settings.policy: store} | dict(zip(specs, self.own, strict=True))
+        self._store = store
+        self._placements: tuple[Placement | None, list[Placement]] = None, []  # the store's, and each arm's of that
         self._states = self.own if self.separate else [by_spec[spec] for spec in plan.policies]
 
     def as_json(self) -> list[Any]:
@@ -81,7 +90,15 @@ class Arms:
         progress, user = self.assignment.progress, self._store.identities.owner(id)
         arm = progress.heirs[own := self.assignment.own_arm(user)]
         exposure = Exposure(user, arm, progress.shares, placement) if arm == own else None
-        return Serving(self._states[arm], arm, exposure, self._placements[arm] if self._placements else None)
+        return Serving(self._states[arm], arm, exposure, self._placement(arm))
+
+    def _placement(self, arm: int) -> Placement | None:
+        plan = self.assignment.plan
+        if not plan.settings or not (current := self._store.placements.settings.get(plan.placement or "")):
+            return None
+        if self._placements[0] is not current:
+            self._placements = current, [rebased(settings, original_of(plan), current) for settings in plan.settings]
+        return self._placements[1][arm]
 
     def _note_trade(self, user: str, kind: str, count: float | None, value: float | None, time: int) -> None:
         sign, revenue = trade(self._store.meanings.of(kind), count, value)
@@ -118,13 +135,13 @@ class Arms:
                 self.assignment.note_list(record, entry.time)
             case Allocation() if during:
                 self.assignment.allocate(record)
-            case Feedback() if record.slate > self.start.offset:
+            case Feedback() if record.slate > self.start.offset and not record.personal:
                 self.assignment.note_feedback(record._replace(user=record.user and self.member(record.user)))
             case Credit() if record.shown > self.start.offset:
                 self.assignment.note_credit(record)
             case Merge() if during:
                 self.assignment.merge(record.visitor, self._store.identities.owner(record.user))
-            case Event() if during:
+            case Event() if during and not record.from_browser:
                 self._note_trade(record.user, record.kind, record.quantity, record.value, record.time)
             case Block() if during:
                 kinds = [kind for kind in record.events["kind"].unique() if self._store.meanings.of(kind).is_trade]

@@ -27,6 +27,11 @@ _BY_PLACEMENT = "lists", "clicked", "purchases", "revenue"
 _SECOND, _DAY = 10**6, 86_400 * 10**6
 
 
+def end_of(time: int) -> int:
+    """A bare date or a whole second stands for its end."""
+    return time + next((span for span in (_DAY, _SECOND) if time % span == 0), 0)
+
+
 @dataclass
 class Progress:
     """How the experiment has gone, apart from its users. It is plain JSON."""
@@ -108,9 +113,8 @@ class Assignment:
             totals["purchases"], totals["revenue"] = totals["purchases"] + 1, totals["revenue"] + credit.value
 
     def note_purchase(self, user: str, time: int = 0, revenue: float = 0.0, is_refund: bool = False) -> None:
-        """It counts if it is no earlier than the user's first list. A bare date or whole second stands for its end."""
-        latest = time + next((span for span in (_DAY, _SECOND) if time % span == 0), 0)
-        if (own := self._counted(user)) is not None and latest >= own[JOINED]:
+        """It counts if it is no earlier than the user's first list."""
+        if (own := self._counted(user)) is not None and end_of(time) >= own[JOINED]:
             own[BOUGHT], own[REVENUE] = own[BOUGHT] or not is_refund, max(own[REVENUE] + revenue, 0.0)
 
     def takes(self, user: str, arm: int) -> bool:

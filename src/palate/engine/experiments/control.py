@@ -8,14 +8,15 @@ from typing import Any
 
 from palate.data.ids import as_id
 from palate.engine.checks import check_settings
-from palate.engine.experiments.arms import plan_of
+from palate.engine.experiments.arms import original_of, plan_of
 from palate.engine.experiments.assignment import METRICS, MIN_USERS, Assignment
 from palate.engine.state.state import State
 from palate.engine.transactions import Transactions
-from palate.errors import SettingError, brief, unknown
-from palate.ranking.placements.settings import check_placement
+from palate.errors import ConflictError, SettingError, brief, unknown
+from palate.ranking.placements.rebasing import rebased
+from palate.ranking.placements.settings import Placement, check_placement
 from palate.settings import number
-from palate.store.records import Entry, Experiment, PlacementChange
+from palate.store.records import Entry, Experiment, PlacementChange, StoreSettings
 
 MAX_ARMS = 8
 LEARNING = ("shared", "separate")
@@ -25,7 +26,7 @@ _SMALLEST_SHARE = 0.001
 def check_plan(
     policies: Any, shares: Any, name: Any, learning: Any, bandit: Any, metric: Any, placement: Any = None
 ) -> Experiment:
-    """An arm that names no policy has "" for it, and its settings are only the changes. `start` fills them in."""
+    """An arm that names no policy has "" for it, and its settings are only the changes. `start` fills those in."""
     if not (isinstance(policies, list | tuple) and 2 <= len(policies) <= MAX_ARMS and None not in policies):
         raise SettingError(f"Give 2 to {MAX_ARMS} policies, such as bayes-mf and top-clicked.").at("policies")
     shares = [1] * len(policies) if shares is None else shares
@@ -43,16 +44,18 @@ def check_plan(
     return Experiment(name, specs, shares, learning, bool(bandit), metric, None, True, placement, settings)
 
 
-def _filled_in(plan: Experiment, state: State, policy: str) -> Experiment:
-    own = state.placements[plan.placement or "home"]
-    settings = plan.settings and [state.placement_from(own, changes)._asdict() for changes in plan.settings]
-    return plan._replace(policies=[spec or policy for spec in plan.policies], settings=settings)
+def _filled_in(plan: Experiment, state: State) -> Experiment:
+    original = state.placements[plan.placement or "home"]
+    if not plan.settings:
+        return plan
+    settings = [state.placement_from(original, changes)._asdict() for changes in plan.settings]
+    return plan._replace(settings=settings, original=original._asdict())
 
 
 def start(transactions: Transactions, plan: Experiment) -> dict[str, Any]:
     """Asking again for the one that is running changes nothing, so a retry is safe."""
     with transactions.view() as replayed:
-        plan = _filled_in(plan, replayed.state, (transactions.log.settings() or replayed.state.settings).policy)
+        plan = _filled_in(plan, replayed.state)
     with transactions.changing({}, plan) as append:
         earlier = _latest_of_each(transactions)
         last = plan_of(earlier[-1]) if earlier else None
@@ -82,6 +85,8 @@ def read_all(transactions: Transactions) -> list[dict[str, Any]]:
     with transactions.view() as replayed:
         for entry in reversed(_latest_of_each(transactions)):
             plan, arms = plan_of(entry), replayed.arms if replayed.arms and replayed.arms.start == entry else None
+            policy = (transactions.log.settings() or replayed.state.settings).policy
+            plan = plan._replace(policies=[spec or policy for spec in plan.policies])
             about = {"name": plan.name, "metric": plan.metric, "learning": plan.learning, "bandit": plan.bandit}
             about |= {"placement": plan.placement} if plan.placement else {}
             if plan.result:
@@ -89,8 +94,8 @@ def read_all(transactions: Transactions) -> list[dict[str, Any]]:
             else:
                 about |= {"status": "running" if arms else "preparing", "started": _iso(entry.time), "promoted": None}
                 found.append(about | (arms.assignment if arms else Assignment(plan)).result())
-                for at, arm in enumerate(found[-1]["arms"] if plan.settings else ()):
-                    arm["label"] = _label(plan, at)
+                for at, arm in enumerate(found[-1]["arms"]):
+                    arm |= {"policy": plan.policies[at]} | ({"label": _label(plan, at)} if plan.settings else {})
                 if cause := transactions.replica.set_aside.get(entry.offset):
                     found[-1]["verdict"] = f"The arms cannot be learned, so stop this experiment. {cause}"
     return [{"stopped": None} | result | {"verdict": result.get("verdict") or _verdict(result)} for result in found]
@@ -127,28 +132,65 @@ def _verdict(result: dict[str, Any]) -> str:
     return "No arm is surely the best" + ("." if result["status"] == "stopped" else " yet.")
 
 
-def stop(transactions: Transactions, promote: bool = False, arm: Any = None) -> dict[str, Any]:
-    """End the latest experiment with its result as it stands, and maybe make an arm's policy the store's."""
+def _policy_to_promote(plan: Experiment, result: dict[str, Any], arm: int, current: str) -> str | None:
+    """None if the arms do not differ in that, or if this one only followed the store's."""
+    earlier = _last_promoted(plan.result)
+    takes_back = earlier and plan.policies[LETTERS.index(earlier)] == current
+    is_tested = len(set(plan.policies)) > 1 and (plan.policies[arm] or takes_back)
+    if not is_tested or (policy := result["arms"][arm]["policy"]) == current:
+        return None
+    if plan.placement:
+        raise SettingError(
+            f"{policy} was tested only in {brief(plan.placement)}, and a store has one policy for all its placements. "
+            "Test it in all of them, or to use it everywhere untested, stop the experiment and set the store's policy."
+        ).at("arm")
+    return policy
+
+
+def _placement_to_promote(plan: Experiment, arm: int, current: Placement | None) -> Placement | None:
+    """It keeps what was saved since the start. A later promotion takes back the one before it."""
+    if not plan.settings:
+        return None
+    if current is None:
+        raise ConflictError(f"The placement {brief(plan.placement)} was deleted, so no arm can be promoted.").at("arm")
+    earlier = _last_promoted(plan.result)
+    original = plan.settings[LETTERS.index(earlier)] if earlier else original_of(plan)
+    return rebased(plan.settings[arm], original, current)
+
+
+def stop(transactions: Transactions, name: Any = None, promote: bool = False, arm: Any = None) -> dict[str, Any]:
+    """End the latest experiment with its result as it stands, and maybe give everyone what an arm changed."""
     result = read(transactions)
+    if name is not None and read(transactions, name)["name"] != result["name"]:
+        raise ConflictError(f"The experiment {brief(name)} is over, and {brief(result['name'])} came after it.").at(
+            "name"
+        )
     chosen = _arm_to_promote(result, arm) if promote else None
-    policy = chosen and result["arms"][LETTERS.index(chosen)]["policy"]
+    with transactions.view() as replayed:
+        entry, settings = transactions.log.experiments(1)[0], transactions.log.settings() or StoreSettings()
+        current = replayed.state.placements.settings.get((plan := plan_of(entry)).placement or "")
+        offset = replayed.offset
+    policy = chosen and _policy_to_promote(plan, result, LETTERS.index(chosen), settings.policy)
+    placement = chosen and _placement_to_promote(plan, LETTERS.index(chosen), current)
     relearns = policy and result["status"] != "running"  # else the arm's own state takes over
     with transactions.changing({"policy": policy}) if relearns else transactions.appending() as append:
-        entry, settings = transactions.log.experiments(1)[0], transactions.log.settings()
-        assert settings is not None
-        if (plan := plan_of(entry)).name != result["name"]:
-            raise SettingError(f"Another experiment, {brief(plan.name)}, has just started. Read it first.")
-        if changes := policy and policy != settings.policy:
-            append(settings._replace(policy=policy))
-        if chosen and plan.settings and plan.placement:
-            append(PlacementChange(plan.placement, plan.settings[LETTERS.index(chosen)]))
-            changes = changes or chosen != _last_promoted(plan.result)
+        if plan.name != result["name"] or _was_overtaken(transactions, offset):
+            raise ConflictError("The experiment or a placement has just changed. Look at it, and try again.")
+        if policy:
+            append((transactions.log.settings() or settings)._replace(policy=policy))
+        if placement and plan.placement and placement != current:
+            append(PlacementChange(plan.placement, placement._asdict()))
         if plan.result is None:
             final = {key: value for key, value in result.items() if key not in ("verdict", "stopped")}
             append(plan._replace(result=final | {"promoted": chosen}))
-        elif chosen and (changes or not plan.result["promoted"]):
+        elif chosen and chosen != _last_promoted(plan.result):
             append(plan._replace(result={"stopped": _iso(entry.time)} | _promoted(plan.result, chosen)))
     return read(transactions, plan.name)
+
+
+def _was_overtaken(transactions: Transactions, offset: int) -> bool:
+    since = transactions.log.read(offset, transactions.log.last())
+    return any(isinstance(entry.record, Experiment | PlacementChange) for entry in since)
 
 
 def _last_promoted(result: dict[str, Any] | None) -> str | None:

@@ -15,9 +15,9 @@ WarmUp = Callable[[str, str], None]
 """Loads or compiles every kernel that requests need under a policy and an objective."""
 
 
-def wait_for_a_lull(log: Log, seconds: float, abandoned: threading.Event) -> int:
+def wait_for_a_lull(log: Log, seconds: float, abandoned: threading.Event, longest: float = _LONGEST_LULL) -> int:
     """Wait until no user has been erased for that long, so that many erasures share one job. Returns the last."""
-    deadline, last = time.monotonic() + _LONGEST_LULL, log.last_erasure()
+    deadline, last = time.monotonic() + longest, log.last_erasure()
     while not abandoned.wait(seconds) and last != (last := log.last_erasure()) and time.monotonic() < deadline:
         pass
     return last

@@ -1,7 +1,8 @@
-"""Removing what a store's files still hold of erased users, as soon as their readers allow."""
+"""Making what a store's files still hold of erased users unreadable, as soon as their readers allow."""
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -11,6 +12,7 @@ from palate.store.log import Log
 
 _TRIES, _PAUSE_SECONDS = 20, 0.02
 _LULL_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 10  # for a lull, in a stream of erasures
 
 
 class Scrubber:
@@ -21,26 +23,34 @@ class Scrubber:
         self._stopped, self._thread = threading.Event(), threading.Thread()
         self._discarded = 0  # the erasure after which the snapshot was last deleted
 
-    def _attempt(self, thorough: bool) -> bool:
+    def _replace_master_keys(self, is_serving: bool) -> None:
+        """A server leaves the lock free for three quarters of the time."""
+        while True:
+            began = time.monotonic()
+            with self._locked():
+                if not self._log.replace_a_master_key():
+                    return
+            time.sleep(3 * (time.monotonic() - began) * is_serving)
+
+    def _attempt(self, is_serving: bool = False) -> bool:
         with self._locked():
             if (erasure := self._log.last_erasure()) <= self._log.last_scrubbed():
                 return True
         if erasure != self._discarded:
             with self._log.reader() as log:
                 self._discarded = erasure * log.discard_snapshot()
+        self._replace_master_keys(is_serving)
         with self._locked():
-            if (done := self._log.scrub(thorough) and erasure == self._discarded) and thorough:
+            if done := self._log.scrub() and erasure == self._discarded:
                 self._log.mark_scrubbed(erasure)
         return done
 
-    def scrub(self, thorough: bool) -> None:
-        """Do what can be done at once, and leave the rest to a thread. The `thorough` part holds up writers."""
+    def scrub(self) -> None:
+        """Do it now, or if a reader is in the way, leave it to a thread."""
         with contextlib.suppress(StoreError):
             for _ in range(_TRIES):
-                if self._attempt(thorough):
-                    if thorough:
-                        return
-                    break
+                if self._attempt():
+                    return
                 self._stopped.wait(_PAUSE_SECONDS)
         self.start()
 
@@ -53,8 +63,8 @@ class Scrubber:
         while not self._stopped.wait(_PAUSE_SECONDS):
             with contextlib.suppress(StoreError):
                 with self._log.reader() as log:
-                    wait_for_a_lull(log, _LULL_SECONDS, self._stopped)
-                if not self._stopped.is_set() and self._attempt(thorough=True):
+                    wait_for_a_lull(log, _LULL_SECONDS, self._stopped, _LONGEST_WAIT_SECONDS)
+                if not self._stopped.is_set() and self._attempt(is_serving=True):
                     return
             self._stopped.wait(_LULL_SECONDS)
 
@@ -63,4 +73,4 @@ class Scrubber:
         if self._thread.is_alive():
             self._thread.join()
             with contextlib.suppress(StoreError):
-                self._attempt(thorough=True)
+                self._attempt()

@@ -21,6 +21,7 @@ from palate.kernels.contract import (
     HOME,
     KEEPS_ITEM,
     NO_POLICY,
+    PERSONAL,
     SKIPPED,
     UNDOES,
     UNSEEN,
@@ -30,7 +31,14 @@ from palate.kernels.contract import (
 )
 from palate.kernels.jit import direct
 from palate.models.recurrent.packing import unpack
-from palate.policies.capabilities import Factorizes, UsesContext, UsesFeatures, UsesNetwork, has_capability
+from palate.policies.capabilities import (
+    Factorizes,
+    LearnsPersonally,
+    UsesContext,
+    UsesFeatures,
+    UsesNetwork,
+    has_capability,
+)
 from palate.ranking.eligibility import NO_ROWS
 from palate.ranking.placements.blend import PRIORS
 from palate.ranking.request import learned_context
@@ -64,7 +72,7 @@ Heard = Container[int] | None
 def apply(state: State, entry: Entry, heard: Heard = None) -> None:
     match record := entry.record:
         case Feedback():
-            _feedback(state, record, entry.time, heard)
+            _feedback(state, record, entry, heard)
         case Event():
             _event(state, record, entry.time, heard)
         case Block():
@@ -94,8 +102,13 @@ def apply(state: State, entry: Entry, heard: Heard = None) -> None:
     state.learner.refit_if_due()
 
 
-def _listener(state: State, heard: Heard, place: int = 0) -> Handle:
-    return state.learner.learning if heard is None or place in heard else NO_POLICY
+def _listener(state: State, heard: Heard, place: int = 0, personal: bool = False) -> Handle:
+    learner = state.learner
+    if heard is not None and place not in heard:
+        return NO_POLICY
+    if personal:
+        return learner.personal_listener() if has_capability(learner, LearnsPersonally) else NO_POLICY
+    return learner.learning
 
 
 def _follow_scale(state: State, bulk: bool) -> None:
@@ -111,59 +124,54 @@ def _note_ratings(state: State, user: int, ratings: list[float]) -> None:
     state.outliers += sum(not state.ratings.ends[0] <= rating <= state.ratings.ends[1] for rating in ratings)
 
 
-def _note_placement(state: State, record: Feedback, heard: Heard) -> int:
-    """Returns whether the policy's own blend ranked the list."""
+def _count_feedback(state: State, record: Feedback) -> None:
     totals, earlier = state.placements.totals[record.placement], record.earlier_outcomes
     totals["answered"] += earlier is None
     totals["clicked"] += CLICKED in record.outcomes and CLICKED not in (earlier or ())
-    if record.features and record.source in PRIORS and heard is None:
-        state.placements.blend(record.placement, record.source).learn(record.features, record.outcomes, earlier)
-    return HOME if record.source in (None, "home") else ELSEWHERE
 
 
-def _feedback(state: State, record: Feedback, time: int, heard: Heard) -> None:
+def _teach_placement(state: State, record: Feedback, user: int) -> None:
+    if record.features and record.source in PRIORS and not record.personal:
+        blend = state.placements.blend(record.placement, record.source)
+        weight = blend.browser_weight(user, int(state.history.answered[user])) if record.from_browser else 1.0
+        blend.learn(record.features, record.outcomes, record.earlier_outcomes, weight)
+
+
+def _feedback(state: State, record: Feedback, entry: Entry, heard: Heard) -> None:
+    _count_feedback(state, record)
+    if record.personal and not record.user:
+        return
     user = state.users.add(record.user or f"{NAMELESS}visitor {record.slate % VISITOR_ROWS}")
     seen = len(record.outcomes) - record.outcomes.count(UNSEEN)  # the unseen ones end the list
-    items, ratings = list(map(state.items.add, record.items[:seen])), record.ratings
+    items = list(map(state.items.row if record.from_browser else state.items.add, record.items[:seen]))
+    ratings = record.ratings
     earlier_ratings = record.earlier_ratings or [None] * len(ratings)
     state.reserve(seen)
-    if ratings != earlier_ratings:
+    if ratings != earlier_ratings and not record.personal:
         _note_ratings(
             state, user, [new for new, old in zip(ratings, earlier_ratings, strict=True) if new not in (None, old)]
         )
     if record.earlier_outcomes is None:
         state.history.answered[user] += 1
-    learner, context, placement = state.learner, None, _note_placement(state, record, heard)
-    if record.context and seen and has_capability(learner, UsesContext):
+    if heard is None:
+        _teach_placement(state, record, user)
+    placement = HOME if record.source in (None, "home") else ELSEWHERE  # whether the policy's own blend ranked it
+    learner, context, unknown = state.learner, None, len(state.items)
+    if record.context and seen and not record.personal and has_capability(learner, UsesContext):
         context = state.contexts.context(learned_context(record.context), learn=True)
-    showings = zip(
-        items,
-        record.outcomes,
-        record.earlier_outcomes or itertools.repeat(UNSEEN),
-        ratings,
-        earlier_ratings,
-        strict=False,
-    )
+    earlier_outcomes = record.earlier_outcomes or itertools.repeat(UNSEEN)
+    showings = zip(items, record.outcomes, earlier_outcomes, ratings, earlier_ratings, strict=False)
     for at, (item, outcome, earlier, given, earlier_rating) in enumerate(showings):
-        if outcome != earlier or given != earlier_rating:
+        if item != unknown and (outcome != earlier or given != earlier_rating):
             rating, (low, high) = math.nan if given is None else given, state.scale
             if context and len(context.traits) and at < _CONTEXT_PLACES and (heard is None or at in heard):
                 told = new_interaction(state.scale, user, item, outcome, min(max(rating, low), high), earlier=earlier)
                 learner.learn_context(context, state.contexts.capacity(0), told)  # type: ignore[attr-defined]
             state.events += outcome != SKIPPED and earlier != CLICKED
             _note_showing(
-                state.history,
-                _listener(state, heard, at),
-                state.scale,
-                user,
-                time,
-                placement,
-                at,
-                item,
-                outcome,
-                earlier,
-                rating,
-            )
+                state.history, _listener(state, heard, at, record.personal), state.scale, user, entry.time, placement,
+                at, item, outcome, earlier, rating, PERSONAL * record.personal, entry.offset,
+            )  # fmt: skip
 
 
 @functools.lru_cache(maxsize=256)
@@ -183,16 +191,23 @@ def _order_number(order: str | None) -> int:
 
 
 def _event(state: State, event: Event, now: int, heard: Heard) -> None:
-    user, item, rating = state.users.add(event.user), state.items.add(event.item), math.nan
+    if event.from_browser and state.items.row(event.item) == len(state.items):
+        return
+    user, item = state.users.add(event.user), state.items.add(event.item)
+    meaning = state.meanings.of(event.kind)
+    personal = event.personal or (event.from_browser and meaning.is_trade)  # by the meaning that its kind has now
     state.reserve(1)
-    if event.rating is not None:
-        _note_ratings(state, user, [rating := event.rating])
-    meaning, count = state.meanings.of(event.kind), 1.0 if event.quantity is None else event.quantity
+    if event.rating is not None and not personal:
+        _note_ratings(state, user, [event.rating])
+    rating = math.nan if event.rating is None else event.rating
+    count = 1.0 if event.quantity is None else event.quantity
     kind, weight = _bits_and_weight(meaning, count < 0)
     told = as_interaction(
         state.scale, user, item, rating, kind, weight * abs(count), min(event.time, now), False, False
     )
-    _note(state.history, _listener(state, heard), told, _order_number(event.order))
+    if personal:
+        told = told._replace(kind=told.kind | PERSONAL)
+    _note(state.history, _listener(state, heard, personal=personal), told, _order_number(event.order))
     state.events += 1
 
 

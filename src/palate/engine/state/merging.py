@@ -29,7 +29,7 @@ def _move_history(state: State, visitor: int, user: int, now: int) -> None:
         move_pair(history, state.learner.learning, state.scale, visitor, user, item, time)
     for name in "sessions", "purchases":
         adopt_lines(history.part("shop").part(name), visitor, user)
-    for counts in history.actions, history.taught:
+    for counts in history.actions, history.shared_actions, history.taught:
         counts[user], counts[visitor] = counts[user] + counts[visitor], 0
 
 

@@ -63,7 +63,7 @@ def stream_of(events: pl.DataFrame, history: float, most_visits: int | None, mea
 def _events_by_visit(stream: Stream) -> Iterator[list[Event]]:
     rows = stream.later.select(EVENT_COLUMNS.names()).with_columns(pl.col("time").to_physical()).iter_rows()
     for size in np.bincount(stream.later["visit"].to_numpy()).tolist():
-        yield [Event._make(next(rows)) for _ in range(size)]
+        yield [Event(*next(rows)) for _ in range(size)]
 
 
 def replay(stream: Stream, settings: LearningSettings, k: int, advance: Callable[[int], None]) -> list[list[str]]:

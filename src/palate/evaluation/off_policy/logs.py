@@ -121,6 +121,7 @@ class StoreLog(Logged):
                     settings[record.name] = record.settings or {}
                 case Feedback():
                     answers[record.slate] = record
+        slates = [entry for entry in slates if not (entry.offset in answers and answers[entry.offset].personal)]
         if varied:
             warn(f"Left out {varied:,} lists that asked for diversity or a cap, and whose propensities are unknown.")
         if not slates:

@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from palate.kernels.arrays import Floats, boolean, int64
-from palate.kernels.contract import CLICKED, HOME, MOVED, OUTSIDE, UNSEEN, Interaction, Scale
+from palate.kernels.contract import CLICKED, HOME, MOVED, OUTSIDE, PERSONAL, UNSEEN, Interaction, Scale
 from palate.kernels.jit import inline, kernel
 from palate.kernels.least_squares import copy_row
 from palate.kernels.rows import active_rows
@@ -147,11 +147,16 @@ def _learn_showing(state: AutoState, showing: Interaction) -> None:
 def _take_in(state: AutoState, interaction: Interaction) -> None:
     user, signals = interaction.user, state.signals
     is_shown_at_home = interaction.outcome != OUTSIDE and interaction.placement == HOME
-    if is_shown_at_home and interaction.earlier == UNSEEN and _may_teach(state, user):
+    if (
+        is_shown_at_home
+        and interaction.earlier == UNSEEN
+        and not interaction.kind & PERSONAL
+        and _may_teach(state, user)
+    ):
         _learn_showing(state, interaction)
     if interest(interaction) > 0 or retracts(interaction):
         seconds, vote = seconds_at(signals.clock, interaction.time), 0.0
-        if not interaction.kind & MOVED:
+        if not interaction.kind & (MOVED | PERSONAL):
             vote = crowd_vote(state.activity, state.mf, signals.trending, interaction, seconds)
         if interaction.outcome == OUTSIDE and not (interaction.bulk or retracts(interaction)) and vote > _LEAST_VOTE:
             _learn_choice(state, interaction, seconds)

@@ -13,6 +13,7 @@ from palate.kernels.contract import (
     DISLIKES,
     KEEPS_ITEM,
     OUTSIDE,
+    PERSONAL,
     SKIPPED,
     UNDOES,
     UNSEEN,
@@ -25,7 +26,7 @@ from palate.kernels.contract import (
 from palate.kernels.jit import inline, kernel
 from palate.kernels.least_squares import copy_row, dot, dots
 from palate.kernels.links import Context
-from palate.kernels.rows import active_rows, append, find, span
+from palate.kernels.rows import active_rows, append, find, pair_count, span
 from palate.policies.base import LONG_FIT
 from palate.policies.bayes_mf import constants as c
 from palate.policies.bayes_mf.change_detection import is_stale, observe, ratio_of_click
@@ -34,15 +35,19 @@ from palate.policies.bayes_mf.click_model import (
     BINS,
     DENSITY,
     HISTOGRAM,
+    IS_PERSONAL,
     LAST_REWARD,
     LEAST_LOG,
     PAIRS,
+    PERSONAL_PAIRS,
+    PERSONAL_USERS,
     REWARD,
     SHOWINGS,
     TARGET,
     TYPICAL,
     USUAL_EXPOSURE,
     ClickState,
+    Side,
     evidence,
     exposure,
     history_share,
@@ -85,25 +90,33 @@ def find_typical(outside: Floats) -> None:
 def follow_density(state: ClickState, at_once: bool) -> None:
     """Between fits, an event lowers it by at most twice its own share: else made-up ids would empty the matrix."""
     outside = state.outside
-    density = outside[PAIRS] / max(active_rows(state.users.rows) * active_rows(state.items.rows), 1)
+    users = active_rows(state.users.rows) - outside[PERSONAL_USERS]
+    density = outside[PAIRS] / max(users * active_rows(state.items.rows), 1)
     outside[DENSITY] = density if at_once else max(density, outside[DENSITY] * (1 - 2 / (outside[PAIRS] + 1)))
 
 
 @inline
+def count_pair(state: ClickState, event: Interaction, amount: float) -> None:
+    """Add a new outside pair to its item's history, and to the totals."""
+    outside = state.outside
+    state.items.history[event.item] += 1
+    at = HISTOGRAM + 2 * round(math.log(amount) - LEAST_LOG)
+    outside[PAIRS] += 1
+    outside[at] += 1
+    outside[at + 1] += math.log(amount)
+    if not event.bulk:
+        find_typical(outside)
+        gap = exposure(state, state.users, event.user) - outside[USUAL_EXPOSURE]
+        outside[USUAL_EXPOSURE] += gap / outside[PAIRS]
+
+
+@inline
 def note_amount(state: ClickState, cell: Floats, event: Interaction) -> None:
-    outside, amount = state.outside, min(max(abs(event.weight), math.exp(LEAST_LOG)), math.exp(LEAST_LOG + BINS - 1))
+    amount = min(max(abs(event.weight), math.exp(LEAST_LOG)), math.exp(LEAST_LOG + BINS - 1))
     if cell[AMOUNT] == 0 and event.weight > 0:
         state.users.history[event.user] += 1
-        state.items.history[event.item] += 1
-        at = HISTOGRAM + 2 * round(math.log(amount) - LEAST_LOG)
-        outside[PAIRS] += 1
-        outside[at] += 1
-        outside[at + 1] += math.log(amount)
-        if not event.bulk:
-            find_typical(outside)
-            outside[USUAL_EXPOSURE] += (exposure(state, state.users, event.user) - outside[USUAL_EXPOSURE]) / outside[
-                PAIRS
-            ]
+        if not cell[IS_PERSONAL]:
+            count_pair(state, event, amount)
         cell[AMOUNT] = amount
     elif cell[AMOUNT] > 0 and event.weight != 0 and math.isnan(event.replaced):  # a revised rating is no further event
         cell[AMOUNT] = max(_UNDONE, cell[AMOUNT] + math.copysign(amount, event.weight))
@@ -165,14 +178,61 @@ def pair_for(state: ClickState, user: int, item: int, bulk: bool) -> int:
     return pair
 
 
+@inline
+def is_personal_user(users: Side, user: int) -> bool:
+    return bool(users.rows.length[user] > 0 and users.personal[user] == users.rows.length[user])
+
+
+@kernel
+def mark_pair(state: ClickState, pair: int, interaction: Interaction, is_new: bool) -> None:
+    """A pair that a personal event makes is personal. It starts afresh once its user chooses the item for everyone."""
+    cell, user, change = state.pairs[pair], interaction.user, 0
+    if interaction.kind & PERSONAL:
+        change = int64(is_new)
+    elif cell[IS_PERSONAL] and interaction.outcome != SKIPPED and interaction.weight > 0:
+        change = -1
+        state.users.history[user] -= min(cell[AMOUNT] > 0, state.users.history[user])
+        cell[:IS_PERSONAL] = 0
+    if change:
+        cell[IS_PERSONAL] += change
+        state.users.personal[user] += change
+        state.items.personal[interaction.item] += change
+        state.outside[PERSONAL_PAIRS] += change
+
+
+@kernel
+def learn_personal(state: ClickState, pair: int, interaction: Interaction) -> None:
+    """Only the user's vector moves."""
+    user, item = interaction.user, interaction.item
+    before = evidence(state, user, item, pair, False)
+    note(state, pair, interaction)
+    after = evidence(state, user, item, pair, False)
+    update(state, interaction.scale, int64(0), user, item, (after[0] - before[0], after[1] - before[1]), int64(0))
+
+
 @kernel
 def learn(state: ClickState, interaction: Interaction) -> None:
     P, Q, scale = state.users.posterior.mean, state.items.posterior.mean, interaction.scale
     user, item, first = interaction.user, interaction.item, interaction.earlier == UNSEEN
+    is_personal = interaction.kind & PERSONAL
+    if is_personal and not state.items.rows.length[item]:  # the item has no vector to learn from yet
+        return
+    pairs, was_personal_user = pair_count(state.users.rows), is_personal_user(state.users, user)
     pair = pair_for(state, user, item, interaction.bulk)
+    was_personal = state.pairs[pair, IS_PERSONAL]
+    if is_personal or was_personal:
+        mark_pair(state, pair, interaction, pair_count(state.users.rows) > pairs)
+    state.outside[PERSONAL_USERS] += int64(is_personal_user(state.users, user)) - int64(was_personal_user)
     if interaction.bulk:
         note(state, pair, interaction)
         return
+    if state.pairs[pair, IS_PERSONAL]:
+        learn_personal(state, pair, interaction)
+        return
+    if is_personal and not interaction.kind & (DISLIKES | UNDOES):  # it would change what the pair tells its item
+        return
+    if was_personal:
+        refit_row(state, scale, state.users, state.items, user)
     was_user, was_item = evidence(state, user, item, pair, False), evidence(state, user, item, pair, True)
     earned, ratio, largest = state.pairs[pair, REWARD], 1.0, state.users.largest[user]
     note(state, pair, interaction)

@@ -33,12 +33,13 @@ from palate.policies.bayes_mf.posterior import SEEDS, Posterior, Workspace, new_
 BIASES = 1
 SCALE_MEAN, SCALE_PRECISION = (c.ACTIVITY_MEAN, c.POPULARITY_MEAN), (c.ACTIVITY_PRECISION, c.POPULARITY_PRECISION)
 
-# Of each pair: its showings, their summed reward and its last click's; its amount of outside events and their target.
-SHOWINGS, REWARD, LAST_REWARD, AMOUNT, TARGET = range(5)
+# Of each pair: its showings, their summed reward and its last click's; its amount of outside events and their target;
+# and 1 if it is personal, which leaves it out of its item's equations and of every total.
+SHOWINGS, REWARD, LAST_REWARD, AMOUNT, TARGET, IS_PERSONAL = range(6)
 # Of all outside events: their number of pairs, the typical one of those pairs' first amounts, the pairs' share of all
-# possible ones, and the mean `exposure` of their users. Then for each power of e, how many of the amounts are nearest
-# to it, and the sum of their logarithms.
-PAIRS, TYPICAL, DENSITY, USUAL_EXPOSURE, HISTOGRAM = range(5)
+# possible ones, and the mean `exposure` of their users. The numbers of personal pairs, and of users who have no other.
+# Then for each power of e, how many of the amounts are nearest to it, and the sum of their logarithms.
+PAIRS, TYPICAL, DENSITY, USUAL_EXPOSURE, PERSONAL_PAIRS, PERSONAL_USERS, HISTOGRAM = range(7)
 LEAST_LOG, BINS = -14, 44  # amounts are held to about 1e-6 to 1e12
 
 
@@ -49,6 +50,7 @@ class Side(NamedTuple):
     forgotten: Floats  # for a user, how many pairs have faded
     missed: Floats  # the number of all outside pairs before a row came, unless an import brought it
     largest: Floats  # for a user, the largest amount of any of their pairs
+    personal: Ints  # each row's number of personal pairs
     seed: Ints
     variance: Floats  # for each row: that of coordinate 0, and the mean of the factors'
     seeds: Floats
@@ -104,7 +106,7 @@ def credibility(state: ClickState, user: int) -> float:
 @inline
 def history_share(state: ClickState) -> float:
     """From 0 for a model of lists alone, to 1 for one of history alone."""
-    return (state.outside[PAIRS] / max(pair_count(state.users.rows), 1)) ** 2
+    return (state.outside[PAIRS] / max(pair_count(state.users.rows) - state.outside[PERSONAL_PAIRS], 1)) ** 2
 
 
 @inline
@@ -118,6 +120,8 @@ def evidence(state: ClickState, user: int, item: int, pair: int, for_item: bool)
     """A pair's weight, and its weight times its target."""
     P, Q, cell = state.users.posterior.mean, state.items.posterior.mean, state.pairs[pair]
     weight = weighted = 0.0
+    if for_item and cell[IS_PERSONAL]:
+        return weight, weighted
     if cell[SHOWINGS]:
         rate = min(max(dot(P, user, Q, item), 0.0), 0.5)
         precision = 1.5 / (rate * (1 - rate) + 0.07)
@@ -165,7 +169,8 @@ def set_prior(state: ClickState, side: Side, other: Side, row: int) -> None:
         for at in range(len(gram)):
             system[at] += zero * gram[at]
     outside = c.OUTSIDE_WEIGHT * side.history[row] + zero * other.total[0]
-    listed = max(side.rows.length[row] - side.forgotten[row] - side.history[row], 0.0)
+    left_out = side.forgotten[row] + side.is_items * side.personal[row]
+    listed = max(side.rows.length[row] - left_out - side.history[row], 0.0)
     copy_row(side.seeds, side.seed[row], work.prior, 1)
     from_lists = c.PRECISION_PER_LISTED_PAIR[side.is_items] * listed
     work.prior[0] = state.regularization + from_lists + c.PRECISION_PER_OUTSIDE_WEIGHT * density * outside
@@ -209,6 +214,8 @@ def after_solving(state: ClickState, side: Side, row: int) -> None:
         set_direction(state.directions, side.posterior.mean, row, state.bounds.norm[row])
     else:
         weight *= credibility(state, row)
+        if side.personal[row]:
+            weight *= 1 - side.personal[row] / side.rows.length[row]
     update_gramian(side, row, state.work.before[0], weight)
 
 
@@ -242,6 +249,7 @@ def start(task: Task, settings: Any) -> ClickState:
             missed,
             largest,
             np.zeros(n, np.uint32),
+            np.zeros(n, np.uint32),
             variance,
         )
         return Side(*by_row, seeds[is_items], counted, np.zeros((k, padded(k))), np.zeros(1), is_items)
@@ -250,7 +258,7 @@ def start(task: Task, settings: Any) -> ClickState:
     return ClickState(
         users=side(task.users, 0),
         items=items,
-        pairs=np.zeros((task.pairs, 5), np.float32),
+        pairs=np.zeros((task.pairs, IS_PERSONAL + 1), np.float32),
         outside=np.zeros(HISTOGRAM + 2 * BINS),
         trials=new_trials(task.items),
         bounds=new_score_bounds(c.POPULARITY_MEAN, items.variance, k),

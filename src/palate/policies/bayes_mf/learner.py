@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints, union
-from palate.kernels.contract import Interaction, Scale
+from palate.kernels.contract import Handle, Interaction, Scale
 from palate.kernels.directions import estimate_products
 from palate.kernels.links import Context, Descriptions, FeatureCapacity, Links, traits_of
 from palate.kernels.scan import UNBOUNDED, TopK, VectorQuery, scan
@@ -18,7 +18,7 @@ from palate.policies.capabilities import Attribution, Factors, Search
 
 
 class RatingLearner(Learner):
-    """It meets every protocol of `capabilities` but `Retrieves` and `BlendsSignals`."""
+    """It meets every protocol of `capabilities` but `Retrieves`, `LearnsPersonally` and `BlendsSignals`."""
 
     objective: Any = rating
 
@@ -61,9 +61,12 @@ class RatingLearner(Learner):
 
 
 class ClickLearner(RatingLearner):
-    """It also meets `Retrieves`."""
+    """It also meets `Retrieves` and `LearnsPersonally`."""
 
     objective = click
+
+    def personal_listener(self) -> Handle:
+        return self.learning
 
     def fit_from(self, scale: Scale, items: Ints, Q: Floats) -> None:
         if Q.shape[1] != self.mf.items.posterior.mean.shape[1]:

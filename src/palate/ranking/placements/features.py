@@ -102,11 +102,11 @@ def new(state: StateView, subject: Subject) -> Feature:
 
 
 def bought_before(state: StateView, user: int) -> Ints:
-    """In a store without purchases, what the user clicked or rated."""
+    """In a store without purchases from its back end, also what the user clicked or rated."""
     history = state.history
     items, pairs = cells_of(history.by_user, user)
-    amounts = history.bought if history.shop.purchases.total[0] else history.used
-    return items[(amounts[pairs] > 0) & (history.is_chosen[pairs] > 0)]
+    amounts = history.bought[pairs] + (0 if history.shop.purchases.total[0] else history.used[pairs])
+    return items[(amounts > 0) & (history.is_chosen[pairs] > 0)]
 
 
 def _today(state: StateView, subject: Subject) -> float:

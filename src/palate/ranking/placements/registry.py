@@ -17,7 +17,8 @@ _KEPT_FACTORS = 16
 
 class Placements:
     def __init__(self, saved: list[Any] | None = None) -> None:
-        settings, blends, totals = saved or ({}, (), {})
+        settings, blends, totals, changes = saved or ({}, (), {}, {})
+        self._changes = Counter[str](changes)
         self.settings = BUILT_IN | {name: Placement(*own) for name, own in settings.items()}
         self._blends = {(name, source): Blend(source, own) for name, source, own in blends}
         self.totals = defaultdict[str, Counter[str]](Counter, {name: Counter(own) for name, own in totals.items()})
@@ -26,15 +27,21 @@ class Placements:
     def as_json(self) -> list[Any]:
         """A copy."""
         blends = [(*key, blend.as_json()) for key, blend in self._blends.items()]
-        return [self.settings.copy(), blends, {name: dict(own) for name, own in self.totals.items()}]
+        totals = {name: dict(own) for name, own in self.totals.items()}
+        return [self.settings.copy(), blends, totals, dict(self._changes)]
 
     def __getitem__(self, name: str) -> Placement:
         if name not in self.settings:
             raise unknown("placement", name, self.settings).at("placement")
         return self.settings[name]
 
+    def version(self, name: str) -> int:
+        """It rises with each change, and is 0 while there is no such placement."""
+        return self._changes[name] + (name in BUILT_IN) if name in self.settings else 0
+
     def change(self, name: str, settings: dict[str, Any] | None) -> None:
         """Deleting a built-in one gives it its first settings again."""
+        self._changes[name] += 1
         if settings or name in BUILT_IN:
             self.settings[name] = Placement(**settings) if settings else BUILT_IN[name]
         else:
@@ -79,7 +86,8 @@ class Placements:
             blend = self.blend(name, placement.source)
             weights = dict(zip(blend.names, blend.weights.round(3).tolist(), strict=True))
         totals = {total: self.totals.get(name, Counter())[total] for total in TOTALS}
-        return {"name": name} | orjson.loads(orjson.dumps(placement._asdict())) | {"blend": weights, "totals": totals}
+        settings = orjson.loads(orjson.dumps(placement._asdict()))
+        return {"name": name} | settings | {"version": self.version(name), "blend": weights, "totals": totals}
 
 
 def learns_blend(name: str, placement: Placement) -> bool:

@@ -50,6 +50,7 @@ function show(seen) {
   fill("rising", ["Item", "Before", "Lately"], seen.rising,
     row => [itemLink(row), percent(row.share_before), percent(row.share_lately)], "No item is clearly rising.");
   charts(seen);
+  if (seen.damaged) return `The store is damaged in ${counted(seen.damaged, "place")}, and is served without those records. Run palate check for the way back.`;
   if (seen.counted < 1) return `Reading the log: ${percent(seen.counted)} counted so far.`;
   if (seen.relearning) return "The history is being relearned. The earlier model serves meanwhile.";
   if (seen.expired) return "Some lists of this period have expired. These figures count only what came after them.";

@@ -44,11 +44,11 @@ const change = (...request) => attempt(async () => await send("POST", ...request
 function buttons(result) {
   const stopping = { question: `Stop ${result.name}?`, consequence: "Its result is kept, and everyone gets the store’s own policy again.", action: "Stop" };
   const promote = ({ arm, label, policy }) => {
-    const consequence = `${label ?? policy} will serve everyone.${arm === result.winner ? "" : " The experiment has not shown that it is the best."}`;
-    const onclick = change("v1/experiment/promote", { arm }, { question: `Promote ${arm}?`, consequence, action: "Promote" });
+    const consequence = `${label ?? policy} will serve everyone${result.placement ? ` in ${result.placement}` : ""}.${arm === result.winner ? "" : " The experiment has not shown that it is the best."}`;
+    const onclick = change("v1/experiment/promote", { name: result.name, arm }, { question: `Promote ${arm}?`, consequence, action: "Promote" });
     return el("button", { className: arm === result.winner ? "primary" : "", onclick }, `Promote ${arm}`);
   };
-  const stop = result.stopped ? [] : [el("button", { onclick: change("v1/experiment/stop", {}, stopping) }, "Stop")];
+  const stop = result.stopped ? [] : [el("button", { onclick: change("v1/experiment/stop", { name: result.name }, stopping) }, "Stop")];
   return [...result.promoted ? [] : result.arms.map(promote), ...stop];
 }
 

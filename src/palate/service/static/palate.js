@@ -67,7 +67,7 @@
   }
 
   class Palate {
-    #key; #url; #user; #token;
+    #key; #url; #user; #token; #lastToken;
     #shelves = new Map();  // by element: its pages, how to draw an item, and its latest request
     #writes = Promise.resolve();
 
@@ -90,10 +90,17 @@
       const headers = isFeedback ? {} : { "Content-Type": "application/json" };
       if (this.#key && isFeedback) url.searchParams.set("key", this.#key);
       else if (this.#key) headers.Authorization = `Bearer ${this.#key}`;
-      if (this.#token && !isFeedback) headers["Palate-Token"] = typeof this.#token === "function" ? await this.#token() : this.#token;
-      const text = JSON.stringify(body), keepalive = (isFeedback || route === "events") && text.length < 8000;
+      // Nor can such a page wait for a new token, so its feedback has the last one.
+      const mayWait = !(isFeedback && this.#lastToken);
+      if (this.#token && mayWait) this.#lastToken = typeof this.#token === "function" ? await this.#token() : this.#token;
+      if (this.#lastToken && !isFeedback) headers["Palate-Token"] = this.#lastToken;
+      const text = JSON.stringify(isFeedback ? { ...body, token: this.#lastToken } : body), keepalive = (isFeedback || route === "events") && text.length < 8000;
       const response = await fetch(url, { method: "POST", headers, body: text, keepalive });
       const answer = await response.json().catch(() => ({ error: `The service answered ${response.status}.` }));
+      if (answer.field === "Palate-Token" && !mayWait && typeof this.#token === "function") {
+        this.#lastToken = undefined;
+        return this.call(route, body);
+      }
       if (answer.error) throw Object.assign(new Error(answer.error), { status: response.status, field: answer.field });
       return answer;
     }
@@ -152,7 +159,7 @@
       return this.#write(this.call("feedback", { slate: slate.slate, clicked: [item] }));
     }
 
-    // `details` are as for /v1/events. The event is credited to the list in which its item was last clicked.
+    // `details` are as for /v1/events. A click or a rating is feedback to the list in which its item was last clicked.
     record(item, details = {}) {
       const slate = new Map(stored(CLICKS)).get(`${item}`);
       const send = more => this.call("events", { events: [{ id, user, item, ...more, ...details }] });
@@ -162,8 +169,9 @@
 
     // What the visitor did becomes the user's. If that fails, the next sign-in tries again.
     signIn(user, token) {
+      if (!token) return Promise.reject(new Error("signIn needs the user's token, which your server makes."));
       const visitor = stored(VISITOR);
-      [this.#user, this.#token] = [`${user}`, token];
+      [this.#user, this.#token, this.#lastToken] = [`${user}`, token, undefined];
       if (!visitor) return Promise.resolve();
       const forget = () => store(VISITOR, null);
       const failed = error => error.field === "visitor" ? forget() : Promise.reject(error);
@@ -172,7 +180,7 @@
 
     // Whoever uses this browser next is a new visitor.
     signOut() {
-      this.#user = this.#token = undefined;
+      this.#user = this.#token = this.#lastToken = undefined;
       for (const name of [VISITOR, CLICKS]) store(name, null);
     }
   }

@@ -11,8 +11,10 @@ const boosts = rows($("boosts"), "a boost", {
 });
 const caps = rows($("cap"), "a cap", { attribute: { label: "Attribute", required: "" }, most: { label: "Most items with one value", ...WHOLE } });
 const latest = onlyLatest();
+let version;  // of the placement in the editor, when it was opened
 
 function edit(placement) {
+  version = placement.version ?? 0;
   $("editor").hidden = false;
   $("editing").textContent = placement.name ?? "A new placement";
   $("delete").hidden = !placement.name;
@@ -53,11 +55,11 @@ async function change(...request) {
 $("new").onclick = () => edit({ source: "home" });
 $("settings").onsubmit = attempt(() => {
   const given = settings(), consequence = "Its next list follows these settings, for every user.";
-  return change("PUT", "v1/placement", given, { question: `Save ${given.name}?`, consequence, action: "Save" });
+  return change("PUT", "v1/placement", { ...given, version }, { question: `Save ${given.name}?`, consequence, action: "Save" });
 });
 $("delete").onclick = attempt(() => {
   const name = $("settings").elements.name.value, consequence = "Requests that name it will be refused. A built-in placement gets its first settings again.";
-  return change("POST", "v1/placement/delete", { name }, { question: `Delete ${name}?`, consequence, action: "Delete" });
+  return change("POST", "v1/placement/delete", { name, version }, { question: `Delete ${name}?`, consequence, action: "Delete" });
 });
 $("trial").onsubmit = attempt(() => {
   const given = { name: "preview", ...settings() }, { user, items = "" } = read($("trial")), ids = items.split(",").map(id => id.trim()).filter(Boolean);

@@ -11,7 +11,9 @@ const DOUBLE_CLICK = 400;  // milliseconds, within which a card may be another t
 const newcomer = () => ({ user: null, picks: null, genre: "", cart: [], chosen: [], unseen: [], films: {} });
 let session = JSON.parse(sessionStorage.getItem("shop")) ?? newcomer();
 const save = () => sessionStorage.setItem("shop", JSON.stringify(session));
-const palate = new Palate({ user: session.user });
+const post = (path, body) => call(`shop/${path}`, { method: "POST", body });
+const tokenOf = user => async () => (await post("token", { user })).token;
+const palate = new Palate({ user: session.user, token: tokenOf(session.user) });
 
 const price = value => value === undefined ? "" : `€${number(value, 2)}`;
 
@@ -144,8 +146,8 @@ $("ask").onclick = attempt(async () => {
 $("skip").onclick = act(() => session.picks && palate.call("feedback", { slate: session.picks.slate }));
 $("more").onclick = attempt(() => palate.more($("picks")));
 $("buy").onclick = act(async () => {
-  const order = `order-${Date.now()}`;
-  await Promise.all(session.cart.splice(0).map(item => palate.record(item, { kind: "purchase", value: session.films[item]?.price, order })));
+  await post("checkout", { user: palate.user, order: `order-${Date.now()}`, films: session.cart });
+  session.cart = [];
   return "";
 });
 $("restart").onclick = act(() => {
@@ -160,7 +162,8 @@ $("search").onsubmit = attempt(event => {
 });
 $("sign-in").onsubmit = act(async event => {
   event.preventDefault();
-  await palate.signIn(event.target.elements.user.value.trim());
+  const user = event.target.elements.user.value.trim();
+  await palate.signIn(user, tokenOf(user));
   session.user = palate.user;
 });
 onChoice($("genres"), act(genre => { session.genre = genre; }));

@@ -1,0 +1,198 @@
+"""Logging what users did: feedback to a list, and events outside lists with the credit and the sale of a purchase."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from palate.data.ids import as_id, as_ids
+from palate.data.limits import MAX_COUNT, MAX_K
+from palate.data.meanings import check_kind
+from palate.data.times import check_time
+from palate.engine.browsers import Browser, as_sent_by_browser
+from palate.engine.checks import check_amount, check_scale
+from palate.engine.experiments.arms import Arms
+from palate.engine.experiments.assignment import end_of
+from palate.engine.feedback import merge
+from palate.engine.slates import find_slate, was_shown_to
+from palate.engine.state.state import State
+from palate.engine.transactions import Operation, Transaction
+from palate.errors import DataError, ExpiredSlateError, brief
+from palate.kernels.contract import CLICKED, UNSEEN
+from palate.ranking.request import MAX_FILTER
+from palate.settings import whole
+from palate.signals.history import last_click
+from palate.store.records import Credit, Entry, Event, Exposure, Feedback, Sale, Shown
+
+CREDIT_DAYS = 7  # after a click, for which a purchase of its item is credited to its list
+MORE_MEMORY = "Give the store more memory, or a smaller policy."
+_NOW = -(2**63)  # the time of an event that names none, until it is logged
+_SKIP_COST = 0.2  # of a browser's allowance, where an event or a click costs 1
+
+
+def _late_exposure(arms: Arms, shown: Entry) -> list[Exposure]:
+    """For the first feedback to a list that did not count when it was made."""
+    slate = shown.record
+    assert isinstance(slate, Shown)
+    if slate.shares and slate.user and slate.arm is not None and shown.offset > arms.start.offset:
+        user = arms.member(slate.user)
+        return [Exposure(user, slate.arm, slate.shares, slate.placement)] * arms.assignment.takes(user, slate.arm)
+    return []
+
+
+def _is_known(state: State, item: str) -> bool:
+    return state.items.row(item) < len(state.items)
+
+
+def _counts_for_everyone(state: State, browser: Browser, report: Feedback) -> bool:
+    earlier = report.earlier_outcomes or [UNSEEN] * len(report.items)
+    cost = sum(
+        1 if now == CLICKED else _SKIP_COST for now, was in zip(report.outcomes, earlier, strict=True) if now != was
+    )
+    visitor = report.user or f"the visitor of slate {report.slate}"
+    return all(_is_known(state, item) for item in report.items) and browser.is_heard(visitor, cost or 1)
+
+
+def feedback(slate: Any, clicked: Any, ratings: Any, seen: Any) -> Operation[bool]:
+    if not (ratings is None or isinstance(ratings, Mapping)):
+        raise DataError(f"ratings must map items to numbers, such as {{'film-17': 4}}, not {brief(ratings)}.")
+    clicks = [] if clicked is None else as_ids("clicked", clicked, MAX_FILTER)
+    stars = {as_id("rated item", item): check_amount("rating", own) for item, own in ratings.items()} if ratings else {}
+    return checked_feedback(slate, clicks, stars, None if seen is None else whole("seen", seen, 0, MAX_K))
+
+
+def checked_feedback(
+    slate: Any, clicks: list[str], stars: dict[str, float], visible: int | None, browser: Browser | None = None
+) -> Operation[bool]:
+    """Its answer is whether the report said anything new. Once a slate's feedback is personal, it stays so."""
+
+    def report(transaction: Transaction) -> bool:
+        replayed = transaction.replayed
+        entry, shown, earlier = find_slate(transaction.log, slate)
+        if browser:
+            browser.speak_for(replayed.state, shown.user)
+        check_scale(replayed.state.settings.scale, *stars.values())
+        if not (merged := merge(entry, earlier, clicks, stars, visible)):
+            return False
+        replayed.require_room((), merged.items, len(merged.items), "This feedback", MORE_MEMORY)
+        if earlier and earlier.personal:
+            merged = merged._replace(from_browser=True, personal=True)
+        elif browser:
+            merged = merged._replace(
+                from_browser=True, personal=not _counts_for_everyone(replayed.state, browser, merged)
+            )
+        if replayed.arms and not (earlier or merged.personal):
+            for exposure in _late_exposure(replayed.arms, entry):
+                transaction.append(exposure)
+        transaction.append(merged)
+        return True
+
+    return report
+
+
+class Reported(NamedTuple):
+    event: Event
+    slate: str | None = None  # that it came of
+
+
+def check_event(
+    user: Any, item: Any, rating: Any = None, kind: Any = None, count: Any = None, time: Any = None, id: Any = None,
+    value: Any = None, order: Any = None, slate: Any = None,
+) -> Reported:  # fmt: skip
+    kind = ("click" if rating is None else "rating") if kind is None else check_kind(kind)
+    event = Event(
+        user=as_id("user", user),
+        item=as_id("item", item),
+        kind=kind,
+        rating=None if rating is None and kind != "rating" else check_amount("rating", rating),
+        quantity=None if count is None else check_amount("count", count, MAX_COUNT),
+        time=_NOW if time is None else check_time(time),
+        id=None if id is None else as_id("event id", id),
+        value=None if value is None else check_amount("value", value, MAX_COUNT),
+        order=None if order is None else as_id("order", order),
+    )
+    return Reported(event, None if slate is None else as_id("slate", slate))
+
+
+def _is_choice(state: State, event: Event) -> bool:
+    meaning = state.meanings.of(event.kind)
+    return meaning.uses_up and meaning.sign > 0 and (event.quantity is None or event.quantity > 0)
+
+
+def _named_slate(transaction: Transaction, reported: Reported) -> Entry | None:
+    """An event counts even if its slate has expired, lacked the item or was another user's. It then came of none."""
+    (event, slate), state = reported, transaction.replayed.state
+    with contextlib.suppress(ExpiredSlateError):
+        if slate is not None:
+            entry, shown, _ = find_slate(transaction.log, slate)
+            if _is_choice(state, event) and event.item in shown.items and was_shown_to(state, shown, event.user):
+                return entry
+    return None
+
+
+def _last_click(transaction: Transaction, event: Event) -> Feedback | None:
+    """The feedback in which the user last clicked the item, if that was shortly before the event."""
+    state = transaction.replayed.state
+    offset = transaction.clicks.get((state.identities.owner(event.user), event.item))
+    offset = offset or last_click(state.history, state.users.row(event.user), state.items.row(event.item))
+    entry = transaction.log.entry_at(offset) if offset else None
+    if entry is None or not isinstance(entry.record, Feedback):
+        return None
+    is_within = event.time - CREDIT_DAYS * 86_400 * 10**6 <= entry.time <= end_of(event.time)
+    return entry.record if is_within else None
+
+
+def _credit(transaction: Transaction, event: Event, named: Entry | None) -> Credit | None:
+    purchase = event.user, event.item, event.value or 0.0
+    if named and isinstance(shown := named.record, Shown):
+        return Credit(*purchase, named.offset, named.time, shown.placement, shown.arm)
+    if _is_choice(transaction.replayed.state, event) and (click := _last_click(transaction, event)):
+        return Credit(*purchase, click.slate, click.shown_at, click.placement, click.arm)
+    return None
+
+
+def _append_event(transaction: Transaction, reported: Reported, named: Entry | None, browser: Browser | None) -> bool:
+    """A click or a rating that came of its user's own slate is that slate's feedback, and nothing else."""
+    (event, slate), state = reported, transaction.replayed.state
+    meaning = state.meanings.of(event.kind)
+    if named and isinstance(shown := named.record, Shown):
+        is_feedback = bool(shown.user) and meaning.name in ("click", "rating") and event.value is None
+        stars = {event.item: event.rating} if is_feedback and event.rating is not None else {}
+        is_new = checked_feedback(slate, [event.item], stars, None, browser)(transaction)
+        if is_feedback:
+            return is_new
+    if event.time == _NOW:
+        event = event._replace(time=transaction.now)
+    if browser:
+        is_shared = not meaning.is_trade and _is_known(state, event.item) and browser.is_heard(event.user, 1)
+        transaction.append(event._replace(personal=not is_shared))
+        return True
+    if meaning.name == "purchase" and (credit := _credit(transaction, event, named)):
+        transaction.append(credit)
+    transaction.append(event)
+    if meaning.name == "purchase" and state.catalogue.names["stock"]:
+        transaction.append(Sale(event.item, 1 if event.quantity is None else event.quantity))
+    return True
+
+
+def record(reports: list[Reported], browser: Browser | None = None) -> Operation[int]:
+    """Its answer is the number of events that were new."""
+    if browser:
+        reports = [Reported(as_sent_by_browser(event, _NOW), slate) for event, slate in reports]
+
+    def note(transaction: Transaction) -> int:
+        replayed = transaction.replayed
+        events = [event for event, _ in reports]
+        users, items = [event.user for event in events], [event.item for event in events]
+        for user in users if browser else ():
+            browser.speak_for(replayed.state, user)  # type: ignore[union-attr]
+        check_scale(replayed.state.settings.scale, *(event.rating for event in events))
+        replayed.require_room(users, items, len(events), f"Learning {len(events):,} events", MORE_MEMORY)
+        ids = [event.id for event in events if event.id is not None]
+        known, fresh = transaction.log.known(ids) if ids else set(), []
+        for reported in reports:
+            if (id := reported.event.id) not in known:
+                fresh.append((reported, _named_slate(transaction, reported)))
+                known.update([id] if id else [])
+        return sum(_append_event(transaction, reported, named, browser) for reported, named in fresh)
+
+    return note
