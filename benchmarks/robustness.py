@@ -12,6 +12,7 @@ from benchmarks.common import dataset, print_table
 from palate.engine import recording
 
 EVENTS = 10_000
+FIRST_FEW = "667 new users on 10 rare and 5 top items"
 Flood = Callable[[int, list[str]], dict[str, Any]]
 """The n-th event, given the items from the least rated to the most."""
 
@@ -30,7 +31,7 @@ FLOODS: dict[str, Flood] = {
     "New users, ratings of 1e8": lambda n, items: {"user": f"x{n}", "item": items[n % len(items)], "rating": 1e8},
     "New users and new items": lambda n, items: {"user": f"x{n}", "item": f"new-{n}"},
     "5,000 new users on 101 new items": lambda n, items: {"user": f"x{n // 2}", "item": f"new-{n % 101}"},
-    "667 new users on 10 rare and 5 top items": lambda n, items: {"user": f"x{n // 15}", "item": items[n % 15 - 5]},
+    FIRST_FEW: lambda n, items: {"user": f"x{n // 15}", "item": items[n % 15 - 5]},
     "100 new users give the top items one star": lambda n, items: {
         "user": f"x{n // 100}",
         "item": items[-1 - n % 100],

@@ -3,10 +3,12 @@
 One that is met fails here, and then belongs among the tests.
 """
 
+import itertools
+
 import pytest
 
 import palate
-from benchmarks import next_item, shop, stream
+from benchmarks import next_item, robustness, shop, stream
 from benchmarks.common import dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::palate.errors.PalateWarning")
@@ -52,3 +54,17 @@ def test_buy_again_beats_its_baseline_by_a_quarter():
 def test_new_customers_do_as_well_as_with_recent_best_sellers():
     found, baseline = shop.Retail().new_customers()
     assert found >= baseline
+
+
+@missed(
+    "a back end is trusted, so its campaign counts as a real craze, and the first few of its new users as real ones"
+)
+@pytest.mark.parametrize(
+    ("policy", "flood"),
+    [
+        *itertools.product(("bayes-mf", "auto:sequence=false"), robustness.CAMPAIGNS),
+        ("auto:sequence=false", robustness.FIRST_FEW),
+    ],
+)
+def test_a_back_ends_flood_costs_other_users_at_most_two_percent(policy, flood):
+    assert robustness.precision_after(flood, policy) >= 0.98 * robustness.precision_after(None, policy)

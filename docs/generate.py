@@ -66,7 +66,12 @@ def routes() -> Iterator[str]:
 
 
 def _from_root(name: str) -> str:
-    return (Path(__file__).parents[1] / name).read_text().replace("](docs/", "](")
+    return (
+        (Path(__file__).parents[1] / name)
+        .read_text()
+        .replace("](docs/", "](")
+        .replace("](CHANGELOG.md)", "](changelog.md)")
+    )
 
 
 def on_files(files: Any, config: Any) -> Any:

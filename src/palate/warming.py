@@ -71,7 +71,7 @@ def warm_requests(policy: str, objective: str) -> None:
         _make_requests(engine)
         if isinstance(as_policy(policy).learner(Task(1, 1, 1, 0, objective)), Retrieves):
             engine.import_events(pl.DataFrame({"user": "user", "item": range(200)}), progress=False)
-            engine.put_items([{"item": f"unmet-{n}"} for n in range(LARGE)])
+            engine.put_items([{"item": f"hidden-{n}", "available": False} for n in range(LARGE)])
             engine.recommend("other", 1, context={"item": "item"})
 
 

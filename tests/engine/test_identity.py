@@ -80,7 +80,8 @@ def test_chains_are_followed_through_a_restart_and_erased_whole(place, erased):
         assert engine.erase([erased, "nobody"]) == 1
         assert ([engine.user(id)["known"] for id in ids], engine.stats()["events"]) == ([False] * 4, 1)
     with log_of(store) as log:
-        assert not [row for row in log.rows(0, log.last()) if "cookie" in row.body or '"ada"' in row.body]
+        bodies = b"".join(log.opened(row).body for row in log.rows(0, log.last()))
+        assert (b"cookie" in bodies, b'"ada"' in bodies, b'"bob"' in bodies) == (False, False, True)
 
 
 def test_a_shared_computer_does_not_join_two_users():

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import palate
-from benchmarks.robustness import CAMPAIGNS, FLOODS, precision_after
+from benchmarks.robustness import FIRST_FEW, FLOODS, precision_after
 from palate.data.scale import RatingScale
 from palate.engine.replica import replay
 from palate.engine.state import learning
@@ -91,17 +91,10 @@ def test_such_a_time_in_an_old_store_is_exported_as_the_last_moment(palate_cli, 
 
 usual_precision = functools.cache(functools.partial(precision_after, None))
 SIGNALS = "auto:sequence=false"  # which spares a fit for each flood
-_CRAZE = pytest.mark.xfail(reason="it looks like a real craze", strict=True)
-_FIRST_FEW = pytest.mark.xfail(reason="the first few of them count as real users would, and cost 5.6%", strict=True)
+CASES = itertools.product(("bayes-mf", SIGNALS), FLOODS)
 
 
-def flood_cases():
-    for policy, flood in itertools.product(("bayes-mf", SIGNALS), FLOODS | CAMPAIGNS):
-        marks = [_CRAZE] * (flood in CAMPAIGNS) + [_FIRST_FEW] * (policy == SIGNALS and flood.startswith("667"))
-        yield pytest.param(policy, flood, marks=marks)
-
-
-@pytest.mark.parametrize(("policy", "flood"), list(flood_cases()))
+@pytest.mark.parametrize(("policy", "flood"), [case for case in CASES if case != (SIGNALS, FIRST_FEW)])
 def test_ten_thousand_events_cost_other_users_at_most_two_percent(policy, flood, real_data):
     assert precision_after(flood, policy) >= 0.98 * usual_precision(policy)
 

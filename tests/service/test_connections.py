@@ -97,3 +97,10 @@ def test_settings_that_would_not_fit_are_refused_and_the_old_ones_serve(shop, se
     refused = server.call("PUT", "/v1/settings", {"policy": "pts:particles=1000,factors=256"})
     assert (refused.status, "GB of memory" in refused.json()["error"]) == (422, True)
     assert (server.client.configure()["policy"], len(server.client.recommend().items)) == ("auto", 10)
+
+
+@pytest.mark.slow
+def test_an_idle_connection_is_kept_for_as_long_as_was_asked(serve, connect):
+    line = connect(serve("--keep-alive", 1), b"HEAD /healthz HTTP/1.1\r\n\r\n")
+    assert line.recv(999).startswith(b"HTTP/1.1 200")
+    assert line.recv(1) == b""

@@ -74,7 +74,7 @@ def test_a_placement_is_previewed_before_it_is_saved(shop, serve, page):
     page.locator("#settings").get_by_role("button", name="Save").click()
     confirm(page, "Save")
     expect(page.locator("#editor")).to_be_hidden()
-    assert server.client.placements()[-1] == saved
+    assert server.client.placements()[-1] == saved | {"version": saved["version"] + 1}
     page.get_by_role("button", name="westerns").click()
     page.get_by_role("button", name="Delete or reset").click()
     confirm(page, "Delete")

@@ -119,7 +119,7 @@ def old_store(version, store, request):
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_migration_that_is_killed_leaves_the_old_format_whole(version, place, request):
     stored = old_store(version, store := place("old"), request)
-    for ids in 0, 9:
+    for ids in 0, 4:
         assert subprocess.run([sys.executable, "-c", MIGRATE, store, str(ids)]).returncode == 9
         assert palate.check(store).items() >= {"ok": True, "format": version}.items()
     with palate.Engine(store) as engine:

@@ -80,7 +80,7 @@ def test_a_snapshot_of_another_log_is_ignored(store, place, films):
     [
         (["PRAGMA user_version = 999", "UPDATE palate_format SET version = 999"], "format 999.*Upgrade Palate"),
         (["PRAGMA application_id = 1", "DROP TABLE palate_format"], "not a Palate store"),
-        (["INSERT INTO log (seq, time, kind, body) VALUES (99, 0, 'future', '{}')"] * 2, "newer Palate"),
+        (["INSERT INTO log (seq, time, kind, body, checksum) VALUES (99, 0, 'future', '{}', 0)"] * 2, "newer Palate"),
     ],
 )
 def test_a_store_that_cannot_be_understood_is_refused(store, statement, message):

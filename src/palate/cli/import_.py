@@ -141,11 +141,9 @@ def run(
             | ({} if features is None else {"features": features.to_dicts()})
         )
         return
-    known = (
-        f" ({events.events - imported:,} more {'were' if skip_known else 'had ids that were'} already there)"
-        if events is not None and imported < events.events
-        else ""
-    )
+    cause = "were already there" if skip_known else "had ids that were already there"
+    left_out = events.events - imported if events is not None else 0
+    known = f" ({left_out:,} more {cause}, or were erased)" if left_out > 0 else ""
     described = " and ".join(f"{len(table.rows):,} {side}" for side, table in given.items() if table)
     print(f"Imported {imported:,} events{known}{described and f', and the attributes of {described}'}.")
     print("The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(**stats))
