@@ -24,7 +24,7 @@ from palate.kernels.jit import kernel
 from palate.kernels.lanes import LANES, load, total
 from palate.kernels.links import FeatureCapacity
 from palate.kernels.scan import UNBOUNDED, TopK, VectorQuery, scan
-from palate.ranking.request import check_request
+from palate.ranking.request_checks import check_request
 from palate.simulation.ground_truth import GroundTruth
 from palate.simulation.runs import Plan
 from palate.simulation.world import Rules

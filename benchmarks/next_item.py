@@ -32,8 +32,9 @@ def parts(name: str, input_only: bool = False) -> dict[str, Any]:
     return {"train": train, "test": test, "recent": recent}
 
 
-def figures(name: str, model: str, input_only: bool = False) -> tuple[float, ...]:
-    table = palate.evaluate(model, metrics=METRICS[name], progress=False, **parts(name, input_only)).table
+def figures(name: str, model: str, input_only: bool = False, tags: bool = False) -> tuple[float, ...]:
+    items = data_path("sequences/beauty-items.csv.gz") if tags else None
+    table = palate.evaluate(model, metrics=METRICS[name], items=items, progress=False, **parts(name, input_only)).table
     return table.select(METRICS[name]).row(0)
 
 
@@ -48,7 +49,13 @@ def protocols() -> None:
 
 def input_only() -> None:
     rows = (
-        [f"`{model}`", *(f"{figures(name, model, True)[0]:.3f}" for name in _SEQUENCES)]
+        [
+            f"`{model}`",
+            *(f"{figures(name, model, True)[0]:.3f}" for name in _SEQUENCES),
+            f"{figures('Beauty', model, True, tags=True)[0]:.3f}",
+        ]
         for model in ("sequence", "auto")
     )
-    print_table("NDCG@10, with the last item but one as input only", ["Model", *_SEQUENCES], rows)
+    print_table(
+        "NDCG@10, with the last item but one as input only", ["Model", *_SEQUENCES, "Beauty, with its tags"], rows
+    )

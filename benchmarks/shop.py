@@ -3,6 +3,7 @@
 import datetime
 import functools
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -67,7 +68,7 @@ class Retail:
         )
         self.own, self.wanted = _sets(self.past), _sets(self.later)
         self.best_sellers = _by_count(self.past.filter(pl.col("time") >= cut - MONTH))
-        self.engine = palate.Engine()
+        self.engine = palate.Engine(repeats="never")
         self.engine.import_events(invoices().filter(pl.col("time") < cut), progress=False)
 
     def _list(self, user: str, **request: object) -> list[str]:
@@ -104,6 +105,34 @@ class Retail:
 
         return _precision(own, wanted), _precision(lambda order: by_cosine(carts[order]), wanted)
 
+    def two_viewed(self) -> tuple[float, float, float]:
+        """For a stranger who has viewed two items of an order: the precision of `home` and of `together` on the rest,
+        and the share of `home`'s lists that hold its commonest item."""
+        rng, known = np.random.default_rng(0), set(self.past["item"])
+        orders = [sorted(items & known) for items in _sets(self.later, "order").values() if len(items & known) >= 6][
+            :300
+        ]
+        viewed = [rng.choice(items, 2, replace=False).tolist() for items in orders]
+        wanted = {str(n): set(items) - set(viewed[n]) for n, items in enumerate(orders)}
+        home, together = (
+            {key: self._list(None, placement=name, context={"item": viewed[int(key)]}) for key in wanted}
+            for name in ("home", "together")
+        )
+        commonest = Counter(item for items in home.values() for item in items).most_common(1)[0][1]
+        return _precision(home.get, wanted), _precision(together.get, wanted), commonest / len(home)
+
+    def mailing(self) -> tuple[float, float]:
+        """The largest share of everyone's lists that hold one item: of those with under 100 buyers, and of all."""
+        lists = self.engine.recommend_all(K)
+        buyers = self.past.group_by("item").agg(buyers=pl.col("user").n_unique())
+        shares = (
+            lists["item"]
+            .value_counts()
+            .join(buyers, on="item")
+            .with_columns(pl.col("count") / lists["user"].n_unique())
+        )
+        return shares.filter(pl.col("buyers") < 100)["count"].max(), shares["count"].max()
+
 
 def retail() -> None:
     shop = Retail()
@@ -117,6 +146,7 @@ def retail() -> None:
             "The cosine of shared baskets",
             shop.together(),
         ),
+        ("The same, from two", "`home`", "`together`", shop.two_viewed()[:2]),
     ]
     rows = [[*job[:2], f"{own:.3f}", job[2], f"{other:.3f}", f"{own / other - 1:+.0%}"] for *job, (own, other) in jobs]
     headings = ["Job", "Placement", "Precision@10", "Baseline", "Its precision", "Difference"]

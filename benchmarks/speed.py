@@ -20,7 +20,7 @@ import palate
 from benchmarks.common import data_path, dataset, film_tables, microseconds, print_table
 from palate.data.matrix import rating_matrix
 from palate.engine import operations, recording
-from palate.ranking.request import check_request
+from palate.ranking.request_checks import check_request
 
 
 class RiverBiasedMF:
@@ -132,6 +132,28 @@ def live_features() -> None:
     times = np.median(turns, axis=0)
     rows = [(name, f"{own:.0f}", f"{own / times[0]:.2f}") for name, own in zip(cases, times, strict=True)]
     print_table("A live step on ML-1M", ["Store and request", "Microseconds", "Times the first"], rows)
+
+
+def live_placements() -> None:
+    """Under `auto`, on a log with times and contexts. The requests take turns."""
+    log = dataset("ML-100K").with_columns(**{"context:device": pl.col("user").hash() % 2})
+    engine, users = palate.Engine(), log["user"].unique().sort().to_list()
+    engine.import_events(log.drop("rating"), progress=False)
+    cases = {
+        "Plain": lambda n: {},
+        "A device and an hour": lambda n: {"context": {"device": n % 2, "hour": n % 24}},
+        "A viewed item": lambda n: {"context": {"item": 1 + n % 50}},
+        "`similar`": lambda n: {"placement": "similar", "context": {"item": 1 + n % 50}},
+    }
+
+    def step(options: Callable[[int], dict], n: int) -> None:
+        slate = engine.recommend(users[n % len(users)], 5, **options(n))
+        engine.feedback(slate.id, clicked=slate.items[1:2])
+
+    turns = [[microseconds(functools.partial(step, case), 900) for case in cases.values()] for _ in range(7)]
+    times = np.median(turns, axis=0)
+    rows = [(name, f"{own:.0f}", f"{own / times[0]:.2f}") for name, own in zip(cases, times, strict=True)]
+    print_table("A live step under `auto`, on ML-100K", ["Request", "Microseconds", "Times the first"], rows)
 
 
 def long_histories() -> None:

@@ -17,7 +17,7 @@ from palate.engine import recording
 from palate.engine.browsers import Browser
 from palate.engine.slates import Recommend
 from palate.ranking.placements.settings import BUILT_IN
-from palate.ranking.request import check_request
+from palate.ranking.request_checks import check_request
 from palate.service.allowances import Allowance
 
 VISITORS = 1000

@@ -8,9 +8,10 @@ import polars as pl
 
 import palate
 from benchmarks.common import data_path, dataset, print_table
-from palate.policies.auto.state import SIGNALS
 
 LOGS = "ML-100K", "Online Retail", "Globo"
+IN_CONTEXT = "Globo, with its context"
+SIGNALS = "trending", "follows", "repeat", "age", "taste", "similar", "sequence"
 POLICIES = "best-sellers", "trending", "follows", "buy-again", "bayes-mf", "auto:sequence=false", "auto"
 
 
@@ -18,8 +19,9 @@ POLICIES = "best-sellers", "trending", "follows", "buy-again", "bayes-mf", "auto
 def events(name: str) -> pl.DataFrame:
     if name == "ML-100K":
         return dataset(name).drop("rating")
-    if name == "Globo":
-        return palate.read(data_path("globo/clicks.csv.gz"))
+    if name.startswith("Globo"):
+        context = ["device", "region", "referrer"] if name == IN_CONTEXT else []
+        return palate.read(data_path("globo/clicks.csv.gz"), context=context)
     lines = pl.read_csv(data_path("online-retail/online_retail.csv.gz"), infer_schema=False)
     sold = lines.filter(pl.col("CustomerID").is_not_null(), pl.col("Quantity").cast(int) > 0)
     return palate.read(sold.select(user="CustomerID", item="StockCode", time="InvoiceDate"))
@@ -48,7 +50,8 @@ def signals() -> None:
 
 def logs() -> None:
     def cell(name: str, policy: str) -> str:
-        return "" if policy == "buy-again" and name != "Online Retail" else f"{ndcg(name, policy):.3f}"
+        suits = name == "Online Retail" if policy == "buy-again" else name != IN_CONTEXT or policy.startswith("auto")
+        return f"{ndcg(name, policy):.3f}" if suits else ""
 
-    rows = [[f"`{policy}`", *(cell(name, policy) for name in LOGS)] for policy in POLICIES]
-    print_table("`stream`: NDCG@10", ["Policy", *LOGS], rows)
+    rows = [[f"`{policy}`", *(cell(name, policy) for name in (*LOGS, IN_CONTEXT))] for policy in POLICIES]
+    print_table("`stream`: NDCG@10", ["Policy", *LOGS, IN_CONTEXT], rows)

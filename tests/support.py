@@ -7,12 +7,19 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 
-from palate.kernels.contract import CLICKED, UNSEEN, Scale, new_interaction, new_query
+from palate.kernels.contract import CLICKED, UNSEEN, Scale, new_interaction, new_query, tell
 from palate.kernels.draws import stream
+from palate.kernels.jit import kernel
+from palate.kernels.selection import give_trial
 from palate.policies.base import Task
 from palate.store.places import open_log
 
 STARS = Scale(1.0, 5.0)
+
+
+@kernel
+def _tell(handle, interaction):
+    tell(handle, interaction)
 
 
 class Driver:
@@ -24,13 +31,14 @@ class Driver:
 
     def learn(self, user, item, rating, replaced=math.nan, bulk=False, outcome=CLICKED, earlier=UNSEEN):
         told = new_interaction(self.scale, user, item, outcome, rating, replaced, earlier, bulk=bulk)
-        self.policy.learn(self.learner.pinned, told)
+        _tell(self.learner.learning, told)
         self.learner.refit_if_due()
 
     def score(self, user, items, seed=0, k=1):
-        work = SimpleNamespace(scores=np.zeros(len(items)), bonuses=np.zeros(len(items)))
+        work = SimpleNamespace(scores=np.zeros(len(items)), bonuses=np.zeros(len(items)), trial=np.zeros(1, np.uint32))
         query = new_query(self.scale, user, k, stream(seed), np.array(items, np.uint32), work)
         self.epsilon = self.policy.score(self.learner.pinned, query)
+        give_trial(query.scores, k, query.trial, query.bonuses)
         return query.scores
 
 

@@ -137,12 +137,38 @@ def test_a_researcher_compares_a_new_policy(follow, films, tmp_path):
     assert done["gaps"].filter(policy="ucb1")["difference"].item() > 0
 
 
+def extend(folder, *names):
+    """A copy of the package, with the manual's files and lines for some of its folders."""
+    shutil.copytree(ROOT / "src/palate", folder / "palate")
+    for language, block in blocks((ROOT / "docs/extending.md").read_text()):
+        path, lines = folder / "palate" / block.split()[1], block.splitlines(keepends=True)[1:]
+        if not block.split()[1].startswith(names):
+            continue
+        text = path.read_text() if path.exists() else ""
+        if language == "diff":
+            before = "".join(line[1:] for line in lines if line[0] != "+")
+            path.write_text(text.replace(before, "".join(line[1:] for line in lines)))
+        else:
+            path.write_text(block + text)
+
+
+@pytest.mark.slow
+def test_a_new_signal_is_two_files_and_gives_its_reason(python, tmp_path):
+    extend(tmp_path, "signals")
+    program = """
+import palate
+engine = palate.Engine()
+for user in range(30):
+    engine.record(user, "mug", kind="purchase")
+print(engine.recommend("ada", explain=True).reasons, engine.stats()["signals"])
+"""
+    run = python("-c", program)
+    assert ("Rarely sent back" in run.stdout, "'returns'" in run.stdout) == (True, True), run.stderr
+
+
 @pytest.mark.slow
 def test_a_new_algorithm_is_one_file_and_one_line_and_meets_the_contract_tests(python, tmp_path):
-    shutil.copytree(ROOT / "src/palate", tmp_path / "palate")
-    for _, block in blocks((ROOT / "docs/extending.md").read_text()):
-        path = tmp_path / "palate" / block.split()[1]
-        path.write_text(block + (path.read_text() if path.exists() else ""))
+    extend(tmp_path, "models", "policies")
     suites = (ROOT / f"tests/{package}/test_contract.py" for package in ("models", "policies"))
     run = python("-m", "pytest", *suites, "-k", "co-use or recent-mean", f"--basetemp={tmp_path / 'tests'}")
     assert (run.returncode, int(re.search(r"(\d+) passed", run.stdout)[1]) > 20) == (0, True), run.stdout

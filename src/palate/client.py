@@ -34,6 +34,7 @@ _REPEATABLE = (
     "audience",
     "placement",
     "erase",
+    "ignore",
     "expire",
     "experiment/start",
 )
@@ -172,8 +173,10 @@ class Client:
         clicked: Iterable[Id] | None = None,
         ratings: Mapping[Any, float] | None = None,
         seen: int | None = None,
+        *,
+        time: Any = None,
     ) -> None:
-        self._call("POST", "feedback", slate=slate, clicked=clicked, ratings=ratings, seen=seen)
+        self._call("POST", "feedback", slate=slate, clicked=clicked, ratings=ratings, seen=seen, time=time)
 
     def record(self, user: Id, item: Id, rating: float | None = None, *, id: Id | None = None, **more: Any) -> None:
         """`more` are the other keywords of `Engine.record`."""
@@ -233,6 +236,10 @@ class Client:
         if isinstance(user, str) or not isinstance(user, Iterable):
             return self._call("POST", "erase", user=user)["found"]
         return sum(self._call("POST", "erase", users=part)["found"] for part in _batches(user))
+
+    def ignore(self, user: Id | Iterable[Id], ignored: bool = True) -> int:
+        users = [user] if isinstance(user, str) or not isinstance(user, Iterable) else user
+        return self._call("POST", "ignore", users=users, ignored=ignored)["ignored"]
 
     def expire(self, days: float) -> int:
         return self._call("POST", "expire", days=days)["expired"]

@@ -1,42 +1,9 @@
 """What `recommend` returns, from an engine or over HTTP."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 Reason = dict[str, Any]
 """Its `kind`, its `weight` in the score, a `text` to show, and the `items` or the `attribute` and `value` it names."""
-
-WORDINGS = {
-    "history": "Because you liked {}",
-    "attribute": "Shares {} with your earlier choices",
-    "profile": "Liked by people with {}",
-    "viewed": "Like {}",
-    "context": "Chosen more often in this context",
-    "popular": "Popular with others",
-    "exploration": "Something to try",
-    "trending": "Trending",
-    "follows": "Often follows {}",
-    "beside": "Often goes with {}",
-    "repeat": "You chose this before",
-    "regular": "You choose this regularly",
-    "similar": "Like your recent choices",
-    "sequence": "A likely next choice for you",
-    "taste": "Suits your ratings",
-    "alike": "Like these items",
-    "together": "Often goes with these items",
-    "new": "New",
-    "rhythm": "It may be time for this again",
-    "order": "A good match for your search",
-    "boost": "Promoted",
-    "value": "Ranked higher for its {}",
-    "scarce": "Few are left",
-    "pin": "Featured",
-}
-
-
-def reason(kind: str, weight: float, names: Sequence[str] = (), **about: Any) -> Reason:
-    listed = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-    return {"kind": kind, "weight": float(weight), "text": WORDINGS[kind].format(listed), **about}
 
 
 class Slate(NamedTuple):
@@ -47,7 +14,7 @@ class Slate(NamedTuple):
     scores: list[float]
     personalised: bool  # False if the list owes nothing to who this user is, or what they did
     reasons: list[list[Reason]] | None = None  # for each item, the largest first; if asked for
-    arm: str | None = None  # its letter, while an experiment runs
+    arm: str | None = None  # its letter while an experiment runs, or "holdout"
     fields: list[dict[str, Any]] | None = None  # for each item, those of its attributes that were asked for
 
     def as_json(self) -> dict[str, Any]:

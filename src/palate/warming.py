@@ -24,7 +24,7 @@ from palate.kernels.jit import compile_for, pin
 from palate.kernels.scan import LARGE
 from palate.models import Sequence
 from palate.policies.auto import Auto
-from palate.policies.auto.learner import FEWEST_EVENTS
+from palate.policies.auto.networks import FEWEST_EVENTS
 from palate.policies.base import Task
 from palate.policies.bayes_mf import click
 from palate.policies.capabilities import Retrieves

@@ -9,7 +9,7 @@ from palate.engine import recording
 from palate.engine.browsers import Browser
 from palate.engine.slates import Recommend
 from palate.ranking.placements.settings import BUILT_IN
-from palate.ranking.request import check_request
+from palate.ranking.request_checks import check_request
 from palate.service import allowances
 from tests.engine.test_placements import aisles, stocked
 from tests.support import discard_snapshot, learned

@@ -238,6 +238,7 @@ def test_threads_share_an_engine(make):
         "items": 108,
         "available": 108,
         "policy": "bayes-mf",
+        "repeats": "never",
         "scale": None,
     }
 

@@ -299,7 +299,7 @@ def test_a_varied_lists_propensities_match_the_frequencies(options):
 @pytest.mark.parametrize("diversity", [0.2, 0.9])
 def test_diversity_is_maximal_marginal_relevance(diversity, engine):
     state, plain = engine._transactions.replica.current().state, engine.recommend("viewer-1", 1000)
-    scores, chosen = np.array(plain.scores), []
+    scores, chosen = np.log(plain.scores), []
     vectors = state.learner.item_embeddings()[0][state.items.rows(plain.items), 1:]
     merit, nearest = (1 - diversity) * scores / (scores[0] - scores[59]), np.zeros(len(scores))
     for _ in range(6):

@@ -17,7 +17,7 @@ SPELLINGS = {
     "removal": ["remove_from_cart", "Product Removed"],
     "refund": ["refund", "Order Refunded", "return"],
 }
-ITEMS = [{"item": item} for item in ("mug", "pot", "tea")]
+ITEMS = [{"item": item, "price": 5} for item in ("mug", "pot", "tea")]
 
 
 def shop(**settings):
@@ -107,9 +107,9 @@ def test_a_shop_defines_its_own_kinds():
     engine = shop(meanings={"Share": "view", "report": {"sign": -1}, "view": {"uses_up": True}})
     for item, kind in ("mug", "share"), ("pot", "REPORT"), ("tea", "view"):
         engine.record("ada", item, kind=kind)
-    assert engine.recommend("ada").items == ["mug"]
+    assert engine.recommend("ada", time="2100-01-01").items == ["mug"]
     engine.configure(meanings={})
-    assert engine.recommend("ada").items == ["tea"]
+    assert engine.recommend("ada", time="2100-01-01").items == ["tea"]
     with pytest.raises(palate.SettingError, match="Did you mean purchase"):
         engine.configure(meanings={"sold": "purchaze"})
 

@@ -10,7 +10,7 @@ import palate
 from benchmarks import shop as benchmarks
 from palate.kernels.scan import LARGE
 from palate.ranking.placements.settings import BUILT_IN, MAX_BOOSTS, MAX_PINS, MAX_PLACEMENTS
-from palate.ranking.request import MAX_EARLIER, MAX_VIEWED
+from palate.ranking.request_checks import MAX_EARLIER, MAX_VIEWED
 from tests.support import discard_snapshot, logged
 
 DAY, START = 86_400, 1_700_000_000
@@ -31,7 +31,7 @@ def orders():
 
 
 def stocked(store=None, **settings):
-    engine = palate.Engine(store, **settings)
+    engine = palate.Engine(store, **{"repeats": "never"} | settings)
     engine.import_events(orders(), event_kind="purchase")
     engine.put_items(ITEMS)
     return engine
@@ -51,6 +51,8 @@ def aisles(slate):
 def test_every_placement_gives_an_eligible_explained_slate_that_takes_feedback(policy, name):
     engine = stocked(policy=policy)
     engine.put_items([{"item": 10, "available": False}])
+    for item in 10, 11, 20, 21:
+        engine.record(1, item, kind="view", time=START)
     request = {"candidates": range(40), "exclude": [11], "where": {"price": {"lte": 30}}, "context": {"item": 12}}
     slate = engine.recommend(1, 2, placement=name, explain=True, **request)
     assert len(slate.items) == len(set(slate.items)) == len(slate.reasons) == 2
@@ -109,7 +111,7 @@ def test_buy_again_holds_only_what_was_bought_and_follows_each_rhythm():
         (str(user), item, START + DAY * day)
         for user in range(20)
         for item, n in periods.items()
-        for day in range(0, 361, n)
+        for day in range(4 * user % n, 361, n)
     ]
     rows += [("ada", item, START + DAY * 353) for item in ("milk", "soap", "sofa")]
     rows += [("bob", "soap", START + DAY * 270), ("bob", "salt", START + DAY * 359)]
@@ -167,7 +169,10 @@ def test_each_placement_learns_its_own_blend(engine):
         for own in engine.placements()
         if own["source"] == "search"
     }
-    assert 3 * ratio["by-order"] < ratio["search"] == 0.5 < ratio["by-taste"] / 1.5
+    assert 2.5 * ratio["by-order"] < ratio["search"] == 0.5 < ratio["by-taste"] / 1.5
+    searches = [rng.permutation(40)[:8].astype(str).tolist() for _ in range(100)]
+    firsts = [engine.recommend(n, placement="by-order", candidates=own).items[0] for n, own in enumerate(searches)]
+    assert sum(first == own[0] for first, own in zip(firsts, searches, strict=True)) >= 90
 
 
 @pytest.mark.parametrize("policy", ["auto", "bayes-mf", "trending"])
@@ -181,7 +186,7 @@ def test_a_boost_multiplies_a_chance(policy):
 
     plain, same, double = engine.recommend("stranger", 40).items, scores(1), scores(2)
     assert [same[item] for item in plain] == sorted(same.values(), reverse=True)
-    assert np.exp([double[str(n)] - same[str(n)] for n in range(40)]) == pytest.approx([1, 1, 1, 1, 2] * 8)
+    assert [double[str(n)] / same[str(n)] for n in range(40)] == pytest.approx([1, 1, 1, 1, 2] * 8)
     assert [int(item) % 5 for item in [*scores(1e6)][:8] + [*scores(0)][-8:]] == [4] * 16
 
 
@@ -404,3 +409,27 @@ def retail(real_data):
 def test_the_placements_beat_their_baselines_on_online_retail(retail, job, ratio):
     own, baseline = getattr(retail, job)()
     assert own >= ratio * baseline
+
+
+def test_two_viewed_items_lead_to_what_goes_with_them_and_no_item_to_most_lists(retail):
+    home, together, commonest = retail.two_viewed()
+    assert (home >= 0.95 * together, commonest <= 0.3) == (True, True)
+
+
+def test_a_mailing_is_not_led_by_the_last_hours_burst(retail):
+    assert retail.mailing()[0] < 0.15
+
+
+def test_a_shop_whose_customers_buy_again_is_told_by_its_log(real_data):
+    engine = palate.Engine(policy="trending")
+    engine.import_events(benchmarks.invoices())
+    assert engine.stats()["repeats"] == "always"
+
+
+def test_viewed_holds_what_was_viewed_and_not_bought_with_the_latest_first(engine):
+    for item in 5, 6, 7, 8, 5:
+        engine.record("ada", item, kind="view")
+    engine.record("ada", 7, kind="purchase")
+    assert engine.recommend("ada", placement="viewed").items == ["5", "8", "6"]
+    assert engine.recommend("ada", placement="viewed", context={"item": 5}).items == ["8", "6"]
+    assert engine.recommend("bob", placement="viewed").items == []

@@ -11,11 +11,12 @@ import palate
 from benchmarks.robustness import FIRST_FEW, FLOODS, precision_after
 from palate.data.scale import RatingScale
 from palate.engine.replica import replay
-from palate.engine.state import learning
+from palate.engine.state import showings
 from palate.policies import feature_vocabulary
 from palate.ranking import onboarding
 from palate.ranking.pipeline import Pipeline
-from palate.store.records import Event, StoreSettings
+from palate.store.records import Event
+from palate.store.settings import StoreSettings
 from tests.support import discard_snapshot, learned
 
 HUGE = "pts:particles=1000,factors=256"
@@ -149,7 +150,7 @@ def test_an_outlier_that_came_first_is_found_later():
 
 
 def test_made_up_contexts_are_bounded_and_leave_room_for_real_ones(films):
-    engine = palate.Engine()
+    engine = palate.Engine(policy="bayes-mf")
     engine.import_events(films)
     for n in range(40):
         context = {f"{n}-{at}": "|".join("abcdefgh") + "x" * 9000 for at in range(32)}
@@ -163,7 +164,7 @@ def test_made_up_contexts_are_bounded_and_leave_room_for_real_ones(films):
 
 
 def test_visitors_take_turns_in_a_fixed_number_of_rows(monkeypatch):
-    monkeypatch.setattr(learning, "VISITOR_ROWS", 7)
+    monkeypatch.setattr(showings, "VISITOR_ROWS", 7)
     engine = palate.Engine()
     engine.put_items([{"item": item} for item in "abc"])
     for _ in range(200):

@@ -14,7 +14,7 @@ from palate.engine.slates import preview
 from palate.kernels.scan import LARGE
 from palate.ranking import retrieval
 from palate.ranking.pipeline import Pipeline
-from palate.ranking.request import check_request
+from palate.ranking.request_checks import check_request
 from tests.support import learned, logged
 
 EVENTS = tailed(users=3000, items=30_000, events=120_000)

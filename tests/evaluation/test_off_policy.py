@@ -11,6 +11,7 @@ from palate.data.impressions import read_impressions
 from palate.engine import operations, recording
 from palate.evaluation.off_policy.logs import FileLog
 from palate.policies import Random
+from palate.ranking.request import Request
 
 LOG = simulated_log(0)[0]
 quiet = pytest.mark.filterwarnings("ignore:Poor overlap")
@@ -110,7 +111,7 @@ def test_the_logging_policy_is_rebuilt_exactly_at_every_list(policy, films, tmp_
                 {"k": 2, "candidates": [*items[n : n + 9], "new"]},
                 {"k": 4, "context": {"hour": n % 2}},
             ]
-            steps = [operations.recommend(user, request[n % 3]) for user in rng.choice(users, 2)]
+            steps = [operations.recommend(user, Request(**request[n % 3])) for user in rng.choice(users, 2)]
             if len(waiting) > 3:
                 slate = waiting.popleft()
                 steps.insert(0, recording.feedback(slate.id, slate.items[n % 3 :][:1], None, None))

@@ -19,6 +19,7 @@ PINNED = Path(__file__).with_name("results.json")
 WORLD = cinema(users=200)
 FILMS = WORLD.ratings["item"].unique(maintain_order=True).to_list()
 STORES = {
+    "auto": {},
     "click": {"policy": "bayes-mf"},
     "rating": {"policy": "bayes-mf", "objective": "rating"},
     "exploring": {"policy": "bayes-mf:explore_at=top", "explore": 0.4, "repeats": "rest"},
@@ -48,7 +49,10 @@ def described(engine, slate):
 
 def lists(name):
     """The feedback is scripted, so that a difference in one list does not spread to the rest."""
-    engine, rng = palate.Engine(seed=1, **STORES[name]), np.random.default_rng(0)
+    engine, rng = (
+        palate.Engine(seed=1, **({} if name == "auto" else {"rest": 10}) | STORES[name]),
+        np.random.default_rng(0),
+    )
     engine.import_events(WORLD.ratings)
     engine.put_items([*WORLD.tables["items"], {"item": "late", "genre": "crime"}])
     engine.put_users(WORLD.tables["users"])

@@ -8,6 +8,7 @@ from palate.kernels.jit import pin
 from palate.kernels.lanes import vectors
 from palate.policies.auto import blend
 from palate.ranking import retrieval
+from palate.signals.base import RETURNING
 from palate.signals.trending import EVER
 from tests.support import learned, walks
 
@@ -20,19 +21,22 @@ def engine():
 
 
 def test_the_blend_and_its_gradient_agree_with_numpy():
-    rng, own, X, hidden = np.random.default_rng(0), pin(blend.new_blend(np.ones(6), 6)), vectors(9, 32), vectors(9, 32)
-    own.weights[1, blend.OUTPUT :], X[:, :6] = rng.normal(size=(5, 32)), rng.random((9, 6))
-    W, scores, errors, case = own.weights[1].astype(float), np.zeros(9), rng.normal(size=9), blend.RETURNING
+    rng, model, X = np.random.default_rng(0), pin(blend.new_blend(np.ones(6), np.zeros(6), 32)), vectors(6, 32)
+    logits, errors, rows, case = vectors(1, 32), vectors(1, 32), np.array([0, 1, 3, 5], np.uint32), RETURNING
+    model.weights[1], X[:], errors[:] = rng.normal(size=(7, 48)), rng.random((6, 32)), rng.normal(size=32)
+    W, given = model.weights[1].astype(float), X[rows, :19].T
 
     def plain(W):
-        return np.maximum(X @ W[:32], 0) @ W[blend.OUTPUT] + X @ (W[blend.LINEAR] + W[blend.LINEAR + 1 + case])
+        linear = W[rows, blend.LINEAR] + W[rows, blend.LINEAR + 1 + case]
+        return np.maximum(given @ W[rows, : blend.UNITS], 0) @ W[-1, : blend.UNITS] + given @ linear
 
-    blend.forward(own, own.weights, case, X, hidden, scores)
-    np.testing.assert_allclose(scores, plain(W), atol=1e-5)
-    blend.step(own, case, X, hidden, errors, 1.0)
-    slopes = [errors @ (plain(W + 1e-6 * unit.reshape(W.shape)) - plain(W)) / 1e-6 for unit in np.eye(W.size)]
-    np.testing.assert_allclose(own.work.ravel(), slopes, atol=1e-4)
-    assert (np.sign(W - own.weights[1]) == np.sign(own.work))[np.abs(own.work) > 0.01].all()
+    blend.forward(model, model.weights, case, X, rows, 19, logits)
+    np.testing.assert_allclose(logits[0, :19], plain(W), atol=1e-5)
+    blend.step(model, case, X, rows, 19, errors)
+    slopes = [errors[0, :19] @ (plain(W + 1e-6 * unit.reshape(W.shape)) - plain(W)) / 1e-6 for unit in np.eye(W.size)]
+    gradient = model.work.gradient
+    np.testing.assert_allclose(gradient.ravel(), slopes, atol=1e-4)
+    assert (np.sign(W - model.weights[1]) == np.sign(gradient))[np.abs(gradient) > 0.01].all()
 
 
 def test_it_learns_that_order_counts_and_says_so(engine):
@@ -83,7 +87,7 @@ def test_items_without_events_get_one_place_in_25():
     engine.import_events(walks())
     engine.put_items([{"item": f"new-{n}"} for n in range(200)])
     shown = []
-    for user in [*range(100), *[None] * 100]:
+    for user in [*range(100), *[None] * 100] * 8:
         engine.feedback((slate := engine.recommend(user, 5)).id, [own for own in slate.items[:1] if "new" not in own])
         shown += slate.items
     assert np.mean(["new" in item for item in shown]) == pytest.approx(1 / 25, abs=0.005)
@@ -126,14 +130,22 @@ def test_a_new_store_has_it_and_an_old_one_switches_by_one_command(palate_cli, t
         assert engine.recommend(k=1, context={"item": 17}).items == ["18"]
 
 
-def test_an_import_says_when_many_events_are_repeats(palate_cli, tmp_path):
-    pl.concat([walks(), walks()[:2000]]).write_csv(tmp_path / "log.csv")
-    assert "40% of the events are repeats" in palate_cli("import", "one", "log.csv").stderr
-    assert "repeats" not in palate_cli("import", "two", "log.csv", "--repeats", "always").stderr
+def test_a_new_store_takes_its_rule_of_repeats_from_its_log_and_says_which(palate_cli, tmp_path):
+    again = walks()[:2000].with_columns(pl.col("time") + pl.duration(days=30))
+    pl.concat([walks(), again]).write_csv(tmp_path / "again.csv")
+    walks().write_csv(tmp_path / "once.csv")
+    assert "(--repeats always)" in palate_cli("import", "one", "again.csv").stdout
+    assert "(--repeats never)" in palate_cli("import", "two", "once.csv").stdout
+    assert "--repeats" not in palate_cli("import", "three", "again.csv", "--repeats", "never").stdout
+    for store, rule in ("one", "always"), ("two", "never"), ("three", "never"):
+        with palate.Engine(tmp_path / store) as engine:
+            item = walks().filter(user=7)["item"][0]
+            assert (engine.stats()["repeats"], str(item) in engine.recommend(7, 100).items) == (rule, rule == "always")
 
 
 def test_a_regular_purchase_and_a_craze_are_named():
     engine = palate.Engine(repeats="always")
+    engine.record("early", "craze", time="2023-12-31")
     for day in range(1, 20):
         for user in range(20):
             engine.record(user, "milk" if user == 0 else f"item-{(user + day) % 9}", time=f"2024-01-{day:02}")
@@ -156,7 +168,7 @@ def test_one_users_events_count_a_bounded_amount():
     engine.import_events(pl.DataFrame({"user": "x", "item": np.arange(5000) % 2500, "time": "2024-01-01"}))
     signals = engine._transactions.replica.current().state.learner.state.signals
     assert signals.trending.totals[EVER] < 201
-    assert signals.after.total.sum() + signals.beside.total.sum() < 201 * 2 * 10
+    assert signals.follows.after.total.sum() + signals.follows.beside.total.sum() < 201 * 2 * 10
 
 
 def test_fake_profiles_gain_no_more_than_under_bayes_mf(real_data):

@@ -17,7 +17,7 @@ from tests.support import discard_snapshot, learned, log_of, second_order
 
 
 def in_use(engine):
-    return bool(engine._transactions.replica.current().state.learner.state.sequence.status[sequence.IN_USE])
+    return bool(engine._transactions.replica.current().state.learner.state.models.sequence.status[sequence.IN_USE])
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_it_is_left_out_where_it_adds_nothing():
     engine, rng = palate.Engine(), np.random.default_rng(0)
     engine.import_events(second_order().with_columns(item=rng.integers(0, 200, 21_000)))
     state = engine._transactions.replica.current().state.learner.state
-    assert (len(state.sequence.Q), state.sequence.states.size, engine.refit()) == (1, 0, False)
+    assert (len(state.models.sequence.Q), state.models.sequence.states.size, engine.refit()) == (1, 0, False)
     assert "sequence" not in engine.stats()["signals"]
 
 
@@ -72,7 +72,7 @@ def test_the_blend_learns_only_from_events_that_the_first_network_never_saw(monk
     known, learn_from = [], Trainer.learn_from
     monkeypatch.setattr(Trainer, "learn_from", lambda own, sizes: known.append(sizes.sum()) or learn_from(own, sizes))
     (engine := palate.Engine()).import_events(second_order())
-    steps = engine._transactions.replica.current().state.learner.state.activity.steps[:2100, 0]
+    steps = engine._transactions.replica.current().state.learner.state.visit_tallies[:2100, 0]
     assert known == [5250, 21_000]
     assert ((steps[:525] == 0).all(), (steps[525:] > 0).all()) == (True, True)
 
@@ -136,7 +136,7 @@ def test_a_server_fits_in_the_background_once_that_is_due(tmp_path, serve):
 
 def searched(engine):
     state = engine._transactions.replica.current().state
-    own = state.learner.state.sequence
+    own = state.learner.state.models.sequence
     assert sorted(own.searched) == np.flatnonzero(own.is_searched).tolist()
     return {state.items.ids[row] for row in own.searched}
 

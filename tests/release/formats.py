@@ -48,10 +48,16 @@ def contents(engine):
 def as_stored(found, stored):
     """The `contents` that were found, without the parts and the settings that are newer than a fixture."""
     settings = {name: found["settings"][name] for name in stored["settings"]}
-    parts = {name: found[name] for name in stored} | {"settings": settings}
+    columns = len(stored["events"][0])
+    events = [row[:columns] for row in found["events"]]
+    parts = {name: found[name] for name in stored} | {"settings": settings, "events": events}
     if "placements" in stored:
         names = stored["placements"][0]
-        parts["placements"] = [{name: own[name] for name in names} for own in found["placements"]]
+        parts["placements"] = [
+            {name: own[name] for name in names}
+            for own in found["placements"]
+            if own["name"] != "viewed" or "holdout" in settings
+        ]
     return parts
 
 
@@ -75,15 +81,18 @@ def _use(engine):
     deaf = Browser("ada", lambda visitor, events: False)
     engine._transactions.commit(recording.record([recording.check_event("ada", FILMS[0], kind="view")], deaf))
     engine.recommend("shown")
+    engine.record("ada", FILMS[1], kind="view", duration=42, context={"device": "phone"})
+    engine.record("crawler", FILMS[1])
+    engine.ignore("crawler")
     old = engine.recommend("ada", 3, context={"device": "phone"})
-    engine.feedback(old.id, ratings={old.items[1]: 4})
+    engine.feedback(old.id, ratings={old.items[1]: 4}, time="2026-01-01")
     engine.put_placement("sale", like="trending", pins={2: "007"}, boosts=[{"where": {"tags": "b"}, "by": 2}])
     sale = engine.recommend("cookie", 3, placement="sale")
     engine.merge("cookie", "ada")
     engine.record("ada", sale.items[0], kind="order", value=9.5, order="o-2", slate=sale.id)
     engine.expire(0)
     for name in "over", "running":
-        engine.start_experiment(["bayes-mf", "seals:alpha=10"], name=name)
+        engine.start_experiment(["bayes-mf", "seals:alpha=10"], name=name, interleave=name == "over")
         slate = engine.recommend("bob", 2, where={"genre": {"ne": "none"}})
         if name == "over":
             engine.feedback(slate.id)
@@ -98,7 +107,7 @@ def _use(engine):
 def write_store(folder):
     with tempfile.TemporaryDirectory() as store:
         with palate.Engine(
-            store, seed=7, scale=(1, 5), explore=0.1, ration=30, title="genre", weights={"purchase": 3}
+            store, seed=7, scale=(1, 5), explore=0.1, ration=30, holdout=0.01, title="genre", weights={"purchase": 3}
         ) as engine:
             expected = _use(engine) | {"contents": contents(engine)}
             with engine._transactions.appending() as append:  # as a crash would leave it

@@ -25,6 +25,7 @@ def test_the_public_surface_is_the_listed_one():
 def test_a_store_of_each_format_opens_whole_and_goes_on(version, backend, tmp_path, request):
     folder, store = FOLDER / f"store_{version}", tmp_path
     expected = json.loads((folder / "expected.json").read_text())
+    expected["contents"]["settings"] |= {"rest": "auto"} if version < 3 else {}  # in place of their default
     if backend == "sqlite":
         shutil.copy(folder / "store.palate", store / "log.sqlite")
     else:

@@ -43,6 +43,7 @@ TABLE = {
     "GET /v1/settings": (ADMIN, None),
     "PUT /v1/settings": (ADMIN, {}),
     "POST /v1/erase": (ADMIN, {"user": "nobody"}),
+    "POST /v1/ignore": (ADMIN, {"users": ["nobody"]}),
     "POST /v1/expire": (ADMIN, {"days": 9}),
     "GET /v1/backup": (ADMIN, None),
     "GET /v1/export": (ADMIN, None),

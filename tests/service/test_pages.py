@@ -48,6 +48,26 @@ def test_the_storefront_learns_and_the_dashboard_shows_it(demo, page):
     assert page.locator("img").count() == 0
 
 
+def test_clicks_in_any_genre_lead_the_home_page_to_that_genre(demo, page):
+    page.goto(f"{demo.url}/shop")
+    films, shown = page.locator("#picks .film"), {}
+
+    def redraw(control):
+        with page.expect_response("**/v1/recommend"):
+            control.click()
+        page.wait_for_timeout(1200)  # for which the script must see an item before it reports it
+
+    for genre in page.locator("#genres button").all_text_contents()[1:]:
+        redraw(page.locator("#restart"))
+        redraw(page.get_by_role("button", name=genre, exact=True))
+        for _ in range(5):
+            redraw(films.nth(1))
+        page.get_by_role("link", name="Home", exact=True).click()
+        redraw(page.get_by_role("button", name="all", exact=True))
+        shown[genre] = films.filter(has_text=genre).count()
+    assert (len(shown) >= 4, min(shown.values()) >= 5) == (True, True), shown
+
+
 def test_an_empty_dashboard_behind_a_key_says_what_to_do(serve, page):
     page.goto(serve(PALATE_ADMIN_KEY="admin-key").url)
     expect(page.locator("#empty")).to_be_visible()

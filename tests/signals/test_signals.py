@@ -5,13 +5,15 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from palate.kernels.contract import OUTSIDE, Scale, new_interaction
+from palate.kernels.contract import BUYS, HOME, KEEPS_ITEM, OUTSIDE, VIEWS, Scale, new_interaction
 from palate.kernels.jit import pin
 from palate.kernels.rows import find
-from palate.signals import clock, transitions, trending
+from palate.signals import age, clock, context, kinds, transitions, trending
 from palate.signals.clock import DAY, HOUR
+from palate.signals.recent import REACH
 from palate.signals.repeats import BY_MONTH, COUNT
-from palate.signals.signals import REACH, new_signals, observe
+from palate.signals.shortlist import add, new_shortlist
+from palate.signals.table import new_signals, observe, subject_of
 
 RNG = np.random.default_rng(0)
 EVENTS = list(
@@ -22,15 +24,13 @@ EVENTS = list(
 def observed(events, users=30, items=300):
     signals = pin(new_signals(users, items, len(events)))
     for user, item, seconds in events:
-        observe(
-            signals, new_interaction(Scale(1.0, 5.0), int(user), int(item), OUTSIDE, time=int(seconds) * 10**6), 1.0
-        )
+        observe(signals, new_interaction(Scale(1.0, 5.0), int(user), int(item), OUTSIDE, time=int(seconds) * 10**6))
     return signals
 
 
 def counts_at(signals, seconds):
     lives = range(len(trending.HALF_LIVES))
-    return signals.trending.counts * [trending.decay(signals.part("trending"), life, float(seconds)) for life in lives]
+    return signals.trending.counts * [trending.decay(signals.trending, life, float(seconds)) for life in lives]
 
 
 def entries(table):
@@ -77,14 +77,16 @@ def test_transitions_are_by_distance_and_beside_is_their_reverse():
             expected[earlier, item] += (earlier != item) / distance
         past[user].append(item)
     signals = observed(events)
-    assert entries(signals.after) == pytest.approx(dict(+expected))
-    assert entries(signals.beside) == pytest.approx({pair[::-1]: weight for pair, weight in (+expected).items()})
+    assert entries(signals.follows.after) == pytest.approx(dict(+expected))
+    assert entries(signals.follows.beside) == pytest.approx(
+        {pair[::-1]: weight for pair, weight in (+expected).items()}
+    )
 
 
 def test_a_basket_links_its_items_both_ways_and_neither_comes_after():
     signals = observed([(0, 1, 5), (0, 2, 5)])
-    assert (entries(signals.after), signals.recent.visits[0]) == ({}, 1)
-    assert entries(signals.beside) == pytest.approx({(1, 2): 0.5**0.5, (2, 1): 0.5**0.5})
+    assert (entries(signals.follows.after), signals.recent.visits[0]) == ({}, 1)
+    assert entries(signals.follows.beside) == pytest.approx({(1, 2): 0.5**0.5, (2, 1): 0.5**0.5})
 
 
 def test_a_full_row_keeps_what_is_frequent():
@@ -99,6 +101,57 @@ def test_a_full_row_keeps_what_is_frequent():
 def test_one_user_counts_a_bounded_amount_for_others_and_in_full_for_themselves():
     signals = observed([(0, n % 2, n) for n in range(4000)] + [(0, 2, 0), (0, 2, 20 * HOUR)])
     assert signals.trending.counts[:2, trending.EVER].max() < 4
-    assert max(entries(signals.after).values()) < 10
-    often, twice = (signals.repeats.counts[find(signals.part("repeats").part("by_user"), 0, item)] for item in (0, 2))
+    assert max(entries(signals.follows.after).values()) < 10
+    often, twice = (signals.repeat.counts[find(signals.pairs, 0, item)] for item in (0, 2))
     assert (often[COUNT], twice[BY_MONTH]) == pytest.approx((2000, 1 + 0.5 ** (20 / 24 / 30)))
+
+
+def features(signal, signals, user, items, context=(), seconds=0):
+    """Each of a signal's features by its name, before any logarithm."""
+    shortlist, X = pin(new_shortlist(len(signals.age.arrival), 64)), np.zeros((len(signal.features), 64), np.float32)
+    for item in items:
+        add(shortlist, item)
+    none, number = np.zeros(0, np.uint32), int(signals.skips.lists[user]) + 1
+    subject = subject_of(signals, user, none, np.array(context, np.uint32), int(seconds) * 10**6, HOME, number, False)
+    if signal.prepare:
+        signal.prepare(getattr(signals, signal.name), subject)
+    signal.describe(getattr(signals, signal.name), subject, shortlist, X)
+    return {feature.name: values[: len(items)] for feature, values in zip(signal.features, X, strict=True)}
+
+
+def test_one_user_makes_no_trend():
+    signals = observed([(0, 1, n) for n in range(50)] + [(user, 2, 60) for user in range(1, 4)])
+    assert features(trending.SIGNAL, signals, 9, [1, 2], seconds=60)["hour"] == pytest.approx([0, 2], abs=0.01)
+
+
+def test_a_contexts_lift_is_that_of_plain_counts():
+    signals, devices = pin(new_signals(900, 300, 900)), RNG.integers(1, 4, 900)
+    items = np.where(RNG.random(900) < 0.5, devices, RNG.integers(0, 6, 900))
+    for user, (item, device) in enumerate(zip(items.tolist(), devices.tolist(), strict=True)):
+        observe(signals, new_interaction(Scale(1.0, 5.0), user, item, OUTSIDE, time=10**6, context=(device, *[0] * 7)))
+    there, anywhere = np.bincount(items[devices == 2], minlength=6), np.bincount(items)
+    lift = (there + 1) / (anywhere * np.mean(devices == 2) + 1)
+    found = features(context.SIGNAL, signals, 0, range(6), [2])
+    np.testing.assert_allclose((1 + found["more"]) / (1 + found["less"]), lift, rtol=1e-4)
+    assert not any(values.any() for values in features(context.SIGNAL, signals, 0, range(6), [77]).values())
+
+
+def test_an_item_is_young_from_its_first_event_and_idle_from_its_last():
+    days = range(1, 732)
+    signals = observed([(0, 1, DAY), *((day % 30, 2, day * DAY) for day in days), (5, 3, 730 * DAY)])
+    found = features(age.SIGNAL, signals, 9, [1, 2, 3, 4], seconds=731 * DAY)
+    assert found["youth"] == pytest.approx([30 / 730, 30 / 730, 30, 0], rel=0.01)
+    assert found["idleness"] == pytest.approx([4, 0, 0, 0], abs=0.001)
+
+
+def test_one_event_after_a_long_silence_makes_no_item_idle():
+    signals = observed([*EVENTS, (0, 0, 15 * 365 * DAY)])
+    assert features(age.SIGNAL, signals, 0, range(60))["idleness"].max() < 0.02
+
+
+def test_a_purchase_ends_the_views_and_carts_before_it():
+    signals, view = pin(new_signals(2, 9, 9)), KEEPS_ITEM | VIEWS
+    for item, kind in (1, view), (2, view), (2, KEEPS_ITEM), (3, view), (3, KEEPS_ITEM), (3, BUYS), (4, 0):
+        observe(signals, new_interaction(Scale(1.0, 5.0), 0, item, OUTSIDE, kind=kind, duration=10.0 * (kind == view)))
+    found = {name: values.tolist() for name, values in features(kinds.SIGNAL, signals, 0, [1, 2, 3, 4]).items()}
+    assert found == {"seen": [1, 1, 0, 0], "saved": [0, 1, 0, 0], "bought": [0, 0, 1, 0], "duration": [10, 10, 10, 0]}

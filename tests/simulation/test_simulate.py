@@ -115,7 +115,7 @@ def test_the_engine_learns_what_the_simulator_learns(spec, films):
         policy.learn(state, seen._replace(user=int(seen.user), item=int(seen.item)))
 
     twin = policy.learner(Task(len(truth.users), len(truth.items), 2000, seed=3))
-    twin.handle = Handle(twin.pinned, policy.score, overhear, False)
+    twin.handle = Handle(twin.pinned, policy.score, twin.pinned, overhear, False)
     SingleItemWorld(ground_truth, 3).advance(twin, 2000)
     engine = palate.Engine(policy=policy, seed=3, scale=(1, 5))
     for user, item, rating in events:

@@ -15,7 +15,7 @@ import palate
 from palate.engine import operations, recording
 from palate.engine.replica import replay
 from palate.engine.server_engine import ServerEngine
-from palate.ranking.request import check_request
+from palate.ranking.request_checks import check_request
 from palate.store import erasure
 from tests.servers import eventually
 from tests.support import learned, log_of, sql

@@ -21,6 +21,7 @@ from palate.cli import (
     experiment,
     expire,
     export,
+    ignore,
     import_,
     inspect,
     merge,
@@ -54,6 +55,7 @@ app.command("check")(check.run)
 app.command("compact")(check.compact)
 app.command("copy")(copy.run)
 app.command("erase")(erase.run)
+app.command("ignore")(ignore.run)
 app.command("expire")(expire.run)
 app.command("simulate")(simulate.run)
 app.command("off-policy")(off_policy.run)

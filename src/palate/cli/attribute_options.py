@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from palate.cli.flags import with_flags
 from palate.cli.output import print_table
-from palate.cli.reading import Reading, with_flags
+from palate.cli.reading import Reading
 from palate.errors import SettingError, brief
 
 if TYPE_CHECKING:

@@ -27,13 +27,21 @@ def start(
     bandit: Annotated[bool, typer.Option("--bandit", help="Move traffic to the better arm.")] = False,
     metric: Annotated[str, typer.Option(help="click_rate, conversion (the share who buy) or revenue.")] = "click_rate",
     placement: Annotated[str | None, typer.Option(metavar="NAME", help="The only one whose lists take part.")] = None,
+    interleave: Annotated[bool, typer.Option("--interleave", help="Mix two arms in each list.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Split the users between two or more policies."""
     arms = [parsed("--policy", arm, '{"value": "price"}') if arm[:1] == "{" else arm for arm in policy]
     with open_existing(store) as engine, progress_bar("Teaching the arms the history", None):
         result = engine.start_experiment(
-            arms, share, name=name, learning=learning, bandit=bandit, metric=metric, placement=placement
+            arms,
+            share,
+            name=name,
+            learning=learning,
+            bandit=bandit,
+            metric=metric,
+            placement=placement,
+            interleave=interleave,
         )
     _print(result, as_json)
 
@@ -44,9 +52,20 @@ def status(
     name: Annotated[str | None, typer.Option(help="By default the latest.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how the arms compare. Look as often as you like."""
+    """Show how the arms compare, and the lift over a holdout. Look as often as you like."""
+    from palate.reports.text_tables import describe_holdout, holdout_table
+
     with open_existing(store) as engine:
-        _print(engine.experiment(name), as_json)
+        holdout = engine.stats().get("holdout")
+        result = engine.experiment(name) if name or engine.experiments() or not holdout else {}
+    if as_json:
+        print_json(result | ({"holdout": holdout} if holdout else {}))
+        return
+    if result:
+        _print(result, as_json)
+    if holdout:
+        print("\n" * bool(result) + describe_holdout(holdout), end="\n\n")
+        print_table(*holdout_table(holdout))
 
 
 @app.command()

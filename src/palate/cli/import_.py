@@ -9,12 +9,19 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, chosen_kinds, print_features, read_given, takes_tables
+from palate.cli.flags import flags_of, with_flags
 from palate.cli.output import AsJson, print_json
 from palate.cli.reading import FILES, Reading, print_reading, reads_events
 from palate.cli.spark import SparkMaster
 from palate.cli.store_argument import Store, open_existing
 from palate.errors import SettingError, StoreError, unknown, without_password
 from palate.settings import parse_pairs
+from palate.store.settings import AUTO, StoreSettings
+
+_REPEATS = {
+    "never": "Its users seldom come back to an item, so their lists leave out what they have had (--repeats never).",
+    "always": "Its users often come back to an item, so their lists may hold what they have had (--repeats always).",
+}
 
 
 def _known_ids(store: str, events: Any) -> Any:
@@ -39,19 +46,14 @@ def _attribute(wanted: str, names: list[str]) -> str:
 
 @reads_events
 @takes_tables
+@with_flags("settings", "The store's settings", flags_of(StoreSettings))
 def run(
     store: Store,
     file: Annotated[
         list[Path] | None, typer.Argument(metavar="[FILE]...", help=f"Past events, or a backup. {FILES}")
     ] = None,
     *,
-    policy: Annotated[str | None, typer.Option(metavar="SPEC", help="The store's policy; auto at first.")] = None,
-    seed: Annotated[int | None, typer.Option(help="The store's seed; 0 at first.")] = None,
     scale: Annotated[tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The rating scale.")] = None,
-    repeats: Annotated[str | None, typer.Option(help="When a used item may return: never, rest or always.")] = None,
-    rest: Annotated[int | None, typer.Option(help="Answered slates that a skipped item sits out.")] = None,
-    objective: Annotated[str | None, typer.Option(help="What to maximise: click (at first) or rating.")] = None,
-    explore: Annotated[float | None, typer.Option(metavar="SHARE", help="Of lists that are wholly random.")] = None,
     weight: Annotated[
         list[str] | None, typer.Option(metavar="KIND=W", help="Such as `purchase=3`. Repeatable.")
     ] = None,
@@ -61,18 +63,10 @@ def run(
     skip_known: Annotated[
         bool, typer.Option("--skip-known", help="Leave out rows that the store already has.")
     ] = False,
-    catalogue_only: Annotated[
-        bool | None, typer.Option("--catalogue-only/--any-item", help="Keep items without attributes out of lists.")
-    ] = None,
-    public: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="An attribute that the site key may read. Repeatable.")
-    ] = None,
     title_column: Annotated[str | None, typer.Option(metavar="NAME", help="The attribute that names an item.")] = None,
-    ration: Annotated[
-        float | None, typer.Option(metavar="DAYS", help="That stock is to last; 0 for no rationing.")
-    ] = None,
     spark: SparkMaster = None,
     as_json: AsJson = False,
+    settings: dict[str, Any],
     reading: Reading,
     tables: Tables,
 ) -> None:
@@ -81,11 +75,12 @@ def run(
     from palate.data.features import check_kinds
     from palate.data.meanings import check_meanings
     from palate.data.read import Reader
-    from palate.data.visits import mention_repeats
     from palate.engine.engine import describe_kinds
     from palate.engine.spool import Spool
     from palate.store.backup import is_backup, restore
 
+    if settings.get("rest", "").isdecimal():
+        settings["rest"] = int(settings["rest"])
     weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
     if spark and (skip_known or len(file or ()) > 1):
         raise SettingError("--spark takes one folder of Parquet, as a store's first import, and so no --skip-known.")
@@ -98,20 +93,7 @@ def run(
         given = read_given(tables, reading, _known_ids(store, events) if tables else None, kinds=False)
         if file and restored:
             restore(file[0], store)
-        with palate.Engine(
-            store,
-            policy=policy,
-            seed=seed,
-            scale=scale,
-            repeats=repeats,
-            rest=rest,
-            objective=objective,
-            explore=explore,
-            weights=weights,
-            catalogue_only=catalogue_only,
-            public=public,
-            ration=ration,
-        ) as engine:
+        with palate.Engine(store, scale=scale, weights=weights, **settings) as engine:
             if title_column:
                 names = [*given["items"].kinds, *engine.features().filter(side="item")["attribute"]]
                 engine.configure(title=_attribute(title_column, names))
@@ -120,17 +102,16 @@ def run(
             if kinds:
                 check_kinds(kinds, [*given["users"].kinds, *given["items"].kinds, *engine.features()["attribute"]])
                 engine.configure(kinds=(engine.configure()["kinds"] or {}) | kinds)
+            engine.put_items(given["items"])  # first, so that the events show what the attributes are worth
             imported = 0 if events is None else engine.import_events(events, skip_known=skip_known)
             meant = describe_kinds(engine, events.kinds) if events else []
-            if events is not None and not repeats and engine.configure()["repeats"] == "never":
-                mention_repeats(events.events, events.pairs)
             if spark and file and not restored:
                 with palate.Spark(spark) as cluster:
                     imported = cluster.import_events(store, file[0], **reading)
-            if policy and not file:
+            if "policy" in settings and not file:
                 engine.refit()
-            engine.put_items(given["items"])
             engine.put_users(given["users"])
+            is_automatic = engine.configure()["repeats"] == AUTO
             stats, features = engine.stats(), engine.features() if tables else None
     imported = stats["events"] if restored else imported
     if as_json:
@@ -147,6 +128,8 @@ def run(
     described = " and ".join(f"{len(table.rows):,} {side}" for side, table in given.items() if table)
     print(f"Imported {imported:,} events{known}{described and f', and the attributes of {described}'}.")
     print("The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(**stats))
+    if events is not None and is_automatic:
+        print(_REPEATS[stats["repeats"]])
     if meant:
         print()
         print_reading(description, meant)

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 import palate
+from palate.cli.flags import Flags, with_flags
 from palate.cli.output import AsJson, print_json, print_table
-from palate.cli.reading import COLUMN, EVENT_FLAGS, Flags, Reading, with_flags
+from palate.cli.reading import COLUMN, EVENT_FLAGS, Reading
 
 _SHARED = "item", "user", "time", "separator", "decimal", "time_format", "sheet", "skip_bad_rows"
 _FLAGS: Flags = {

@@ -1,13 +1,9 @@
 """The flags of every command that reads a file of events."""
 
-import functools
-import inspect
 import shlex
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
-
+from palate.cli.flags import Flags, with_flags
 from palate.cli.output import print_table
 
 if TYPE_CHECKING:
@@ -17,8 +13,6 @@ Reading = dict[str, Any]
 """Keywords for `palate.read`."""
 
 FILES = "Several paths, a pattern or a folder are read as one table, and - is standard input."
-Command = Callable[..., None]
-Flags = dict[str, tuple[Any, str, str]]  # for each keyword: its type, its flag and its help
 
 _KINDS_SHOWN = 30
 COLUMN = "By name or number from 1"
@@ -34,9 +28,10 @@ EVENT_FLAGS: Flags = {
     "value": (str, "--value-column", "What an event was worth. A unit price is multiplied by the count."),
     "order": (str, "--order-column", "What the events of one order share."),
     "label": (str, "--label-column", "1 for a click, and 0 for a skip."),
+    "duration": (str, "--duration-column", "In seconds. A view of under three shows no interest."),
     "unrated": (float, "--unrated", "The rating that means none, such as 0."),
     "event_kind": (str, "--event-kind", "The kind of every row, such as `purchase`."),
-    "context": (list[str], "--context-column", "Such as the device, for `fm`. Repeatable."),
+    "context": (list[str], "--context-column", "Such as the device or the region. Repeatable."),
     "header": (bool, "--header/--no-header", "Whether the first row names the columns."),
     "separator": (str, "--separator", "Such as `;` or `tab`."),
     "decimal": (str, "--decimal", "The decimal mark: `.` or `,`."),
@@ -49,32 +44,6 @@ EVENT_FLAGS: Flags = {
     "baskets": (bool, "--baskets", "Each line is one user's items."),
     "skip_bad_rows": (bool, "--skip-bad-rows", "Leave out bad rows, with a warning."),
 }
-
-
-def with_flags(name: str, panel: str, table: Flags) -> Callable[[Command], Command]:
-    """Give a command these flags. It receives those that were given together, as its parameter `name`."""
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def run(**given: Any) -> None:
-            together = {key: value for key in table if (value := given.pop(key)) is not None}
-            command(**given, **{name: together})
-
-        own = [parameter for key, parameter in inspect.signature(command).parameters.items() if key != name]
-        flags = [
-            inspect.Parameter(
-                key,
-                inspect.Parameter.KEYWORD_ONLY,
-                default=None,
-                annotation=Annotated[kind | None, typer.Option(flag, help=text, rich_help_panel=panel)],
-            )
-            for key, (kind, flag, text) in table.items()
-        ]
-        run.__signature__ = inspect.Signature(own + flags)  # type: ignore[attr-defined]
-        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + flags}
-        return run
-
-    return decorate
 
 
 reads_events = with_flags("reading", "Reading the file", EVENT_FLAGS)

@@ -6,14 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
+from palate.cli.flags import flags_of, with_flags
 from palate.cli.json_flags import parsed
 from palate.cli.output import AsJson, check_output, print_json, print_outcome, print_table
 from palate.cli.store_argument import Store, open_existing
 from palate.errors import SettingError
 from palate.progress import progress_bar
+from palate.ranking.request import Request
 from palate.settings import parse_pairs
 
 
+@with_flags("request", "The list", flags_of(Request))
 def run(
     store: Store,
     user: Annotated[str | None, typer.Option(metavar="ID", help="Who the list is for.")] = None,
@@ -22,16 +25,10 @@ def run(
     k: Annotated[int | None, typer.Option("-k", metavar="N", help="How many items; 10 by default.")] = None,
     where: Annotated[str | None, typer.Option(metavar="JSON", help='Such as `{"price": {"lte": 20}}`.')] = None,
     context: Annotated[str | None, typer.Option(metavar="JSON", help='Such as `{"device": "phone"}`.')] = None,
-    diversity: Annotated[float | None, typer.Option(help="From 0 to 1: prefer items unlike each other.")] = None,
     cap: Annotated[list[str] | None, typer.Option(metavar="NAME=N", help="Such as `brand=2`. Repeatable.")] = None,
-    explain: Annotated[bool, typer.Option("--explain", help="Say why each item is there.")] = False,
-    placement: Annotated[str | None, typer.Option(metavar="NAME", help="Such as `buy-again`; home by default.")] = None,
-    candidate: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="The only items to rank. Repeatable.")
-    ] = None,
-    after: Annotated[str | None, typer.Option(metavar="SLATE", help="The id of the page before.")] = None,
-    field: Annotated[list[str] | None, typer.Option(metavar="NAME", help="An attribute to show. Repeatable.")] = None,
     as_json: AsJson = False,
+    *,
+    request: dict[str, Any],
 ) -> None:
     """Print a user's list, or write everyone's to a file."""
     from palate.data.write import check_destination, write_table
@@ -39,10 +36,10 @@ def run(
 
     if (user is not None) == everyone or (out is not None) != everyone:
         raise SettingError("Give either --user ID, or --all with --out FILE.")
-    if everyone and (context or explain or candidate or after or field):
-        raise SettingError("--context, --explain, --candidate, --after and --field are for one --user.")
-    options: dict[str, Any] = {"where": parsed("--where", where, '{"genre": "Comedy"}'), "diversity": diversity}
-    options |= {"cap": parse_pairs(",".join(cap or ()), "brand=2"), "placement": placement}
+    if everyone and (context or request.keys() - {"diversity", "placement"}):
+        raise SettingError("--context, --explain, --candidate, --exclude, --after and --field are for one --user.")
+    options = request | {"where": parsed("--where", where, '{"genre": "Comedy"}')}
+    options |= {"cap": parse_pairs(",".join(cap or ()), "brand=2")}
     if out:
         check_output(out)
         check_destination(out)
@@ -53,22 +50,13 @@ def run(
         print_outcome(as_json, f"Wrote the lists of {users:,} users to {out}.", users=users, file=str(out))
         return
     with open_existing(store) as engine:
-        slate = engine.recommend(
-            user,
-            k,
-            context=parsed("--context", context, '{"hour": 9}'),
-            explain=explain,
-            candidates=candidate,
-            after=after,
-            fields=field,
-            **options,
-        )
+        slate = engine.recommend(user, k, context=parsed("--context", context, '{"hour": 9}'), **options)
         names = [name or "" for name in labels(engine, slate.items)]
     if as_json:
         print_json(slate.as_json())
         return
     columns = {"Item": slate.items} | ({"Name": names} if any(names) else {})
-    for name in field or ():
+    for name in request.get("fields", ()):
         columns[name] = [str(own.get(name, "")) for own in slate.fields or ()]
     if slate.reasons:
         columns["Why"] = ["\n".join(reason["text"] for reason in reasons[:3]) for reasons in slate.reasons]
@@ -76,5 +64,5 @@ def run(
     print_table([*columns, "Score"], rows, text_columns=len(columns))
     if not slate.items:
         print("The store has no item that this user may be shown.", file=sys.stderr)
-    elif not slate.personalised and placement in (None, "home"):
+    elif not slate.personalised and request.get("placement", "home") == "home":
         print("This list is not personalised: the policy has learned nothing about this user.", file=sys.stderr)

@@ -7,8 +7,9 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, mention_kinds, read_given, takes_tables
+from palate.cli.flags import with_flags
 from palate.cli.output import AsJson, print_json, print_table
-from palate.cli.reading import Reading, reads_events, with_flags
+from palate.cli.reading import Reading, reads_events
 from palate.cli.worlds import takes_protocol, takes_world
 
 _SHOWN = 5

@@ -1,6 +1,6 @@
 """The flags of every command that runs simulations."""
 
-from palate.cli.reading import Flags, with_flags
+from palate.cli.flags import Flags, with_flags
 
 _PROTOCOL: Flags = {
     "protocol": (str, "--protocol", "replay (the default), no-replay, lists or open."),

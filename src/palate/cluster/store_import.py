@@ -23,7 +23,8 @@ from palate.kernels.arrays import Floats
 from palate.policies.auto import Auto
 from palate.policies.bayes_mf import BayesMF, distributed
 from palate.progress import steps
-from palate.store.records import Block, Entry, Fit, LearningSettings
+from palate.store.records import Block, Entry, Fit
+from palate.store.settings import LearningSettings
 
 
 def _pairs(events: pl.DataFrame, settings: LearningSettings, ids: tuple[pl.Series, ...]) -> tuple[Shard, Floats]:

@@ -28,7 +28,7 @@ def event_faults(frame: pl.DataFrame) -> list[Fault]:
     for role in (role for role in TIERS if role in frame):
         value, raw = pl.col(role), pl.col(f"raw {role}")
         unread = value.is_null() & raw.is_not_null()
-        if role in ("rating", "count", "value"):
+        if role in ("rating", "count", "value", "duration"):
             limit = MAX_RATING if role == "rating" else MAX_COUNT
             faults.append((role, unread | value.is_nan(), "{} is not a number"))
             faults.append((role, value.abs() > limit, f"{{}} is beyond the limit of ±{limit:,.0f}"))

@@ -121,3 +121,14 @@ def row_traits(row: Mapping[str, Any], kinds: Mapping[str, str]) -> dict[Trait, 
     """A row's traits, and their strengths."""
     each = ((name, traits(kinds.get(name, "ignore"), row[name])) for name in sorted(row))
     return {(name, trait): min(1.0, (FULL_STRENGTH / len(own)) ** 0.5) for name, own in each for trait in own}
+
+
+def context_values(context: Mapping[str, Any]) -> dict[str, str]:
+    """As text, so that a request's 3 or True and a file's are the same."""
+
+    def spelled(value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        return str(value).lower().removesuffix(".0")
+
+    return {name: spelled(value) for name, value in context.items() if value is not None}

@@ -17,3 +17,4 @@ MAX_NUMBER = 2**63  # the size of an attribute's value
 MAX_DAYS = 100_000  # for which slates are kept
 MAX_FILES = 100_000  # that are read as one table
 MAX_DEPTH = 16  # of objects within objects
+CONTEXT_TEXT = 200  # characters of a context's value that count

@@ -12,6 +12,7 @@ from palate.settings import number
 
 MAX_KINDS = 1000  # that a store defines, and that it gives weights to
 MAX_WEIGHT = 1e6
+SHORTEST_VIEW = 3.0  # seconds, from which a view shows interest
 
 
 class Meaning(NamedTuple):
@@ -157,7 +158,12 @@ class Meanings:
     def show_interest(self, kinds: pl.Series) -> pl.Expr:
         """Of a frame of events, given its column of `kinds`."""
         positive = [kind for kind in kinds.unique() if self.of(kind).sign * self.of(kind).weight > 0]
-        return pl.col("kind").is_in(positive) & (pl.col("count").fill_null(1) > 0)
+        return pl.col("kind").is_in(positive) & (pl.col("count").fill_null(1) > 0) & ~self.are_glances(kinds)
+
+    def are_glances(self, kinds: pl.Series) -> pl.Expr:
+        """Whether each is a view that was too short to show interest."""
+        views = [kind for kind in kinds.unique() if self.of(kind).name == "view"]
+        return pl.col("kind").is_in(views) & (pl.col("duration") < SHORTEST_VIEW).fill_null(False)
 
 
 def trade(meaning: Meaning, count: float | None, value: float | None) -> tuple[int, float]:

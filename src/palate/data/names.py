@@ -22,7 +22,7 @@ def _names(things: str) -> set[str]:
 
 ORDERS = _ids("order invoice basket transaction")
 UNIT_PRICES = {"price", "unitprice", "lineitemprice"}
-OPTIONAL = "value", "order"  # roles whose column, if it was only guessed, is left out rather than refused
+OPTIONAL = "value", "order", "duration"  # roles whose column, if it was only guessed, is left out rather than refused
 VISITORS = {"anonymousid", "userpseudoid"}  # who an event is of, before they have signed in
 TITLES = [{"title"}, {"name"}, _names(f"{_ITEMS} prod lineitem") | {"displayname", "headline"}, {"description"}]
 HIDDEN = {"hidden", "ishidden"}  # the opposite of available
@@ -68,6 +68,7 @@ TIERS: dict[str, list[set[str]]] = {
     "value": [{"value", "eventvalue", "revenue", "itemrevenue", "linetotal"}, UNIT_PRICES],
     "order": [{"order"}, ORDERS],
     "label": [{"label", "click", "clicked", "isclick", "isclicked"}],
+    "duration": [{"duration", "dwell", "dwelltime", "timespent", "timeonpage", "durationseconds"}],
 }
 
 _KNOWN = {name for role, tiers in TIERS.items() if role not in (*OPTIONAL, "label") for tier in tiers for name in tier}

@@ -15,7 +15,7 @@ from palate.data.values import likely_decimal, one_spelling, parse_ids, parse_nu
 from palate.data.write import HEADER
 from palate.errors import DataError, brief
 
-_NUMBERS = "rating", "count", "propensity", "value", "label"
+_NUMBERS = "rating", "count", "propensity", "value", "label", "duration"
 _OF_AN_ORDER = "user", "time"  # which its later lines may leave empty
 
 

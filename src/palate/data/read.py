@@ -39,6 +39,7 @@ def read(
     value: Column = None,
     order: Column = None,
     label: Column = None,
+    duration: Column = None,
     event_kind: str | None = None,
     unrated: float | None = None,
     context: Sequence[str | int] | str = (),
@@ -53,16 +54,16 @@ def read(
     """Read events from a path, a pattern, a folder or a list of those; or from a polars, pandas or Arrow table.
 
     The result has the columns `user` and `item` (text), and those of `rating`, `time` (UTC), `kind`, `count`,
-    `id`, `propensity`, `value` and `order` that the source has. Each is found by its name, or without a header by its
-    place: user, item, rating, time. The keyword of the same name chooses another, by name or by number from 1, or
-    `"none"`. A value from a column of unit prices is multiplied by the count. `event_kind` is the kind of every row.
+    `id`, `propensity`, `value`, `order` and `duration` that the source has. Each is found by its name, or without a
+    header by its place: user, item, rating, time. The keyword of the same name chooses another, by name or by number
+    from 1, or `"none"`. A value from a column of unit prices is multiplied by the count. `event_kind` is every row's.
     Where a `label` is 0, the kind is "skip". A rating that equals `unrated` is none. A nested field is like `a.b`.
     Each column named in `context` is kept too, as the text `context:NAME`.
 
     A source that is ambiguous or has bad rows raises a `DataError` that names the cause and the keyword that
     settles it. With `skip_bad_rows`, bad rows are left out, and a `PalateWarning` names them.
     """
-    roles = user, item, rating, time, kind, count, id, propensity, value, order, label
+    roles = user, item, rating, time, kind, count, id, propensity, value, order, label, duration
     return Reader(
         source, context=context, header=header, separator=separator, decimal=decimal, time_format=time_format,
         sheet=sheet, baskets=baskets, skip_bad_rows=skip_bad_rows, event_kind=event_kind, unrated=unrated,

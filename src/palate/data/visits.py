@@ -2,9 +2,6 @@
 
 import polars as pl
 
-from palate.data.table import warn
-
-_MANY_REPEATS = 0.1
 _SORTED = 0.95  # the share of a user's next rows with a higher id, from which the rows were sorted by id
 
 
@@ -28,9 +25,3 @@ def has_order_of_rows(events: pl.DataFrame) -> bool:
     return (
         events["time"].min() == events["time"].max() and events["user"].n_unique() > 1 and not is_sorted_by_id(events)
     )
-
-
-def mention_repeats(events: int, pairs: int) -> None:
-    """For a caller whose lists hold no repeats. `pairs` is how many distinct users and items the events join."""
-    if (share := 1 - pairs / max(events, 1)) >= _MANY_REPEATS:
-        warn(f"{share:.0%} of the events are repeats, which no list may hold: consider --repeats always (repeats=).")

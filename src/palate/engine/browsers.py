@@ -12,7 +12,8 @@ from palate.data.catalogue import IDS
 from palate.engine.state.state import State
 from palate.errors import DataError, PalateError, brief
 from palate.ranking.request import Request
-from palate.slate import Reason, reason
+from palate.ranking.wordings import reason
+from palate.slate import Reason
 from palate.store.records import Event
 from palate.store.sealing import digest
 
@@ -69,7 +70,7 @@ def check_filters(state: State, request: Request, public: Collection[str]) -> No
     """A few filters would find out any value. The answer is the same whether or not a private attribute exists."""
     names = state.catalogue.names
     for field in "where", "cap":
-        for name in request.get(field, ()):
+        for name in getattr(request, field) or ():
             means_ids = field == "where" and name in IDS and name not in names
             if not means_ids and name not in public:
                 cure = "Mark it public, or filter in a placement."
@@ -81,7 +82,7 @@ def check_filters(state: State, request: Request, public: Collection[str]) -> No
 def without_secrets(error: PalateError, request: Request) -> PalateError:
     """An error about a placement can list the others, or name the attributes of its own rules."""
     field, _, name = (error.field or "").partition(".")
-    if field == "placement" or (field in ("where", "cap") and name not in request.get(field, ())):
+    if field == "placement" or (field in ("where", "cap") and name not in (getattr(request, field) or ())):
         message = "That placement is unknown, or one of its rules does not suit the catalogue. See the console."
         return DataError(message).at("placement")
     return error

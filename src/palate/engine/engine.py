@@ -15,32 +15,35 @@ from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_DAYS, MAX_ERASED
 from palate.data.paths import is_paths
 from palate.data.tables import Features, summary
-from palate.data.times import check_time
 from palate.engine import lookups, operations, recording, refitting
-from palate.engine.checks import check_settings
+from palate.engine.checks import SETTING_CHECKS, check_settings
 from palate.engine.experiments import control as experiments
 from palate.engine.export import all_actions, all_slates
 from palate.engine.importing import import_events, without_erased_users
 from palate.engine.personal_data import personal_data
 from palate.engine.replica.relearning import WarmUp
 from palate.engine.spool import Spool
+from palate.engine.state.ignoring import MAX_IGNORED
 from palate.engine.timeline import timeline
 from palate.engine.transactions import Transactions
-from palate.errors import DataError, PalateError, StoreError, brief, unknown
+from palate.errors import DataError, PalateError, StoreError, brief
 from palate.files import PathLike
 from palate.memory import require_memory
+from palate.options import takes
 from palate.policies.base import Policy
+from palate.policies.custom import CustomPolicy, InMemory, in_memory
 from palate.ranking import onboarding, similarity
 from palate.ranking.audience import audience
 from palate.ranking.explain import label
 from palate.ranking.placements.settings import check_placement
-from palate.ranking.request import Request, check_request
+from palate.ranking.request import Request
+from palate.ranking.request_checks import check_request
 from palate.settings import number, whole
 from palate.slate import Slate
 from palate.store.backup import back_up
 from palate.store.log import Log
 from palate.store.places import is_url
-from palate.store.records import StoreSettings
+from palate.store.settings import StoreSettings
 
 Id = str | int
 _LISTS_A_COMMIT = 500
@@ -55,10 +58,12 @@ class Engine:
     Threads may share an engine, and processes a store. A call returns once what it changed is on disk.
 
     The settings are logged, and those left out stay as they were; changing one relearns from the whole log.
-    `policy` is a SPEC or an object from `palate.policies`. `scale` is the lowest and highest rating, by default
+    `policy` is a SPEC or an object from `palate.policies`, or in memory your own with `recommend` and `learn`.
+    `scale` is the lowest and highest rating, by default
     inferred from the ratings. `repeats` says when an item that a user clicked, rated or bought may be shown to them
-    again: "never" (the default), after a "rest", or "always". `rest` is how many of a user's answered slates a
-    skipped item sits out: 10 by default. `objective` is "click" (the default) or "rating". `explore` is a share of
+    again: "never", after a "rest", or "always". `rest` is how many of a user's answered slates a skipped item sits out.
+    Both are "auto" by default, and then follow the data. `holdout` is a share of users who get plain best sellers.
+    `objective` is "click" (the default) or "rating". `explore` is a share of
     lists that are wholly random. `weights` gives some kinds of event another weight than their meaning has.
     `kinds` says of some attributes that they are a "category", "list", "hierarchy", "number" or "text", or to "ignore".
     `meanings` defines the store's own kinds of event, like `{"share": "like", "report": {"sign": -1, "weight": 3}}`.
@@ -68,42 +73,16 @@ class Engine:
     good substitute.
     """
 
-    def __init__(
-        self,
-        store: PathLike | None = None,
-        *,
-        policy: str | Policy | None = None,
-        seed: int | None = None,
-        scale: tuple[float, float] | None = None,
-        repeats: str | None = None,
-        rest: int | None = None,
-        objective: str | None = None,
-        explore: float | None = None,
-        weights: Mapping[str, float] | None = None,
-        kinds: Mapping[str, str] | None = None,
-        meanings: Mapping[str, Any] | None = None,
-        catalogue_only: bool | None = None,
-        public: Iterable[str] | None = None,
-        title: str | None = None,
-        ration: float | None = None,
-    ) -> None:
-        given = check_settings(
-            policy,
-            seed,
-            scale,
-            repeats,
-            rest,
-            objective,
-            explore,
-            weights,
-            kinds,
-            meanings,
-            catalogue_only,
-            public,
-            title,
-            ration,
-        )
-        self._open(store, given)
+    @takes(StoreSettings)
+    def __init__(self, store: PathLike | None = None, **settings: Any) -> None:
+        self._custom_policies = list[InMemory]()
+        self._open(store, self._checked(settings, store is None))
+
+    def _checked(self, settings: dict[str, Any], is_in_memory: bool) -> dict[str, Any]:
+        if is_in_memory and isinstance(settings.get("policy"), CustomPolicy):
+            self._custom_policies.append(policy := in_memory(settings["policy"]))
+            settings = settings | {"policy": policy}
+        return check_settings(**settings)
 
     def _open(self, store: PathLike | None, given: dict[str, Any], warm_up: WarmUp | None = None) -> None:
         self._transactions = Transactions(store, given, warm_up)
@@ -140,10 +119,10 @@ class Engine:
         `after` is the id of the slate that was the page before, whose arguments stay unless they are given again.
         `fields` names attributes that the slate's `fields` then has for each item.
         """
-        moment = None if time is None else check_time(time)
-        request = check_request(
-            k, candidates, exclude, where, context, diversity, cap, explain, moment, placement, after, fields
-        )
+        given = {"candidates": candidates, "exclude": exclude, "where": where, "context": context, "time": time}
+        given |= {"diversity": diversity, "cap": cap, "explain": explain or None}
+        given |= {"placement": placement, "after": after, "fields": fields}
+        request = check_request(k, **{name: value for name, value in given.items() if value is not None})
         return self._transactions.commit(operations.recommend(user, request))
 
     def onboard(
@@ -160,7 +139,8 @@ class Engine:
         With a `user` who has answered some, the next questions are about what is still unknown.
         """
         return self._onboard(
-            None if user is None else as_id("user", user), check_request(k, candidates, exclude, where)
+            None if user is None else as_id("user", user),
+            check_request(k, candidates=candidates, exclude=exclude, where=where),
         )
 
     def _onboard(self, user: str | None, request: Request) -> pl.DataFrame:
@@ -182,6 +162,7 @@ class Engine:
         In an experiment, such a list counts only once it gets feedback.
         """
         request = check_request(k, where=where, diversity=diversity, cap=cap, placement=placement)
+        request = request._replace(is_mailing=True)
         with self._transactions.view() as replayed:
             users = [user for _, user in replayed.state.named_users()]
         schema = {"user": pl.String, "rank": pl.Int32, "item": pl.String, "score": pl.Float64, "slate": pl.String}
@@ -260,13 +241,15 @@ class Engine:
         clicked: Iterable[Id] | None = None,
         ratings: Mapping[Any, float] | None = None,
         seen: int | None = None,
+        *,
+        time: Any = None,
     ) -> None:
         """Report what came of the slate with this id. A later report adds to an earlier one.
 
         A rated item counts as clicked. Items above the last click count as skipped. With no click, all do, or
-        the first `seen`.
+        the first `seen`. `time` is when it happened, if that was not now.
         """
-        self._transactions.commit(recording.feedback(slate, clicked, ratings, seen))
+        self._transactions.commit(recording.feedback(slate, clicked, ratings, seen, time))
 
     def record(
         self,
@@ -281,6 +264,8 @@ class Engine:
         value: float | None = None,
         order: Id | None = None,
         slate: str | None = None,
+        duration: float | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> None:
         """Learn from something that happened outside a list. An event with an `id` counts once.
 
@@ -288,8 +273,11 @@ class Engine:
         `count`. `time` is a datetime, ISO 8601 text or epoch seconds, and defaults to now. `value` is what the whole
         event was worth, and `order` the order that it was part of. A click or a purchase is credited to its `slate`.
         A purchase without one is credited to the list in which the user last clicked the item, within seven days.
+        `duration` is in seconds: a view of under three shows no interest. `context` is as in `recommend`.
         """
-        reported = recording.check_event(user, item, rating, kind, count, time, id, value, order, slate)
+        reported = recording.check_event(
+            user, item, rating, kind, count, time, id, value, order, slate, duration, context
+        )
         self._transactions.commit(recording.record([reported]))
 
     def import_events(self, source: Any, *, progress: bool = True, skip_known: bool = False, **options: Any) -> int:
@@ -372,10 +360,11 @@ class Engine:
     def stats(self) -> dict[str, Any]:
         """The numbers of `events`, `users` with one, `items` and `available` ones; the `policy` and the `scale`.
 
-        If any ratings lie outside that scale, `outliers` counts them.
+        If any ratings lie outside that scale, `outliers` counts them. `repeats` is the rule in force. With a holdout,
+        `holdout` has the `lift` of the other users over it in `clicks`, `conversions` and `revenue`.
         """
         with self._transactions.view() as replayed:
-            return lookups.stats(replayed.state)
+            return lookups.stats(replayed.state) | ({"holdout": replayed.holdout.status()} if replayed.holdout else {})
 
     def events(self) -> pl.DataFrame:
         """Every rating, click and purchase so far, in the form that `import_events` takes."""
@@ -420,9 +409,8 @@ class Engine:
 
     def configure(self, **settings: Any) -> dict[str, Any]:
         """Change any of the settings that `Engine` takes, and return them all. No history is lost."""
-        for name in settings.keys() - StoreSettings._fields:
-            raise unknown("setting", name, StoreSettings._fields)
-        return self._transactions.configure(check_settings(**settings))._asdict()
+        current = self._transactions.configure(self._checked(settings, self._store is None))
+        return {name: getattr(current, name) for name in SETTING_CHECKS.fields}
 
     def start_experiment(
         self,
@@ -434,6 +422,7 @@ class Engine:
         bandit: bool = False,
         metric: str = "click_rate",
         placement: str | None = None,
+        interleave: bool = False,
     ) -> dict[str, Any]:
         """Split the users between `policies`, the arms A, B, ..., equally or by `shares`. Returns `experiment()`.
 
@@ -441,9 +430,12 @@ class Engine:
         "separate", from its own. A `bandit` moves traffic to the better arm. `metric` is "click_rate", "conversion"
         or "revenue". With a `placement`, only its lists take part. An arm may also be changes to that placement, like
         `{"value": "price"}`, with or without a "policy"; `{}` leaves it as it is.
+
+        With `interleave`, users are not split: each list mixes two arms, and the one that gets the clicks wins it.
         """
         return experiments.start(
-            self._transactions, experiments.check_plan(policies, shares, name, learning, bandit, metric, placement)
+            self._transactions,
+            experiments.check_plan(policies, shares, name, learning, bandit, metric, placement, interleave),
         )
 
     def experiment(self, name: str | None = None) -> dict[str, Any]:
@@ -473,6 +465,15 @@ class Engine:
         if isinstance(user, str | bytes) or not isinstance(user, Iterable):
             return bool(self._transactions.erase([as_id("user", user)]))
         return self._transactions.erase(as_ids("users", user, MAX_ERASED, "user"))
+
+    def ignore(self, user: Id | Iterable[Id], ignored: bool = True) -> int:
+        """Learn nothing from a user or some users, such as a crawler, also in retrospect. Their events stay.
+
+        With `ignored=False` they count again. Returns how many users the store now ignores.
+        """
+        is_one = isinstance(user, str | bytes) or not isinstance(user, Iterable)
+        users = [as_id("user", user)] if is_one else as_ids("users", user, MAX_IGNORED, "user")
+        return len(self._transactions.ignore(users, ignored))
 
     def expire(self, days: float) -> int:
         """Delete slates older than that, and return how many. They take no more feedback; what they taught stays."""
@@ -507,9 +508,8 @@ def ids_of(engine: Engine, side: str) -> list[str]:
     """Of the users or the items that have had an event."""
     with engine._transactions.view() as replayed:
         state = replayed.state
-        index, counts = (
-            (state.items, state.history.tallies.any(axis=1)) if side == "item" else (state.users, state.history.actions)
-        )
+        index = state.items if side == "item" else state.users
+        counts = state.history.tallies.sum(axis=1) if side == "item" else state.history.actions
         return [index.ids[row] for row in np.flatnonzero(counts[: len(index)])]
 
 

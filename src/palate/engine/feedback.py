@@ -39,4 +39,5 @@ def merge(
     return Feedback(
         *about, items, outcomes, stars, had, rated, shown.time,
         slate.request.get("context"), slate.arm, slate.placement, slate.source, slate.features,
+        shown_for=slate.request.get("time"), pair=slate.pair, teams=slate.teams,
     )  # fmt: skip

@@ -13,7 +13,7 @@ from palate.kernels.threads import thread_count
 from palate.memory import free_bytes
 from palate.policies.auto import Auto
 from palate.policies.registry import as_policy
-from palate.store.records import LearningSettings
+from palate.store.settings import LearningSettings
 
 _FIRST_USE = ["factorization", "sequence", "scoring", "import"]  # jobs of `palate.warming`
 _PROCESS_BYTES = 600e6

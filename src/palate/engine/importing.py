@@ -90,7 +90,7 @@ def log_events(transactions: Transactions, spool: Spool, progress: bool, fit: Fi
 def _handle_overlap(transactions: Transactions, spool: Spool, skip_known: bool) -> None:
     """Without times, a few matching rows are more likely repeats than an overlap."""
     with transactions.view() as replayed:
-        stored, latest = replayed.state.events, replayed.state.history.shop.clock.now[LATEST]
+        stored, latest = replayed.state.events, replayed.state.signals.clock.now[LATEST]
     if not (stored and spool.events and (skip_known or spool.untimed or spool.earliest <= latest)):
         return
     with transactions.log.reader() as log:

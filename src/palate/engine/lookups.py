@@ -11,6 +11,7 @@ from palate.engine.state.state import State
 from palate.kernels.arrays import Array
 from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
 from palate.policies.capabilities import BlendsSignals, has_capability
+from palate.ranking.eligibility import repeats_of
 from palate.ranking.explain import label
 from palate.ranking.placements.settings import BUILT_IN
 from palate.ranking.request import Request
@@ -18,7 +19,7 @@ from palate.ranking.similarity import similar
 from palate.signals.history import DISLIKED, FANS, SKIPPED_LAST
 
 RECENT = 100
-_K = {"k": 10}
+_K = Request(k=10)
 
 
 def _available(state: State) -> Array:
@@ -36,6 +37,7 @@ def stats(state: State) -> dict[str, Any]:
         "items": n,
         "available": int(_available(state)[:n].sum()),
         "policy": state.settings.policy,
+        "repeats": repeats_of(state),
         "scale": state.ratings.ends.copy() or None,
     } | {name: value for name, value in (("outliers", state.outliers), ("signals", signals)) if value}
 
@@ -97,9 +99,9 @@ def under_placement(
     replayed: Replayed, user: str | None, request: Request, settings: dict[str, Any]
 ) -> list[dict[str, Any]]:
     """The list that a placement would give with those settings, and each item's first reason. Nothing is logged."""
-    state, name = replayed.state, request.get("placement", "home")
+    state, name = replayed.state, request.placement_name
     placement = state.placement_from(BUILT_IN.get(name, BUILT_IN["home"]), settings)
-    listing = preview(replayed, user and state.identities.owner(user), request | {"explain": True}, state, placement)
+    listing = preview(replayed, user and state.identities.owner(user), request._replace(explain=True), state, placement)
     found = zip(_scored(state, listing.items, listing.scores), listing.reasons or (), strict=False)
     return [item | {"reason": reasons[0]["text"]} for item, reasons in found]
 

@@ -11,7 +11,7 @@ from palate.engine.transactions import Transactions
 from palate.store.records import KINDS, Attributes, Block, Record
 
 _KIND_OF = {record: kind for kind, record in KINDS.items()}
-_TIMES = "time", "shown_at"
+_TIMES = "time", "shown_at", "shown_for"
 
 
 def _parts(record: Record, ids: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -34,7 +34,10 @@ def personal_data(transactions: Transactions, user: str) -> dict[str, Any]:
     with transactions.log.reader() as log:
         records = [
             {"record": kind, "logged": as_text(entry.time)}
-            | {name: as_text(value) if name in _TIMES else value for name, value in fields.items()}
+            | {
+                name: as_text(value) if name in _TIMES and value is not None else value
+                for name, value in fields.items()
+            }
             for entry in log.about(ids)
             for kind, fields in _parts(entry.record, ids)
         ]

@@ -12,6 +12,7 @@ from palate.engine.browsers import Browser, as_sent_by_browser
 from palate.engine.checks import check_amount, check_scale
 from palate.engine.experiments.arms import Arms
 from palate.engine.experiments.assignment import end_of
+from palate.engine.experiments.following import member
 from palate.engine.feedback import merge
 from palate.engine.slates import find_slate, was_shown_to
 from palate.engine.state.state import State
@@ -19,7 +20,8 @@ from palate.engine.transactions import Operation, Transaction
 from palate.errors import DataError, ExpiredSlateError, brief
 from palate.kernels.contract import CLICKED, UNSEEN
 from palate.ranking.request import MAX_FILTER
-from palate.settings import whole
+from palate.ranking.request_checks import check_context
+from palate.settings import number, whole
 from palate.signals.history import last_click
 from palate.store.records import Credit, Entry, Event, Exposure, Feedback, Sale, Shown
 
@@ -29,12 +31,12 @@ _NOW = -(2**63)  # the time of an event that names none, until it is logged
 _SKIP_COST = 0.2  # of a browser's allowance, where an event or a click costs 1
 
 
-def _late_exposure(arms: Arms, shown: Entry) -> list[Exposure]:
+def _late_exposure(arms: Arms, state: State, shown: Entry) -> list[Exposure]:
     """For the first feedback to a list that did not count when it was made."""
     slate = shown.record
     assert isinstance(slate, Shown)
     if slate.shares and slate.user and slate.arm is not None and shown.offset > arms.start.offset:
-        user = arms.member(slate.user)
+        user = member(arms.assignment, state, slate.user)
         return [Exposure(user, slate.arm, slate.shares, slate.placement)] * arms.assignment.takes(user, slate.arm)
     return []
 
@@ -52,16 +54,22 @@ def _counts_for_everyone(state: State, browser: Browser, report: Feedback) -> bo
     return all(_is_known(state, item) for item in report.items) and browser.is_heard(visitor, cost or 1)
 
 
-def feedback(slate: Any, clicked: Any, ratings: Any, seen: Any) -> Operation[bool]:
+def feedback(slate: Any, clicked: Any, ratings: Any, seen: Any, time: Any = None) -> Operation[bool]:
     if not (ratings is None or isinstance(ratings, Mapping)):
         raise DataError(f"ratings must map items to numbers, such as {{'film-17': 4}}, not {brief(ratings)}.")
     clicks = [] if clicked is None else as_ids("clicked", clicked, MAX_FILTER)
     stars = {as_id("rated item", item): check_amount("rating", own) for item, own in ratings.items()} if ratings else {}
-    return checked_feedback(slate, clicks, stars, None if seen is None else whole("seen", seen, 0, MAX_K))
+    visible = None if seen is None else whole("seen", seen, 0, MAX_K)
+    return checked_feedback(slate, clicks, stars, visible, time=None if time is None else check_time(time))
 
 
 def checked_feedback(
-    slate: Any, clicks: list[str], stars: dict[str, float], visible: int | None, browser: Browser | None = None
+    slate: Any,
+    clicks: list[str],
+    stars: dict[str, float],
+    visible: int | None,
+    browser: Browser | None = None,
+    time: int | None = None,
 ) -> Operation[bool]:
     """Its answer is whether the report said anything new. Once a slate's feedback is personal, it stays so."""
 
@@ -73,6 +81,8 @@ def checked_feedback(
         check_scale(replayed.state.settings.scale, *stars.values())
         if not (merged := merge(entry, earlier, clicks, stars, visible)):
             return False
+        if time is not None and not browser:
+            merged = merged._replace(time=min(time, transaction.now))
         replayed.require_room((), merged.items, len(merged.items), "This feedback", MORE_MEMORY)
         if earlier and earlier.personal:
             merged = merged._replace(from_browser=True, personal=True)
@@ -81,7 +91,7 @@ def checked_feedback(
                 from_browser=True, personal=not _counts_for_everyone(replayed.state, browser, merged)
             )
         if replayed.arms and not (earlier or merged.personal):
-            for exposure in _late_exposure(replayed.arms, entry):
+            for exposure in _late_exposure(replayed.arms, replayed.state, entry):
                 transaction.append(exposure)
         transaction.append(merged)
         return True
@@ -96,7 +106,7 @@ class Reported(NamedTuple):
 
 def check_event(
     user: Any, item: Any, rating: Any = None, kind: Any = None, count: Any = None, time: Any = None, id: Any = None,
-    value: Any = None, order: Any = None, slate: Any = None,
+    value: Any = None, order: Any = None, slate: Any = None, duration: Any = None, context: Any = None,
 ) -> Reported:  # fmt: skip
     kind = ("click" if rating is None else "rating") if kind is None else check_kind(kind)
     event = Event(
@@ -109,6 +119,8 @@ def check_event(
         id=None if id is None else as_id("event id", id),
         value=None if value is None else check_amount("value", value, MAX_COUNT),
         order=None if order is None else as_id("order", order),
+        duration=None if duration is None else number("duration", duration, 0, MAX_COUNT),
+        context=None if context is None else check_context(context) or None,
     )
     return Reported(event, None if slate is None else as_id("slate", slate))
 
@@ -137,7 +149,8 @@ def _last_click(transaction: Transaction, event: Event) -> Feedback | None:
     entry = transaction.log.entry_at(offset) if offset else None
     if entry is None or not isinstance(entry.record, Feedback):
         return None
-    is_within = event.time - CREDIT_DAYS * 86_400 * 10**6 <= entry.time <= end_of(event.time)
+    clicked_at = entry.record.happened_at(entry.time)
+    is_within = event.time - CREDIT_DAYS * 86_400 * 10**6 <= clicked_at <= end_of(event.time)
     return entry.record if is_within else None
 
 
@@ -157,7 +170,8 @@ def _append_event(transaction: Transaction, reported: Reported, named: Entry | N
     if named and isinstance(shown := named.record, Shown):
         is_feedback = bool(shown.user) and meaning.name in ("click", "rating") and event.value is None
         stars = {event.item: event.rating} if is_feedback and event.rating is not None else {}
-        is_new = checked_feedback(slate, [event.item], stars, None, browser)(transaction)
+        time = None if event.time == _NOW else event.time
+        is_new = checked_feedback(slate, [event.item], stars, None, browser, time)(transaction)
         if is_feedback:
             return is_new
     if event.time == _NOW:

@@ -15,6 +15,7 @@ from palate.data.table import warn
 from palate.data.visits import has_order_of_rows
 from palate.engine.export import action_frames
 from palate.engine.replica.replayed import Replayed
+from palate.engine.state.ignoring import heeded
 from palate.engine.state.state import State
 from palate.engine.transactions import Transactions
 from palate.errors import PalateError
@@ -25,10 +26,11 @@ from palate.kernels.threads import workers
 from palate.models.recurrent import schedule
 from palate.models.recurrent.packing import pack
 from palate.models.recurrent.trainer import Recipe, Trainer
-from palate.policies.auto import backlog
 from palate.policies.capabilities import UsesNetwork, has_capability
 from palate.progress import progress_bar
-from palate.store.records import LearningSettings, Network
+from palate.signals import backlog
+from palate.store.records import Network
+from palate.store.settings import LearningSettings
 
 MOST_EVENTS = 4_000_000  # the latest, that a fit learns from
 _FEWEST_STEPS = 5000  # from one visit of a user to their next
@@ -50,7 +52,9 @@ def _latest(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
         kept.append(frame)
         while sum(map(len, kept)) - len(kept[0]) >= MOST_EVENTS:
             kept.popleft()
-    marked = (frame.drop("id", "value", "order").with_columns(in_order=has_order_of_rows(frame)) for frame in kept)
+    marked = (
+        frame.drop("id", "value", "order", "context").with_columns(in_order=has_order_of_rows(frame)) for frame in kept
+    )
     return pl.concat(marked).tail(MOST_EVENTS)
 
 
@@ -67,7 +71,7 @@ def _with_held_back(events: pl.DataFrame, imported: int) -> pl.DataFrame:
 
 
 def _of_interest(events: pl.DataFrame, settings: LearningSettings) -> pl.DataFrame:
-    """As `signals.interest` has it."""
+    """As `contract.interest` has it."""
     (ratings := RatingScale(settings.scale)).add_all(events["rating"])
     meanings = Meanings(settings.meanings, settings.weights)
     stars = as_stars(scale_between(*ratings.ends or (1, 5)), pl.col("rating"))
@@ -87,12 +91,14 @@ def fit_networks(
 
     The last `imported` events are those of an import that is about to be logged. `each` is called after every epoch.
     """
-    events = _of_interest(_with_held_back(_latest(frames), imported), settings).sort(
-        "held", "time", maintain_order=True
-    )
+    ignored = frozenset(settings.ignored or ())
+    nothing = Network(total, ignored=settings.ignored)
+    events = _of_interest(
+        _with_held_back(_latest(heeded(frame, ignored) for frame in frames), imported), settings
+    ).sort("held", "time", maintain_order=True)
     opens = pl.col("in_order") | pl.struct("user", "time").is_first_distinct()
     if events.select((opens & ~pl.col("user").is_first_distinct()).sum()).item() < _FEWEST_STEPS:
-        return Network(total), Network(total)
+        return nothing, nothing
     users, items, ids = _numbers(events["user"]), _numbers(events["item"]), events["item"].unique().sort()
     sequences, epochs = grouped(users, items, int(users.max()) + 1), schedule.epochs_for(len(events))
     known: Ints = np.bincount(users, ~events["held"].to_numpy()).astype(np.int64)
@@ -109,8 +115,8 @@ def fit_networks(
             networks.append(pack(ids, trainer.weights, trainer.item_vectors(), trainer.counts))
     if any(own is None for own in networks):
         warn("The fit of the sequence model diverged, so the store serves as before.")
-        return Network(total), Network(total)
-    return Network(total, networks[0]), Network(total, networks[1], continues=True)
+        return nothing, nothing
+    return nothing._replace(vectors=networks[0]), nothing._replace(vectors=networks[1], continues=True)
 
 
 def fit_for_store(

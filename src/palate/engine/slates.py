@@ -8,19 +8,24 @@ from collections.abc import Callable, Collection
 from string import ascii_uppercase as LETTERS
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from palate.engine.browsers import Browser, check_filters, public_reasons, without_secrets
 from palate.engine.experiments.arms import Serving
 from palate.engine.replica.replayed import Replayed
 from palate.engine.state.state import State
 from palate.errors import DataError, ExpiredSlateError, PalateError, UnknownSlateError, brief, unknown
-from palate.kernels.draws import seed_of
-from palate.ranking.job import Job, Listing, new_job
-from palate.ranking.placements.settings import Placement
-from palate.ranking.request import Request, next_page
+from palate.kernels.draws import seed_of, stream
+from palate.ranking.interleaving import interleaved
+from palate.ranking.job import Job, new_job
+from palate.ranking.listing import Listing
+from palate.ranking.placements.settings import BEST_SELLERS, Placement
+from palate.ranking.request import Request
+from palate.ranking.request_checks import next_page
 from palate.ranking.retrieval import retrieves
 from palate.slate import Slate
 from palate.store.log import Log
-from palate.store.records import Entry, Feedback, Record, Shown
+from palate.store.records import Entry, Exposure, Feedback, Record, Shown
 
 
 class Recommend(NamedTuple):
@@ -60,7 +65,7 @@ def preview(
     placement: Placement | None = None,
 ) -> Listing:
     """The list that would be next, from the state that serves the user unless one is given. Nothing is logged."""
-    serving = replayed.assign(user, request.get("placement", "home"))
+    serving = replayed.assign(user, request.placement_name)
     state = state or serving.state
     job = new_job(state, user, request, replayed.time, placement or serving.placement)
     job.seed = seed_of(state.settings.seed, replayed.offset + 1)
@@ -69,24 +74,27 @@ def preview(
 
 def rehearse(replayed: Replayed, asked: Recommend, rehearsed: set[tuple[object, ...]]) -> None:
     """Load the kernels that a request needs, and fit a model that is due, while other processes can still write."""
-    state = replayed.assign(asked.user, name := asked.request.get("placement", "home")).state
-    source = getattr(state.placements.settings.get(name), "source", None)
-    is_new = (form := (state.settings.policy, retrieves(state), source, *asked.request)) not in rehearsed
+    name = asked.request.placement_name
+    if name not in replayed.state.placements.settings:
+        return
+    state = replayed.assign(asked.user, name).state
+    source = state.placements[name].source
+    is_new = (form := (state.settings.policy, retrieves(state), source, *asked.request.given())) not in rehearsed
     if is_new or callable(state.learner.handle.score):
         rehearsed.add(form)
         with contextlib.suppress(PalateError):  # it is refused in its turn
-            preview(replayed, asked.user, asked.request if is_new else {"k": 1, "candidates": []}, state)
+            preview(replayed, asked.user, asked.request if is_new else Request(k=1, candidates=[]), state)
 
 
 def _in_full(state: State, log: Log, asked: Recommend) -> Recommend:
     """With the id of the user whom a visitor was merged into, and with what a later page keeps of the one before."""
     user, request = asked.user and state.identities.owner(asked.user), asked.request
-    if "after" in request:
-        previous = find_slate(log, request["after"], "after")[1]
+    if request.after:
+        previous = find_slate(log, request.after, "after")[1]
         if not was_shown_to(state, previous, user):
             raise DataError("That slate was another user's. Name the same user for each page.").at("after")
-        request = next_page(request, previous.request, previous.items)
-    for name in request.get("fields", ()) if state.catalogue.names and not asked.browser else ():
+        request = next_page(request, Request(**previous.request), previous.items)
+    for name in (request.fields or ()) if state.catalogue.names and not asked.browser else ():
         if name not in state.catalogue.names:
             raise unknown("attribute", name, list(state.catalogue.names)[:50]).at("fields")
     return asked if user is asked.user and request is asked.request else asked._replace(user=user, request=request)
@@ -96,51 +104,97 @@ def _admit(replayed: Replayed, asked: Recommend, browser: Browser) -> Recommend:
     """A browser's list counts in an experiment only if its feedback would."""
     browser.speak_for(replayed.state, asked.user)
     check_filters(replayed.state, asked.request, replayed.serving.public or ())
-    return asked._replace(seen=not (replayed.arms and asked.user) or browser.is_heard(asked.user, 0))
+    return asked._replace(
+        seen=not ((replayed.arms or replayed.holdout) and asked.user) or browser.is_heard(asked.user, 0)
+    )
 
 
 def _described(state: State, slate: Slate, asked: Recommend, public: Collection[str]) -> Slate:
     if asked.browser and slate.reasons:
         slate = slate._replace(reasons=[public_reasons(state, given, public) for given in slate.reasons])
-    if "fields" not in asked.request:
+    if asked.request.fields is None:
         return slate
-    names = [name for name in asked.request["fields"] if not asked.browser or name in public]
+    names = [name for name in asked.request.fields if not asked.browser or name in public]
     rows = (state.catalogue.rows.get(state.items.row(item), {}) for item in slate.items)
     return slate._replace(fields=[{name: copy.copy(row[name]) for name in names if name in row} for row in rows])
+
+
+class Planned(NamedTuple):
+    """A request that was accepted. An interleaved list has two servings, each with its job."""
+
+    asked: Recommend
+    servings: list[Serving]
+    jobs: list[Job]
+    exposures: list[Exposure]  # that follow its slate in the log
+    rng: np.random.Generator | None  # of an interleaved list
+
+
+def _exposures(replayed: Replayed, asked: Recommend, serving: Serving) -> list[Exposure]:
+    found = [serving.exposure] if serving.exposure and asked.seen else []
+    if replayed.holdout and asked.user and (asked.seen or asked.request.is_mailing):
+        arm, shares = replayed.holdout.own_arm(asked.user), replayed.holdout.plan.shares
+        found.append(Exposure(asked.user, arm, shares, asked.request.placement_name, of_holdout=True))
+    return found
+
+
+def _plan(replayed: Replayed, log: Log, given: Recommend, offset: int, now: int) -> Planned:
+    asked = _in_full(replayed.state, log, _admit(replayed, given, given.browser) if given.browser else given)
+    user, name, rng = asked.user, asked.request.placement_name, None
+    if user and replayed.arms and replayed.is_interleaved(user, name):
+        rng = np.random.default_rng(stream(replayed.arms.assignment.plan.name, offset))
+        servings = replayed.arms.duel(user, name, rng)
+    else:
+        servings = [replayed.assign(user, name)]
+    jobs = [new_job(serving.state, user, asked.request, now, serving.placement) for serving in servings]
+    for job in jobs:
+        job.seed = seed_of(replayed.state.settings.seed, offset)
+    return Planned(asked, servings, jobs, _exposures(replayed, asked, servings[0]), rng)
+
+
+def _shown(planned: Planned, listings: list[Listing], token: str) -> tuple[Shown, Listing]:
+    asked, (state, arm, exposure, _), job = planned.asked, planned.servings[0], planned.jobs[0]
+    listing, pair, teams = listings[0], None, None
+    sources = {job.scorer.source if job.scorer else None for job in planned.jobs}
+    if planned.rng and exposure and exposure.pair:
+        listing, sides = interleaved(state, listings, job.request.cap or {}, planned.rng)
+        arm, pair = None, exposure.pair
+        teams = [None if side is None else pair[side] for side in sides]
+    shown = Shown(
+        asked.user, token, state.settings.policy, listing.items, listing.scores, listing.propensities, listing.eligible,
+        asked.request.given(), arm, exposure.shares if exposure and not asked.seen else None,
+        job.scorer.source if job.scorer else None, listing.features if len(sources) == 1 else None, pair, teams,
+    )  # fmt: skip
+    return shown, listing
+
+
+def arm_of(shown: Shown) -> str | None:
+    return "holdout" if shown.source == BEST_SELLERS else None if shown.arm is None else LETTERS[shown.arm]
 
 
 def serve(
     replayed: Replayed, log: Log, requests: list[Recommend], offset: int, now: int, append: Callable[[Record], int]
 ) -> list[Slate | PalateError]:
     """The first slate gets `offset`. A request that is refused gets its error, and harms no other."""
-    answers, jobs = list[Slate | PalateError](), defaultdict[State, list[Job]](list)
-    accepted: list[tuple[int, Recommend, Serving, Job]] = []
+    plans, jobs = list[Planned | PalateError](), defaultdict[State, list[Job]](list)
     for given in requests:
         try:
-            asked = _in_full(replayed.state, log, _admit(replayed, given, given.browser) if given.browser else given)
-            serving = replayed.assign(asked.user, asked.request.get("placement", "home"))
-            job = new_job(serving.state, asked.user, asked.request, now, serving.placement)
+            plans.append(planned := _plan(replayed, log, given, offset, now))
         except PalateError as error:
-            answers.append(without_secrets(error, given.request) if given.browser else error)
+            plans.append(without_secrets(error, given.request) if given.browser else error)
             continue
-        job.seed, offset = (
-            seed_of(serving.state.settings.seed, offset),
-            offset + 1 + bool(asked.seen and serving.exposure),
-        )
-        jobs[serving.state].append(job)
-        accepted.append((len(answers), asked, serving, job))
-        answers.append(None)  # type: ignore[arg-type]
-    made = {state: iter(state.pipeline.lists(state, own, replayed.serving.explore)) for state, own in jobs.items()}
-    tokens = os.urandom(8 * len(accepted)).hex()
-    for n, (at, asked, (state, arm, exposure, _), job) in enumerate(accepted):
-        (user, request, seen, _), token = asked, tokens[16 * n : 16 * n + 16]
-        items, scores, propensities, eligible, personalised, reasons, features = next(made[state])
-        shares, source = exposure.shares if exposure and not seen else None, job.scorer.source if job.scorer else None
-        about = user, token, state.settings.policy
-        offset = append(Shown(*about, items, scores, propensities, eligible, request, arm, shares, source, features))
-        if exposure and seen:
+        offset += 1 + len(planned.exposures)
+        for serving, job in zip(planned.servings, planned.jobs, strict=True):
+            jobs[serving.state].append(job)
+    made = {state: iter(state.pipeline.lists(state, batch, replayed.serving.explore)) for state, batch in jobs.items()}
+    answers = list[Slate | PalateError]()
+    for plan in plans:
+        if isinstance(plan, PalateError):
+            answers.append(plan)
+            continue
+        shown, listing = _shown(plan, [next(made[serving.state]) for serving in plan.servings], os.urandom(8).hex())
+        id = f"{append(shown)}-{shown.token}"
+        for exposure in plan.exposures:
             append(exposure)
-        letter = None if arm is None else LETTERS[arm]
-        slate = Slate(f"{offset}-{token}", items.copy(), scores.copy(), personalised, reasons, letter)
-        answers[at] = _described(state, slate, asked, replayed.serving.public or ()) if len(request) > 1 else slate
+        slate = Slate(id, shown.items.copy(), shown.scores.copy(), listing.personalised, listing.reasons, arm_of(shown))
+        answers.append(_described(plan.servings[0].state, slate, plan.asked, replayed.serving.public or ()))
     return answers

@@ -28,7 +28,7 @@ def _rows(entries: Iterable[Entry], ids: list[str]) -> Iterator[tuple[Any, ...]]
             ):
                 if (outcome, rating) != before:
                     kind = "skip" if outcome != CLICKED else "click" if rating is None else "rating"
-                    yield time, item, kind, rating, None, record.placement
+                    yield record.happened_at(time), item, kind, rating, None, record.placement
 
 
 def timeline(entries: Iterable[Entry], ids: list[str]) -> pl.DataFrame:

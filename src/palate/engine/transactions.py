@@ -16,6 +16,7 @@ from palate.engine.replica.replayed import Replayed
 from palate.engine.replica.replica import Replica
 from palate.engine.replica.scrubbing import Scrubber
 from palate.engine.slates import Recommend
+from palate.engine.state.ignoring import MAX_IGNORED
 from palate.errors import PalateError, SettingError, StoreError
 from palate.files import PathLike
 from palate.kernels.contract import CLICKED
@@ -23,8 +24,10 @@ from palate.memory import free_bytes
 from palate.store.in_memory import MemoryLog
 from palate.store.log import Log
 from palate.store.places import open_log
-from palate.store.records import Entry, Experiment, Expiry, Feedback, Record, Shown, StoreSettings
+from palate.store.records import Entry, Experiment, Expiry, Feedback, Record, Shown
 from palate.store.rows import Damage
+from palate.store.sealing import digest
+from palate.store.settings import StoreSettings
 
 T = TypeVar("T")
 _EXPIRY_BATCH = 1_000  # slates a transaction, so that serving goes on in between
@@ -202,6 +205,17 @@ class Transactions:
                     append(earlier)
                 raise SettingError(cause)
         return settings
+
+    def ignore(self, users: list[str], ignored: bool) -> list[str]:
+        """With all the other ids of each. Returns the digests of all who are ignored."""
+        with self.view() as replayed:
+            identities, earlier = replayed.state.identities, set(replayed.serving.ignored or ())
+            owners = [identities.owner(user) for user in users]
+            digests = {digest(id) for owner in owners for id in (owner, *identities.aliases(owner))}
+        if len(now := sorted(earlier | digests if ignored else earlier - digests)) > MAX_IGNORED:
+            raise SettingError(f"A store may ignore {MAX_IGNORED:,} users. Erase some instead.")
+        self.configure({"ignored": now or None})
+        return now
 
     def erase(self, users: list[str]) -> int:
         """With all the other ids of each. Returns how many people the log held."""

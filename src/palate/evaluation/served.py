@@ -31,8 +31,9 @@ from palate.policies import Auto, BayesMF, BuyAgain, Follows, Trending
 from palate.policies.base import Policy
 from palate.ranking.eligibility import NO_ROWS
 from palate.ranking.job import new_job
-from palate.ranking.request import VIEWED
+from palate.ranking.request import VIEWED, Request
 from palate.settings import Span
+from palate.signals.history import ALWAYS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,11 +51,12 @@ class Stocked(Fitted):
     def scores_after(self, users: Ints, recent: list[Ints]) -> Floats:
         scores, by_row = np.zeros((len(users), len(self.item_rows))), np.full(len(self.state.items) + 1, -np.inf)
         for own, user, items in zip(scores, users.tolist(), recent, strict=True):
-            request: Any = {"k": 10, "context": {VIEWED: self.items.gather(items).to_list()}}
+            request = Request(k=10, context={VIEWED: self.items.gather(items).to_list()})
             job = new_job(self.state, self.user_ids[user], request, 0)
-            job.seed, job.filter = seed_of(self.seed, user), job.filter._replace(excluded=NO_ROWS)
+            job.seed = seed_of(self.seed, user)
+            job.filter = job.filter._replace(excluded=NO_ROWS, rule=ALWAYS)
             with self.lock:
-                scored = self.state.pipeline.score(self.state, job, None, job.terms)
+                scored = self.state.pipeline.score(self.state, job, None, job.terms, tries=False)
                 by_row[scored.rows] = scored.scores
             own[:] = by_row[self.item_rows]
         return scores
@@ -92,7 +94,7 @@ class Served(Model):
     def _stocked(self, events: pl.DataFrame, tables: tuple[Features, ...], seed: int) -> State:
         first, second = (table.kinds for table in tables)  # a store has one kind for a name, or infers each side's
         agreed = {name: kind for name, kind in (first | second).items() if first.get(name, kind) == kind}
-        store = Transactions(None, check_settings(self.policy, seed, repeats="always", kinds=agreed))
+        store = Transactions(None, check_settings(policy=self.policy, seed=seed, repeats="always", kinds=agreed))
         for side, table in zip(SIDES, tables, strict=True):
             store.commit(operations.put(side, table.rows))
         with Spool([events]) as spool:

@@ -18,11 +18,14 @@ boolean: Any = np.bool_  # and the same for True and False
 
 
 def learned_arrays(state: Any) -> dict[str, Array]:
-    """Each array of a state, once, by its dotted path. A field named `work` is scratch space, and is left out."""
+    """Each array of a state, once, by its dotted path. A field named `work` is scratch space, and is left out.
+
+    So is a policy's field `signals`, which is the store's.
+    """
 
     def walk(part: Any, path: str) -> Iterator[tuple[str, Array]]:
         for name, value in zip(part._fields, part, strict=True):
-            if isinstance(value, tuple) and name != "work":
+            if isinstance(value, tuple) and name not in ("work", "signals"):
                 yield from walk(value, f"{path}{name}.")
             elif isinstance(value, np.ndarray) and name != "work":
                 yield path + name, value

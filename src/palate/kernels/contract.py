@@ -40,7 +40,7 @@ def as_stars(scale: Scale, rating: Any) -> Any:
 
 
 UNSEEN, SKIPPED, CLICKED, OUTSIDE = range(4)  # outcomes
-HOME, ELSEWHERE = range(2)  # placements
+HOME, ELSEWHERE, MAILING = range(3)  # placements. A mailing is a list for `home` that will be read in the coming days
 # The bits of an event's kind. With none, it is a click.
 KEEPS_ITEM = 1  # it does not use the item up
 BUYS = 2
@@ -49,6 +49,12 @@ UNDOES = 8  # it takes back an event with the same other bits, and its weight is
 UNDONE = 16  # it takes back the last of the user's interest in the item
 MOVED = 32  # from a visitor to the user whom they turned out to be. It has already counted for everyone else
 PERSONAL = 64  # it teaches about its own user, and must change nobody else's lists. It may also be set in a list
+VIEWS = 128  # beside KEEPS_ITEM: it is a view, and not a cart or a wish
+IMPORTED = 256  # it is part of an import, and is told again as if it were live
+
+CONTEXT_TRAITS, VIEWED_ITEMS = 8, 4  # that an interaction carries
+NO_CONTEXT, NO_VIEWED = (0,) * CONTEXT_TRAITS, (0,) * VIEWED_ITEMS
+NO_CELL = -1
 
 
 class Query(NamedTuple):
@@ -65,18 +71,23 @@ class Query(NamedTuple):
     recent: Ints  # the items that the request says are being viewed
     context: Ints  # the traits of the rest of its context
     placement: int
+    adjustments: Floats  # by item: the logarithms of boosts and values that will be added to the scores. Or empty
+    trial: Ints  # [the place plus 1 of a candidate that the policy wants in the last place, whatever its score]
 
 
 @shared
 def new_query(
     scale: Scale, user: int, k: int, rng: Ints, candidates: Ints, work: Any,
     time: int = 0, recent: Ints | None = None, context: Ints | None = None, placement: int = HOME,
+    adjustments: Floats | None = None,
 ) -> Query:  # fmt: skip
-    """`work` has the arrays `scores` and `bonuses`, with room for the candidates."""
+    """`work` has the arrays `scores` and `bonuses`, with room for the candidates, and `trial`."""
     n, none = len(candidates), candidates[:0]
+    work.trial[0] = 0
     return Query(
         scale, int64(user), int64(k), rng, candidates, work.scores[:n], work.bonuses[:n],
         int64(time), none if recent is None else recent, none if context is None else context, int64(placement),
+        work.scores[:0] if adjustments is None else adjustments, work.trial,
     )  # fmt: skip
 
 
@@ -92,10 +103,15 @@ class Interaction(NamedTuple):
     placement: int
     kind: int  # of an event outside a list, in the bits above
     weight: float  # of such an event, by its kind and count
-    value: float  # such as its price; NaN if there is none
+    duration: float  # in seconds; 0 if it is not known
     time: int  # in microseconds, and no later than its commit
     in_order: bool  # it came after the user's last event, though its time may not say so
     bulk: bool  # part of an import: only take note, for `Policy.fit` follows
+    looked: float  # the chance that the user looked at it in its list; in a correction, what that has gained
+    cell: int  # where its list's attention is counted, or NO_CELL
+    trust: float  # from 0 to 1, by who sent its feedback: how far that may move what all lists share
+    context: tuple[int, ...]  # hashes of its names and values, and then zeros
+    viewed: tuple[int, ...]  # the last items that its list's request named, each plus 1, and then zeros
     rating: float  # NaN if there is none
     replaced: float  # the user's earlier opinion, which no longer holds; else NaN
 
@@ -104,13 +120,14 @@ class Interaction(NamedTuple):
 def new_interaction(
     scale: Scale, user: int, item: int, outcome: int, rating: float = math.nan, replaced: float = math.nan,
     earlier: int = UNSEEN, position: int = 0, placement: int = HOME,
-    kind: int = 0, weight: float = 1.0, value: float = math.nan, time: int = 0, bulk: bool = False,
-    in_order: bool = False,
+    kind: int = 0, weight: float = 1.0, duration: float = 0.0, time: int = 0, bulk: bool = False,
+    in_order: bool = False, looked: float = 1.0, cell: int = NO_CELL, trust: float = 1.0,
+    context: tuple[int, ...] = NO_CONTEXT, viewed: tuple[int, ...] = NO_VIEWED,
 ) -> Interaction:  # fmt: skip
     return Interaction(
         scale, int64(user), int64(item), int64(outcome), int64(earlier), int64(position), int64(placement),
-        int64(kind), float(weight), float(value), int64(time), bool(in_order), bool(bulk),
-        np.float64(rating), np.float64(replaced),
+        int64(kind), float(weight), float(duration), int64(time), bool(in_order), bool(bulk),
+        float(looked), int64(cell), float(trust), context, viewed, np.float64(rating), np.float64(replaced),
     )  # fmt: skip
 
 
@@ -129,16 +146,39 @@ def opens_slate(interaction: Interaction) -> bool:
     return interaction.position == 0 and interaction.earlier == UNSEEN
 
 
+@inline
+def interest(interaction: Interaction) -> float:
+    """From 0 to 1. It is 0 for a skip, a click that was already told, a dislike, and two stars or fewer."""
+    if interaction.kind & DISLIKES or interaction.weight < 0:
+        return 0.0
+    if interaction.outcome == OUTSIDE or (interaction.outcome == CLICKED and interaction.earlier != CLICKED):
+        stars = 4.0 if math.isnan(interaction.rating) else as_stars(interaction.scale, interaction.rating)
+        return min(interaction.weight, 1.0) * min(max(stars / 2 - 1, 0.0), 1.0)
+    return 0.0
+
+
+@inline
+def retracts(interaction: Interaction) -> bool:
+    return interaction.kind & (DISLIKES | UNDONE) > 0
+
+
+@inline
+def confirms_skip(interaction: Interaction) -> bool:
+    """Whether it says only that a skipped item was surely looked at, since a later report has a click below it."""
+    return interaction.outcome == SKIPPED and interaction.earlier == SKIPPED
+
+
 class Handle(NamedTuple):
     """A running policy: the addresses of its state and kernels. For plain Python, an object and functions."""
 
     state: Any
     score: Any
+    listener: Any  # the state that `learn` takes: the policy's, or that of the signals, which tell the policy in turn
     learn: Any
     hears_clicks: bool
 
 
-NO_POLICY = Handle(0, 0, 0, False)  # it is told nothing
+NO_POLICY = Handle(0, 0, 0, 0, False)  # it is told nothing
 
 
 def loop_for(policy: Handle, loop: Any) -> Any:
@@ -147,7 +187,8 @@ def loop_for(policy: Handle, loop: Any) -> Any:
 
 
 _SCALE, _ROWS = Scale(1.0, 5.0), np.zeros(0, np.uint32)
-QUERY = Query(_SCALE, 0, 1, np.zeros(1, np.uint64), _ROWS, np.zeros(0), np.zeros(0), 0, _ROWS, _ROWS, HOME)
+_FLOATS = np.zeros(0)
+QUERY = Query(_SCALE, 0, 1, np.zeros(1, np.uint64), _ROWS, _FLOATS, _FLOATS, 0, _ROWS, _ROWS, HOME, _FLOATS, _ROWS)
 INTERACTION = new_interaction(_SCALE, 0, 0, CLICKED)
 
 call_score = caller(float, QUERY)
@@ -158,4 +199,4 @@ call_learn = caller(None, INTERACTION)
 def tell(policy: Handle, interaction: Interaction) -> None:
     """Give a policy an interaction, unless it has no rating and the policy learns from nothing else."""
     if policy.learn and (policy.hears_clicks or not math.isnan(interaction.rating)):
-        call_learn(policy.learn, policy.state, interaction)
+        call_learn(policy.learn, policy.listener, interaction)

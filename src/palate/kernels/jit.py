@@ -8,8 +8,8 @@ thus one pointer wide: a call from Python converts no arrays, and a loop compile
 import contextlib
 import gc
 import hashlib
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -17,6 +17,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import event, imputils
 from numba.core.typing.templates import AttributeTemplate
+from numba.core.typing.templates import signature as signature_of
 from numba.extending import NativeValue, infer_getattr, intrinsic, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 
@@ -24,6 +25,7 @@ from palate.kernels.linking import CalleeCompiler, Kernel, Slicer
 from palate.progress import progress_bar
 
 F = TypeVar("F", bound=Callable[..., Any])
+S = TypeVar("S")
 WORD = ir.IntType(64)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}, "_nrt": False}
 
@@ -62,7 +64,7 @@ def inline(function: F) -> F:
 
 def slicer(function: F) -> F:
     """A small kernel that returns parts of arrays, which numba allows only if it is pasted in before it is typed."""
-    return Slicer(function)  # type: ignore[return-value]
+    return cast(F, Slicer(function))
 
 
 def shared(function: F) -> F:
@@ -80,6 +82,20 @@ def by_state(**kernels: Any) -> Any:
     choose = numba.extending.overload(call, jit_options=options, strict=False)
     choose(lambda *arguments: kernels[arguments[0].label].py_func)
     return call
+
+
+def in_turn(steps: Sequence[F]) -> F:
+    """A function for kernels, which calls each of `steps` with its arguments."""
+    first, *rest = steps
+    if not rest:
+        return first
+    others = in_turn(rest)
+
+    def both(*arguments: Any) -> None:
+        first(*arguments)
+        others(*arguments)
+
+    return cast(F, shared(both))
 
 
 def direct(function: F) -> F:
@@ -106,48 +122,43 @@ class _Table(types.Type):
         super().__init__(f"{label}_{hashlib.sha256(str(fields).encode()).hexdigest()[:12]}")
 
 
-def _lay_out(state: Any) -> tuple[_Table, list[int]]:
-    """An array takes its address and shape, a number its bits, and a nested state its own words."""
-    fields, words = [], list[int]()
-    for name, value in zip(state._fields, state, strict=True):
-        if isinstance(value, tuple):
-            kind, own = _lay_out(value)
-        elif isinstance(value, np.ndarray):
-            assert value.flags.c_contiguous, name
-            kind = types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
-            own = [value.ctypes.data, *value.shape]
-        elif isinstance(value, float):
-            kind, own = types.float64, [int(np.float64(value).view(np.int64))]
-        elif isinstance(value, int):
-            kind, own = types.int64, [value]
-        else:
-            continue  # an object that only Python uses
-        fields.append((name, kind, len(words)))
-        words += own
-    return _Table(type(state).__name__, tuple(fields)), words
-
-
 class Pinned:
-    """A state that kernels reach by address. It keeps the arrays alive, and reads like the state."""
+    """A state that kernels reach by address. It keeps the arrays alive, and reads like the state.
+
+    In its table, an array takes its address and shape, a number its bits, and a nested state its own words.
+    """
 
     def __init__(self, state: Any) -> None:
-        self._state = state
-        self._numba_type_, words = _lay_out(state)
-        self._words = np.array(words, np.int64)
-        self.address = self._words.ctypes.data
-        self._parts = dict[str, Pinned]()
+        fields, words = [], list[int]()
         vars(self).update(state._asdict())
+        for name, value in zip(state._fields, state, strict=True):
+            if isinstance(value, tuple):
+                part = vars(self)[name] = Pinned(value)
+                kind, own = part._numba_type_, part._words.tolist()
+            elif isinstance(value, np.ndarray):
+                assert value.flags.c_contiguous, name
+                kind = types.Array(numba.from_dtype(value.dtype), value.ndim, "C")
+                own = [value.ctypes.data, *value.shape]
+            elif isinstance(value, float):
+                kind, own = types.float64, [int(np.float64(value).view(np.int64))]
+            elif isinstance(value, int):
+                kind, own = types.int64, [value]
+            else:
+                continue  # an object that only Python uses
+            fields.append((name, kind, len(words)))
+            words += own
+        self._numba_type_: _Table = _Table(type(state).__name__, tuple(fields))
+        self._words: Any = np.array(words, np.int64)
+        self.address: int = self._words.ctypes.data
 
-    def part(self, name: str) -> Any:
-        """A nested state, pinned in its turn."""
-        if name not in self._parts:
-            self._parts[name] = Pinned(getattr(self._state, name))
-        return self._parts[name]
+
+def pin(state: S) -> S:
+    """`state` in the form that is cheapest to pass to a kernel, as are the states nested in it."""
+    return cast(S, Pinned(state))
 
 
-def pin(state: Any) -> Any:
-    """`state` in the form that is cheapest to pass to a kernel."""
-    return Pinned(state)
+def address_of_state(pinned: Any) -> int:
+    return cast(Pinned, pinned).address
 
 
 @register_model(_Table)
@@ -197,6 +208,17 @@ def _read_field(context: Any, builder: Any, table: _Table, address: Any, name: s
     return array._getvalue()
 
 
+def field_reader(name: str) -> Any:
+    """A function for kernels, which gives that field of a pinned state."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _read_field(context, builder, signature.args[0], args[0], name)
+
+    return intrinsic(
+        lambda _, table: (signature_of(table.fields[name][0], table), generate) if isinstance(table, _Table) else None
+    )
+
+
 def compile_for(function: Any, *examples: Any) -> Any:
     """Compile a kernel, or load it from the cache, for arguments like `examples`."""
     signature = tuple(numba.typeof(example) for example in examples)
@@ -204,7 +226,7 @@ def compile_for(function: Any, *examples: Any) -> Any:
     return function.overloads[signature]
 
 
-def address_of(function: Any, state: Pinned, example: Any) -> int:
+def address_of(function: Any, state: Any, example: Any) -> int:
     """Where the machine code of `function(state, example)` starts, for a `caller` to jump to."""
     compiled = compile_for(function, state, example)
     return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)

@@ -70,6 +70,17 @@ def kth_highest(values: Floats, k: int) -> float:
 
 
 @kernel
+def give_trial(scores: Floats, k: int, trial: Ints, spare: Floats) -> None:
+    """Raise the score that a query's `trial` names to just above the k-th highest, if it is below that."""
+    if trial[0] and k < len(scores):
+        for n in range(len(scores)):
+            spare[n] = scores[n]
+        last = kth_highest(spare[: len(scores)], k)
+        if scores[trial[0] - 1] < last:
+            scores[trial[0] - 1] = last + 1e-9 * (1 + abs(last))
+
+
+@kernel
 def shuffle(n: int, rng: Ints, chosen: Ints) -> None:
     """Fill `chosen` with distinct positions below `n`; every ordered choice is equally likely."""
     for at in range(len(chosen)):

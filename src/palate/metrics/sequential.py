@@ -36,3 +36,9 @@ def split_is_sound(counts: Ints, expected: Floats, variances: Floats) -> bool:
     users = max(counts.sum(), 1)
     allowed = users * radius((variances + 1) / users**2, _SPLIT_LIFT, _SPLIT_ALARM / len(counts))
     return bool((np.abs(counts - expected) <= allowed).all())
+
+
+def lead(leads: Floats, duels: Floats) -> tuple[float, float]:
+    """Wins less losses, as a share of all duels, from each user's; and its variance, with one user more."""
+    total = max(float(duels.sum()), 1.0)
+    return float(leads.sum()) / total, (float(leads @ leads) + 1) / total**2

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple, Protocol, TypeGuard, TypeVar, runtime_checkable
 
-from palate.kernels.arrays import Array, Floats, Ints
-from palate.kernels.contract import Handle, Interaction, Scale
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.contract import Interaction, Scale
 from palate.kernels.links import Context, Descriptions, FeatureCapacity, Links
 from palate.kernels.scan import TopK
 from palate.models.recurrent.packing import Unpacked
+from palate.signals.base import Why
 
 Capability = TypeVar("Capability")
 
@@ -73,19 +74,14 @@ class UsesNetwork(Protocol):
         """Take the result of a fit, whose items are in those `rows`."""
 
 
-@runtime_checkable
-class LearnsPersonally(Protocol):
-    """It can learn about a user without learning about anyone else. No other policy is told what is `PERSONAL`."""
-
-    def personal_listener(self) -> Handle: ...
-
-
 class Search(NamedTuple):
     user: int
-    length: int  # of the list, which decides whether it has a trial; 0 to look for none
+    k: int  # the length of the list
     top: TopK
     viewed: Ints  # the items that the request says are being viewed
-    only_taste: bool = False  # another search has found what the other signals give
+    context: Ints
+    seed: bytes  # of the list's draws
+    is_first: bool = True  # else an earlier search has found its trial, and what signals other than taste give
 
 
 @runtime_checkable
@@ -113,26 +109,20 @@ class Explains(Protocol):
     def attribute(self, scale: Scale, user: int, items: Ints) -> Attribution: ...
 
 
-class SignalParts(NamedTuple):
-    """What some items' scores owe to each signal."""
+class SignalPart(NamedTuple):
+    """What an item's logit owes to one signal."""
 
-    expected: Floats  # the score without exploration
-    parts: dict[str, Floats]  # by how much it would be lower, were the signal to say nothing
-    recent: Ints  # the user's items, the newest first
-    transitions: Floats  # by item: how strongly it follows each recent item, and how strongly it goes with each
-    rising: Array  # by item: whether it is more popular now than it used to be
-    uses: Floats  # by item: how often the user chose it
+    signal: str
+    gain: float  # by how much it would be lower, were the signal to say nothing
+    why: Why | None
 
 
 @runtime_checkable
 class BlendsSignals(Protocol):
-    def heeds(self, item: int) -> float:
-        """From 0 to 1: how far its own scores already follow an item that is being viewed."""
-
-    def calibrated(self, user: int, scores: Floats) -> tuple[Floats, bool]:
-        """A user's scores as chances of a click or, if the second is true, as logits."""
-
-    def signal_parts(self, user: int, viewed: Ints, time: int, items: Ints) -> SignalParts: ...
+    def signal_parts(
+        self, user: int, viewed: Ints, context: Ints, time: int, placement: int, items: Ints
+    ) -> list[list[SignalPart]]:
+        """For each of the items. Optimism is the part of the signal "exploration"."""
 
     def influence(self) -> dict[str, float]:
         """Each signal's share in lifting the items that users lately chose. Empty before any did."""

@@ -118,7 +118,8 @@ class ListMachine(Policy):
     def refit(self, state: ListMachineState, passes: int = 1) -> None:
         n, tables = pair_count(state.ratings.by_user), (state.users, state.items, state.traces)
         state.counters[SERVED], state.due[0] = 0, 0
-        (users, items), (clicks, skips) = state.pairs[:n].T, (counts[:n] for counts in state.tallies)
+        users, items = state.pairs[:n].T
+        clicks, skips = state.tallies.clicks[:n], state.tallies.skips[:n]
         rated, rate = np.sign(state.ratings.times[:n], dtype=np.float32), (clicks + 0.5) / (clicks + skips + 1)
         weights, weighted_targets = self.targets(Evidence(state.ratings.mean[:n], rated, rate))
         if not (kept := weights > 0).any():

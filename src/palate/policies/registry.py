@@ -8,6 +8,7 @@ from palate.errors import SettingError, brief
 from palate.models import Model
 from palate.models.base import MODELS
 from palate.policies.base import Policy
+from palate.policies.custom import IN_MEMORY
 from palate.policies.refit import Refit
 from palate.settings import parse_spec
 
@@ -26,12 +27,13 @@ def is_registered(policy: Policy) -> bool:
 def as_policy(given: object) -> Policy:
     """The policy that a SPEC spells, the one that refits a model, or `given` itself."""
     if isinstance(given, str):
-        return parse_spec(given, "policy", POLICIES)
+        return IN_MEMORY.get(given) or parse_spec(given, "policy", POLICIES)
     if isinstance(given, Model):
         return Refit(model=given)
     if not isinstance(given, Policy):
         raise SettingError(
             f"{brief(given)} is not a policy. Give a name such as 'bayes-mf' or an object such as "
-            "palate.policies.SeALS(). A simulation also takes your own object with `recommend` and `learn`."
+            "palate.policies.SeALS(). "
+            "A simulation, a backtest and an engine in memory also take your own object with `recommend` and `learn`."
         )
     return given

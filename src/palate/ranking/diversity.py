@@ -103,7 +103,7 @@ class Selection:
 
     def __init__(self, state: StateView, job: Job, scored: Scored) -> None:
         self._state, self._job, self._scored, request = state, job, scored, job.request
-        self._k, self._cap, self._diversity = request["k"], request.get("cap", {}), request.get("diversity", 0.0)
+        self._k, self._cap, self._diversity = job.k, request.cap or {}, request.diversity or 0.0
         self._merit = max(1 - self._diversity, 1e-6) * scored.scores / spread_of(scored.scores, self._k)
         self._greedy = self._choose(self._merit, self._diversity)
 

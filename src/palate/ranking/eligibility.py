@@ -6,14 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from palate.data.catalogue import Where
-from palate.kernels.arrays import Array, Floats, Ints, int64, union
-from palate.kernels.draws import stream, word
-from palate.kernels.jit import kernel, pin
+from palate.kernels.arrays import Array, Floats, Ints, union
+from palate.kernels.draws import word
+from palate.kernels.jit import kernel
 from palate.kernels.rows import find, span
 from palate.kernels.selection import top
-from palate.ranking.request import VIEWED, Request
+from palate.ranking.request import Request
 from palate.ranking.view import StateView
-from palate.signals.history import FOREVER, STORES_RULE, History, wait_of
+from palate.signals.clock import MICROSECONDS
+from palate.signals.history import FOREVER, HOLDS_SESSION, UNFILTERED, VIEWS_USE_UP, History, wait_of
+from palate.signals.recent import SESSION
+from palate.signals.repeats import users_come_back
+from palate.store.settings import AUTO, REPEATS
 
 NO_ROWS: Ints = np.zeros(0, np.uint32)
 
@@ -27,11 +31,20 @@ class Candidates(NamedTuple):
     positions: Ints  # of each in the pool that it came from
     scores: Floats
     bonuses: Floats
+    trial: Ints
 
 
 def new_candidates(items: int, pool: int = 0) -> Candidates:
-    rows, scores = np.zeros((2, max(items, pool)), np.uint32), np.zeros((2, max(items, pool)))
-    return Candidates(np.zeros(items, np.uint32), np.arange(items, dtype=np.uint32), *rows, *scores)
+    room = max(items, pool)
+    return Candidates(
+        blocked=np.zeros(items, np.uint32),
+        every_item=np.arange(items, dtype=np.uint32),
+        items=np.zeros(room, np.uint32),
+        positions=np.zeros(room, np.uint32),
+        scores=np.zeros(room),
+        bonuses=np.zeros(room),
+        trial=np.zeros(1, np.uint32),
+    )
 
 
 class Filter(NamedTuple):
@@ -40,32 +53,41 @@ class Filter(NamedTuple):
     allowed: Array | None  # by item; None for all
     excluded: Ints
     named: list[str] | None = None  # the request's candidates, less those that the other two rule out
-    repeats: int = STORES_RULE
-
-
-_ANYTHING = Filter(None, NO_ROWS)
+    rule: int = UNFILTERED  # of `wait_of`
 
 
 def filter_of(
-    state: StateView,
-    request: Request,
-    where: Where | None = None,
-    repeats: int = STORES_RULE,
-    among: Ints | None = None,
+    state: StateView, request: Request, rule: int, where: Where | None = None, among: Ints | None = None
 ) -> Filter:
-    """The last three are a placement's. Raises a `DataError` for a condition that the catalogue cannot test."""
-    allowed = state.catalogue.allowed(len(state.items) + 1, request.get("where"), where)
+    """The last two are a placement's. Raises a `DataError` for a condition that the catalogue cannot test."""
+    allowed = state.catalogue.allowed(len(state.items) + 1, request.where, where)
     if among is not None:
         (marks := np.zeros(len(state.items) + 1, bool))[among] = True
         allowed = marks if allowed is None else marks & allowed
-    if allowed is None and len(request) == 1 and repeats == STORES_RULE:
-        return _ANYTHING
-    exclude = [*request.get("exclude", ()), *request.get("earlier", ()), *request.get("context", {}).get(VIEWED, ())]
-    if "candidates" not in request:
-        return Filter(allowed, state.items.rows(exclude) if exclude else NO_ROWS, None, repeats)
+    exclude = [*(request.exclude or ()), *(request.earlier or ()), *request.viewed]
+    if request.candidates is None:
+        return Filter(allowed, state.items.rows(exclude) if exclude else NO_ROWS, None, rule)
     unwanted, row = set(exclude), state.items.row
-    named = [id for id in request["candidates"] if id not in unwanted and (allowed is None or allowed[row(id)])]
-    return Filter(None, NO_ROWS, named, repeats)
+    named = [id for id in request.candidates if id not in unwanted and (allowed is None or allowed[row(id)])]
+    return Filter(None, NO_ROWS, named, rule)
+
+
+def repeats_of(state: StateView) -> str:
+    """The store's rule of repeats: the one that it was given, or else the one that its log calls for."""
+    if state.settings.repeats != AUTO:
+        return state.settings.repeats
+    return "always" if users_come_back(state.signals.repeat) else "never"
+
+
+def stores_rule(state: StateView, user: int | None = None, time: int = 0) -> int:
+    """Where nothing is sold, there is no more to do with an item than to view it, so a view uses it up."""
+    history, names = state.history, state.catalogue.names
+    rule = REPEATS.index(repeats_of(state))
+    if not (history.purchases.total[0] or "price" in names or "stock" in names):
+        rule |= VIEWS_USE_UP
+    if user is not None and history.session[user] and time <= history.last_time[user] + SESSION * MICROSECONDS:
+        rule |= HOLDS_SESSION
+    return rule
 
 
 def without(state: StateView, filter: Filter, ids: list[str]) -> Filter:
@@ -126,11 +148,12 @@ def eligible(
 
 def eligible_rows(state: StateView, user: int, filter: Filter) -> Ints:
     """Of the items that the store knows, with no resting one."""
-    n, pool = len(state.items), pool_of(state, filter)
-    pool = np.arange(n, dtype=np.uint32) if pool is None else pool[pool < n]
-    candidates = pin(new_candidates(n + 1))
-    found = eligible(state.history, candidates, user, filter.repeats, pool, filter.excluded, 0, stream(0))
-    return candidates.items[:found]
+    n = len(state.items)
+    marks = np.ones(n + 1, bool) if filter.allowed is None else filter.allowed.copy()
+    marks[_waiting_rows(state, user, filter)] = marks[filter.excluded] = marks[n] = False
+    if filter.named is None:
+        return np.flatnonzero(marks).astype(np.uint32)
+    return (rows := state.items.rows(filter.named))[marks[rows]]
 
 
 @kernel
@@ -141,10 +164,14 @@ def _waiting(history: History, user: int, rule: int, out: Ints) -> int:
     return n
 
 
+def _waiting_rows(state: StateView, user: int, filter: Filter) -> Ints:
+    rows = np.empty(state.history.by_user.length[user], np.uint32)
+    return rows[: _waiting(state.history, user, filter.rule, rows)]
+
+
 def barred_rows(state: StateView, user: int, filter: Filter) -> tuple[Ints, int]:
     """For a catalogue too large to go through: the excluded and resting rows, and the number of eligible ones."""
-    n, rows = len(state.items), np.empty(state.history.by_user.length[user], np.uint32)
-    rows = np.sort(rows[: _waiting(state.history, user, filter.repeats, rows)])
+    n, rows = len(state.items), np.sort(_waiting_rows(state, user, filter))
     if len(filter.excluded):
         rows = union(rows, filter.excluded[filter.excluded < n])
     if filter.allowed is None:
@@ -162,7 +189,7 @@ def are_eligible(state: StateView, user: int, filter: Filter, ids: list[str]) ->
 
     rows = map(state.items.row, ids)
     return [
-        passes(id, row) and _may_be_shown(state.history, user, row, filter.repeats)
+        passes(id, row) and _may_be_shown(state.history, user, row, filter.rule)
         for id, row in zip(ids, rows, strict=True)
     ]
 
@@ -174,6 +201,6 @@ def _may_be_shown(history: History, user: int, item: int, rule: int) -> bool:
 
 
 @kernel
-def mark_eligible_users(history: History, item: int, marks: Array) -> None:
+def mark_eligible_users(history: History, item: int, rule: int, marks: Array) -> None:
     for user in range(len(marks)):
-        marks[user] &= _may_be_shown(history, user, item, int64(STORES_RULE))
+        marks[user] &= _may_be_shown(history, user, item, rule)

@@ -7,20 +7,20 @@ import numpy as np
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.links import has_trait
 from palate.policies.attribute_table import AttributeTable
-from palate.policies.capabilities import Attribution, BlendsSignals, Explains, UsesFeatures, has_capability
+from palate.policies.capabilities import Attribution, BlendsSignals, Explains, SignalPart, UsesFeatures, has_capability
 from palate.ranking.job import Job, Scored
 from palate.ranking.placements.scorer import Scorer
-from palate.ranking.request import viewed_rows
 from palate.ranking.view import StateView
+from palate.ranking.wordings import reason
 from palate.signals.history import FANS, used_by
-from palate.slate import Reason, reason
+from palate.slate import Reason
 
 NAMED = 3  # past items in a reason
 _NEGLIGIBLE = 0.02  # of the largest reason's weight
 _USUAL_BONUS = 0.3  # likewise. Even a favourite's score has some
 _LEAST_TASTE = 0.05  # below which a score is too near 0 to be divided into shares
-_REGULAR = 3  # uses of an item
 _ABOUT_VIEWED = {"similar": ("viewed", "alike"), "together": ("beside", "together")}  # reasons: of one item, of several
+_KINDS = {"sales": "popular"}  # of the features that are not named as their reasons
 _RECENT = 200  # past items among which a trait is looked for
 
 
@@ -77,40 +77,45 @@ def _largest_first(given: list[Reason]) -> list[Reason]:
     ]
 
 
-def _by_signal(state: StateView, job: Job, items: Ints, scores: Floats) -> list[list[Reason]]:
+def _of_taste(state: StateView, job: Job, items: Ints, parts: list[dict[str, SignalPart]]) -> list[list[Reason]]:
     """The part of taste is divided as the factorization's own score is."""
-    learner, viewed = state.learner, np.array(viewed_rows(state.items, job.request), np.uint32)
-    assert has_capability(learner, BlendsSignals)
-    expected, parts, recent, transitions, rising, uses = learner.signal_parts(job.user, viewed, job.time, items)
-    assert has_capability(learner, Explains)
-    tastes = learner.attribute(state.scale, job.user, items)
-    found = _attributed(state, job.user, tastes, tastes.expected)
-    for at, own in enumerate(found):
-        unit = max(parts["taste"][at], 0.0) / max(tastes.expected[at], _LEAST_TASTE)
-        is_related = parts["similar"][at] > 0 or transitions[at].any()  # else past items add only to its popularity
-        own[:] = [each | {"weight": float(unit * each["weight"])} for each in own if is_related or "items" not in each]
-        own.append(reason("exploration", scores[at] - expected[at]))
-        if not state.history.tallies[items[at], FANS]:
-            own[0] = reason("exploration", own[0]["weight"] + own.pop()["weight"])  # in place of "popular"
-        elif rising[at]:
-            own.append(reason("trending", parts["trending"][at]))
-        else:
-            own[0]["weight"] += float(parts["trending"][at])  # "popular"
-        if parts["repeat"][at] > 0:
-            own.append(reason("regular" if uses[at] >= _REGULAR else "repeat", parts["repeat"][at]))
-        if transitions[at].any():
-            after, beside = transitions[at, :, source := transitions[at].sum(axis=0).argmax()]
-            own.append(
-                naming(state, "follows" if after >= beside else "beside", parts["follows"][at], [recent[source]])
-            )
-        own += [reason(kind, parts[kind][at]) for kind in ("similar", "sequence") if parts[kind][at] > 0]
+    assert has_capability(state.learner, Explains)
+    tastes = state.learner.attribute(state.scale, job.user, items)
+    found = []
+    for at, given in enumerate(_attributed(state, job.user, tastes, tastes.expected)):
+        unit = max(parts[at]["taste"].gain - parts[at]["exploration"].gain, 0.0) / max(
+            tastes.expected[at], _LEAST_TASTE
+        )
+        is_related = parts[at]["similar"].why or parts[at]["follows"].why  # else past items add only to its popularity
+        found.append(
+            [each | {"weight": float(unit * each["weight"])} for each in given if is_related or "items" not in each]
+        )
+    return found
+
+
+def _by_signal(state: StateView, job: Job, items: Ints) -> list[list[Reason]]:
+    """Reasons of one kind add up. An item that nobody has chosen is popular with nobody."""
+    assert has_capability(state.learner, BlendsSignals)
+    viewed, context = np.array(job.viewed, np.uint32), np.array(job.context, np.uint32)
+    every_part = state.learner.signal_parts(job.user, viewed, context, job.time, job.placement, items)
+    by_name = [{part.signal: part for part in parts} for parts in every_part]
+    found = []
+    for item, parts, of_taste in zip(items, by_name, _of_taste(state, job, items, by_name), strict=True):
+        given = [*of_taste, reason("exploration", parts["exploration"].gain)]
+        given += [naming(state, part.why.kind, part.gain, part.why.items) for part in parts.values() if part.why]
+        by_kind: dict[str, Reason] = {}
+        for each in given:
+            if each["kind"] == "popular" and not state.history.tallies[item, FANS]:
+                each = reason("exploration", each["weight"])
+            by_kind[each["kind"]] = each | {"weight": each["weight"] + by_kind.get(each["kind"], {}).get("weight", 0)}
+        found.append(list(by_kind.values()))
     return found
 
 
 def _of_policy(state: StateView, job: Job, items: Ints, scores: Floats) -> list[list[Reason]]:
     learner, user = state.learner, job.user
     if has_capability(learner, BlendsSignals):
-        return _by_signal(state, job, items, scores)
+        return _by_signal(state, job, items)
     if has_capability(learner, Explains):
         return _attributed(state, user, learner.attribute(state.scale, user, items), scores)
     kind = "taste" if learner.policy.personal and state.history.taught[user] else "popular"
@@ -120,14 +125,15 @@ def _of_policy(state: StateView, job: Job, items: Ints, scores: Floats) -> list[
 def _of_placement(state: StateView, scorer: Scorer, item: int, features: Floats, given: list[Reason]) -> list[Reason]:
     """The policy's reasons, which were `given`, share the part that taste has in the blend."""
     parts = {name: weight * own for (name, weight), own in zip(scorer.weights.items(), features, strict=True)}
-    unit = max(parts.pop("taste"), 1e-9) / max(sum(max(own["weight"], 0) for own in given), 1e-9)
-    found = [own | {"weight": float(unit * own["weight"])} for own in given if own["kind"] not in parts]
+    unit = max(parts.pop("taste", 0.0), 1e-9) / max(sum(max(own["weight"], 0) for own in given), 1e-9)
+    kept = [each for each in given if each["kind"] not in parts and "taste" in scorer.weights]
+    found = [each | {"weight": float(unit * each["weight"])} for each in kept]
     viewed = scorer.subject.viewed
     for name, part in parts.items():
         if part > 0 and name in _ABOUT_VIEWED and len(viewed) == 1:
             found.append(naming(state, _ABOUT_VIEWED[name][0], part, viewed))
         elif part > 0:
-            found.append(reason(_ABOUT_VIEWED[name][1] if name in _ABOUT_VIEWED else name, part))
+            found.append(reason(_ABOUT_VIEWED[name][1] if name in _ABOUT_VIEWED else _KINDS.get(name, name), part))
     if scorer.factors and (boost := scorer.factors.boost[item]) > 0:
         found.append(reason("boost", boost))
     if scorer.factors and (value := scorer.factors.value[item]) > 0:

@@ -1,4 +1,4 @@
-"""One request on its way through the pipeline, and what comes of it."""
+"""One request on its way through the pipeline, and its scores."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,19 +8,26 @@ import numpy as np
 from palate.data.limits import MAX_K
 from palate.errors import DataError
 from palate.kernels.arrays import Floats, Ints
+from palate.kernels.contract import HOME, MAILING
 from palate.kernels.draws import uniform
-from palate.ranking.eligibility import Filter, filter_of, without
-from palate.ranking.placements.features import Subject, bought_before
-from palate.ranking.placements.merchandising import pins_of
+from palate.policies.capabilities import UsesContext, has_capability
+from palate.ranking.eligibility import Filter, filter_of, stores_rule, without
+from palate.ranking.placements.features import Subject, bought_before, viewed_before
+from palate.ranking.placements.pins import pins_of
 from palate.ranking.placements.registry import learns_blend
 from palate.ranking.placements.scorer import Blended, Scorer
-from palate.ranking.placements.settings import BUILT_IN, Placement
-from palate.ranking.request import DEFAULT_K, MAX_VIEWED, Request, new_request, viewed_rows
+from palate.ranking.placements.settings import BEST_SELLERS, BUILT_IN, Placement
+from palate.ranking.request import DEFAULT_K, Request
+from palate.ranking.request_checks import completed
 from palate.ranking.retrieval import Retrieved
+from palate.ranking.similarity import MAX_RECENT, viewed_rows
 from palate.ranking.terms import TERMS, Term
 from palate.ranking.view import StateView
-from palate.signals.history import REPEATS, STORES_RULE, UNFILTERED
-from palate.slate import Reason
+from palate.signals.context import traits_of
+from palate.signals.history import UNFILTERED
+from palate.store.settings import REPEATS
+
+_AMONG = {"buy-again": bought_before, "viewed": viewed_before}  # sources that list only the user's own items
 
 
 @dataclass(slots=True)
@@ -29,29 +36,35 @@ class Job:
 
     user: int
     request: Request
+    k: int  # the places to fill, which pins have not
     filter: Filter
     terms: list[Term]
     time: int
+    viewed: list[int]  # as the policy is told of them,
+    context: list[int]  # and of the rest of the context
     seed: bytes = b""  # of its draws
     policy_seed: bytes = b""  # if the policy is to have draws of its own
     retrieved: Retrieved | None = None
     scorer: Scorer | None = None  # if the policy's scores are not the last word
-    pins: dict[int, str] | None = None  # by position. The request and the filter are then those of the rest of the list
-    length: int = 0  # of a list with pins
+    pins: dict[int, str] | None = None  # by position. The filter is then that of the rest of the list
 
     @property
-    def is_varied(self) -> bool:
-        return "diversity" in self.request or "cap" in self.request
+    def placement(self) -> int:
+        return MAILING if self.request.is_mailing else HOME
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether one compiled call makes its list."""
+        return not (self.terms or self.scorer or self.request.is_varied or self.request.explain)
 
     def rng(self) -> Ints:
         return np.frombuffer(bytearray(self.seed), np.uint64)
 
     def is_random(self, chance: float) -> bool:
         """Whether its list will be a random one, by the same draw that decides it."""
-        return (
-            chance > 0
-            and (np.random.default_rng(self.rng()).random() if self.is_varied else uniform(self.rng())) < chance
-        )
+        if not chance:
+            return False
+        return (np.random.default_rng(self.rng()).random() if self.request.is_varied else uniform(self.rng())) < chance
 
 
 def new_job(state: StateView, user: str | None, request: Request, time: int, placement: Placement | None = None) -> Job:
@@ -59,67 +72,63 @@ def new_job(state: StateView, user: str | None, request: Request, time: int, pla
 
     Raises a `DataError` for a request that does not suit the catalogue.
     """
-    name, row, time = request.get("placement", "home"), state.users.row(user), request.get("time", time)
+    name, row = request.placement_name, state.users.row(user)
+    time = time if request.time is None else request.time
     placement = placement or state.placements[name]
-    if is_plain := placement is BUILT_IN["home"] and name == "home" and "k" in request:
-        filter = filter_of(state, request)
-    else:
-        request = _under(placement, request)
-        filter = _filter_under(state, placement, row, request)
-    for attribute in request.get("cap", ()):
+    is_search = (state.placements[name] if placement.source == BEST_SELLERS else placement).source == "search"
+    if not request.k or placement.diversity or placement.cap or is_search:
+        request = _under(placement, request, is_search)
+    for attribute in request.cap or ():
         state.catalogue.column(attribute, "cap")
-    job = Job(row, request, filter, [term for make in TERMS if (term := make(state, request, time))], time)
-    if not is_plain:
-        job.scorer = _scorer(state, job, name, placement)
+    viewed, context = (viewed_rows(state, request), _context(state, request)) if request.context else ([], [])
+    filter = _filter_under(state, placement, row, request, time)
+    terms = [term for make in TERMS if placement.source != BEST_SELLERS and (term := make(state, request, time))]
+    job = Job(row, request, request.k or DEFAULT_K, filter, terms, time, viewed[-MAX_RECENT:], context)
+    if placement is not BUILT_IN["home"] or name != "home":
+        job.scorer = _scorer(state, Subject(row, viewed, time), name, placement)
         _leave_room_for_pins(state, job, placement)
     return job
 
 
-def _under(placement: Placement, request: Request) -> Request:
+def _context(state: StateView, request: Request) -> list[int]:
+    if has_capability(state.learner, UsesContext):
+        return state.contexts.context(request.circumstances, learn=False).traits.tolist()
+    return traits_of(request.circumstances)
+
+
+def _under(placement: Placement, request: Request, is_search: bool) -> Request:
     """A request's own diversity and caps come before its placement's."""
-    if placement.source == "search" and "candidates" not in request:
-        raise DataError("A search re-ranks its results: give them, in their order, as candidates.").at("candidates")
-    k = min(len(request["candidates"]), MAX_K) or 1 if placement.source == "search" else DEFAULT_K
-    cap = (placement.cap or {}) | request.get("cap", {})
-    return new_request(**{"k": k, "diversity": placement.diversity} | request | {"cap": cap})
+    k = DEFAULT_K
+    if is_search:
+        if request.candidates is None:
+            raise DataError("A search re-ranks its results: give them, in their order, as candidates.").at("candidates")
+        k = min(len(request.candidates), MAX_K) or 1
+    cap = (placement.cap or {}) | (request.cap or {})
+    return completed(request._replace(k=request.k or k, diversity=request.diversity or placement.diversity, cap=cap))
 
 
-def _filter_under(state: StateView, placement: Placement, user: int, request: Request) -> Filter:
-    usual = UNFILTERED if placement.source == "search" else STORES_RULE
-    repeats = REPEATS.index(placement.repeats) if placement.repeats else usual
-    among = bought_before(state, user) if placement.source == "buy-again" else None
-    return filter_of(state, request, placement.where, repeats, among)
+def _filter_under(state: StateView, placement: Placement, user: int, request: Request, time: int) -> Filter:
+    if placement.repeats:
+        rule = REPEATS.index(placement.repeats)
+    else:
+        rule = UNFILTERED if placement.source == "search" else stores_rule(state, user, time)
+    among = _AMONG[placement.source](state, user) if placement.source in _AMONG else None
+    return filter_of(state, request, rule, placement.where, among)
 
 
-def _scorer(state: StateView, job: Job, name: str, placement: Placement) -> Scorer | None:
-    factors, weights = (
-        state.placements.factors(placement, state.catalogue, len(state.items) + 1, job.time),
-        {"taste": 1.0},
-    )
-    if learns_blend(name, placement):
-        blend = state.placements.blend(name, placement.source)
-        weights = dict(zip(blend.names, blend.weights.tolist(), strict=True))
-    elif not factors:
-        return None
-    subject = Subject(job.user, viewed_rows(state.items, job.request, MAX_VIEWED), job.time)
-    return Scorer(state, subject, placement, weights, factors)
+def _scorer(state: StateView, subject: Subject, name: str, placement: Placement) -> Scorer | None:
+    factors = state.placements.factors(placement, state.catalogue, len(state.items) + 1, subject.time)
+    blend = state.placements.blend(name, placement.source) if learns_blend(name, placement) else None
+    return Scorer(state, subject, placement, blend, factors) if blend or factors else None
 
 
 def _leave_room_for_pins(state: StateView, job: Job, placement: Placement) -> None:
-    first, k = len(job.request.get("earlier", ())), job.request["k"]
-    if placement.pins and (pins := pins_of(state, placement, job.user, job.filter, job.time, range(first, first + k))):
-        job.pins, job.length, job.filter = pins, k, without(state, job.filter, [*pins.values()])
-        job.request = job.request | {"k": max(k - len(pins), 1)}
-
-
-class Listing(NamedTuple):
-    items: list[str]
-    scores: list[float]
-    propensities: list[float | None]
-    eligible: int
-    personalised: bool
-    reasons: list[list[Reason]] | None = None
-    features: list[list[float] | None] | None = None  # of the first items, for a placement's blend to learn from
+    first = len(job.request.earlier or ())
+    places = range(first, first + job.k)
+    if placement.pins and (pins := pins_of(state, placement, job.user, job.filter, job.time, places)):
+        job.pins = pins
+        job.filter = without(state, job.filter, [*pins.values()])
+        job.k = max(job.k - len(pins), 1)
 
 
 class Scored(NamedTuple):

@@ -11,8 +11,8 @@ import numpy as np
 
 from palate.kernels.arrays import Floats, Ints
 from palate.policies.capabilities import Factorizes, Factors, has_capability
-from palate.ranking.eligibility import eligible_rows, filter_of
-from palate.ranking.request import Request
+from palate.ranking.eligibility import eligible_rows, filter_of, stores_rule
+from palate.ranking.request import DEFAULT_K, Request
 from palate.ranking.view import StateView
 from palate.signals.history import FANS, used_by
 
@@ -48,11 +48,11 @@ def questions(state: StateView, user: str | None, request: Request) -> Callable[
     With a policy that has no vectors, or nothing learned yet, they are the best-known items.
     """
     row, history, learner = state.users.row(user), state.history, state.learner
-    answered, pool = used_by(history, row), eligible_rows(state, row, filter_of(state, request))
+    answered, pool = used_by(history, row), eligible_rows(state, row, filter_of(state, request, stores_rule(state)))
     pool = pool[~np.isin(pool, answered)]
     users, fans = np.flatnonzero(history.shared_actions), history.tallies[pool, FANS]
     best = np.argsort(-fans, kind="stable")[:BEST_KNOWN]
-    pool, known, k = pool[best], (fans[best] + 0.5) / (len(users) + 1), min(request["k"], len(pool))
+    pool, known, k = pool[best], (fans[best] + 0.5) / (len(users) + 1), min(request.k or DEFAULT_K, len(pool))
     rows = _evenly(users, SAMPLED_USERS), np.append(pool, _evenly(answered, BEST_KNOWN))
     factors = learner.factors(*rows) if k and len(users) > 1 and has_capability(learner, Factorizes) else None
     ids, asked = [state.items.ids[row] for row in pool.tolist()], len(rows[1]) - len(pool)

@@ -1,107 +1,74 @@
-"""A request for a list, checked and in the form that is logged."""
+"""A request for a list. `request_checks.py` makes one of a caller's arguments."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, NamedTuple, Self
 
-from palate.data.attributes import as_scalar
-from palate.data.catalogue import MAX_CONDITIONS, check_where
-from palate.data.ids import Index, as_id, as_ids
 from palate.data.limits import MAX_K
-from palate.errors import DataError, SettingError, brief
-from palate.kernels.links import MAX_CONTEXT
-from palate.settings import number, whole
-
-Request = dict[str, Any]
-"""The arguments of `check_request` that were given, and for a later page, the `earlier` pages' items.
-
-It always has `k`, unless a placement or an earlier page is to decide that.
-"""
+from palate.options import Option
 
 VIEWED = "item"  # the name, in a context, of the item or items being viewed
-MAX_VIEWED = 200
-MAX_RECENT = 20  # the last of those, which the policy is told of
-MAX_EARLIER = 2_000  # items on the earlier pages of a feed
-MAX_FIELDS = 50
 DEFAULT_K = 10
-CONTEXT_TEXT = 200  # characters of a context's value that count
+MAX_FIELDS = 50
 MAX_FILTER = 1_000_000  # items among `candidates`, and among `exclude`
-MAX_TAILORED = 100  # items in a list whose every place costs a scan or a solve
-_COSTLY = "diversity", "cap", "explain"
 
 
-def check_context(context: Any) -> dict[str, Any]:
-    if not isinstance(context, Mapping) or len(context) > MAX_CONTEXT:
-        raise DataError(f"context must map at most {MAX_CONTEXT} names to values, like {{'device': 'phone'}}.")
-    given = {as_id("context name", name): value for name, value in context.items() if value is not None}
-    viewed = given.pop(VIEWED, [])
-    ids = as_ids(f"context.{VIEWED}", viewed if isinstance(viewed, list | tuple) else [viewed], MAX_VIEWED)
-    values = {name: as_scalar(name, value) for name, value in given.items()}
-    cut = {name: value[:CONTEXT_TEXT] if isinstance(value, str) else value for name, value in values.items()}
-    return cut | ({VIEWED: ids} if ids else {})
+class Request(NamedTuple):
+    """`k` is None only while a placement or an earlier page has yet to decide it."""
 
-
-def learned_context(context: dict[str, Any]) -> dict[str, Any]:
-    """The part of a context that is learned from."""
-    return {name: value for name, value in context.items() if name != VIEWED}
-
-
-def viewed_rows(items: Index, request: Request, most: int = MAX_RECENT) -> list[int]:
-    """Of the last viewed items that the store knows."""
-    return [row for row in map(items.row, request.get("context", {}).get(VIEWED, ())) if row < len(items)][-most:]
-
-
-def check_cap(cap: Any) -> dict[str, int]:
-    if not isinstance(cap, Mapping) or len(cap) > MAX_CONDITIONS:
-        raise DataError(f"cap must map at most {MAX_CONDITIONS} attributes to counts, like {{'brand': 2}}.")
-    return {as_id("attribute name", name): whole(f"The cap on {brief(name)}", n, 1, MAX_K) for name, n in cap.items()}
-
-
-def check_request(
-    k: Any,
-    candidates: Any = None,
-    exclude: Any = None,
-    where: Any = None,
-    context: Any = None,
-    diversity: Any = None,
-    cap: Any = None,
-    explain: Any = False,
-    time: int | None = None,
-    placement: Any = None,
-    after: Any = None,
-    fields: Any = None,
-) -> Request:
-    k = k if k is None or (type(k) is int and 0 < k <= MAX_K) else whole("k", k, 1, MAX_K)
-    is_plain = candidates is exclude is where is context is diversity is cap is time is None
-    if is_plain and placement is after is fields is None and not explain:
-        return {"k": k or DEFAULT_K}
-    return new_request(
-        k=k,
-        candidates=None if candidates is None else as_ids("candidates", candidates, MAX_FILTER),
-        exclude=None if exclude is None else as_ids("exclude", exclude, MAX_FILTER),
-        where=None if where is None else check_where(where),
-        context=None if context is None else check_context(context),
-        diversity=None if diversity is None else number("diversity", diversity, 0, 1),
-        cap=None if cap is None else check_cap(cap),
-        explain=bool(explain),
-        time=time,
-        placement=None if placement is None else as_id("placement", placement),
-        after=None if after is None else as_id("slate", after),
-        fields=None if fields is None else as_ids("fields", fields, MAX_FIELDS, "attribute"),
+    k: Annotated[int | None, Option("How many items; 10 by default, and in a search all the candidates.", 1, MAX_K)] = (
+        None
     )
+    candidates: Annotated[
+        list[str] | None, Option("The only items to consider.", high=MAX_FILTER, flag="--candidate", metavar="ID")
+    ] = None
+    exclude: Annotated[
+        list[str] | None, Option("Items to leave out.", high=MAX_FILTER, flag="--exclude", metavar="ID")
+    ] = None
+    where: Annotated[
+        dict[str, Any] | None, Option("For each attribute a value, or some of eq, ne, in, not_in, lt, lte, gt and gte.")
+    ] = None
+    context: Annotated[
+        dict[str, Any] | None, Option("Such as the device. Its `item` is the one being viewed, or a list of some.")
+    ] = None
+    diversity: Annotated[
+        float | None, Option("From 0 to 1: trades score for items unlike each other.", 0, 1, flag="--diversity")
+    ] = None
+    cap: Annotated[dict[str, int] | None, Option("For each attribute, the most items that may share a value.")] = None
+    explain: Annotated[bool | None, Option("Adds each item's reasons.", flag="--explain")] = None
+    time: Annotated[int | None, Option("When the list is for, as ISO 8601 or epoch seconds; now by default.")] = None
+    placement: Annotated[
+        str | None, Option("Where the list is shown; home by default.", flag="--placement", metavar="NAME")
+    ] = None
+    after: Annotated[
+        str | None,
+        Option("The slate that was the page before, whose arguments stay.", flag="--after", metavar="SLATE"),
+    ] = None
+    fields: Annotated[
+        list[str] | None,
+        Option("Attributes to return with each item.", high=MAX_FIELDS, flag="--field", metavar="NAME"),
+    ] = None
+    earlier: list[str] | None = None  # the items of a feed's earlier pages
+    is_mailing: bool | None = None  # it will be read in the coming days, and not now
 
+    @property
+    def placement_name(self) -> str:
+        return self.placement or "home"
 
-def new_request(**checked: Any) -> Request:
-    """From parts that are each known to be good."""
-    request = {name: own for name, own in checked.items() if own or (own is not None and name not in _COSTLY)}
-    if "k" not in request and request.keys().isdisjoint(("placement", "after")):
-        request["k"] = DEFAULT_K
-    if request.get("k", 0) > MAX_TAILORED and not request.keys().isdisjoint(_COSTLY):
-        raise SettingError(f"With diversity, cap or explain, k is at most {MAX_TAILORED}, not {request['k']}.").at("k")
-    return request
+    @property
+    def viewed(self) -> list[str]:
+        return self.context.get(VIEWED, []) if self.context else []
 
+    @property
+    def circumstances(self) -> dict[str, Any]:
+        """The rest of the context."""
+        return {name: value for name, value in self.context.items() if name != VIEWED} if self.context else {}
 
-def next_page(request: Request, previous: Request, shown: list[str]) -> Request:
-    """It keeps whatever it does not set itself of the `previous` page's request, but for the time."""
-    if len(earlier := [*previous.get("earlier", ()), *shown]) > MAX_EARLIER:
-        raise DataError(f"A feed ends after {MAX_EARLIER:,} items. Ask for a first page again.").at("after")
-    return new_request(**previous | {"time": None} | request | {"earlier": earlier})
+    @property
+    def is_varied(self) -> bool:
+        return bool(self.diversity or self.cap)
+
+    def given(self) -> dict[str, Any]:
+        """The fields that are set, as a slate logs them."""
+        return {name: value for name, value in zip(self._fields, self, strict=True) if value is not None}
+
+    def over(self, defaults: Self) -> Self:
+        return defaults._replace(**self.given())

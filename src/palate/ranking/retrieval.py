@@ -4,10 +4,13 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from palate.kernels.arrays import Array, Floats, Ints, union
 from palate.kernels.scan import GROUP, LARGE, TopK
 from palate.policies.capabilities import Retrieves, Search, has_capability
 from palate.ranking.eligibility import Filter, barred_rows
+from palate.ranking.terms import Term
 from palate.ranking.view import StateView
 
 
@@ -19,10 +22,12 @@ class Retrieved(NamedTuple):
 
 class Wanted(NamedTuple):
     user: int
-    length: int  # of the list
+    k: int
     depth: int  # how many of the best items
     filter: Filter
     viewed: Ints
+    context: Ints
+    seed: bytes
     tiers: Sequence[Array] = ()  # sets of items, by a mark for each, whose own best are wanted too
 
 
@@ -34,14 +39,13 @@ def retrieve(state: StateView, wanted: list[Wanted]) -> list[Retrieved | None]:
     """None where every item must be scored."""
     assert has_capability(state.learner, Retrieves)
     searches, counts = list[list[Search]](), list[int]()
-    for user, length, depth, filter, viewed, tiers in wanted:
-        (barred, count), allowed = barred_rows(state, user, filter), filter.allowed
-        tops = [TopK(depth, tier if allowed is None else tier & allowed, barred) for tier in tiers]
-        own = [
-            Search(user, length, TopK(depth, allowed, barred), viewed),
-            *(Search(user, 0, top, viewed, True) for top in tops),
-        ]
-        searches.append(own if filter.named is None and count > depth else [])  # else resting items may be called back
+    for user, k, depth, filter, viewed, context, seed, tiers in wanted:
+        barred, count = barred_rows(state, user, filter)
+        first = Search(user, k, TopK(depth, filter.allowed, barred), viewed, context, seed)
+        tops = [TopK(depth, tier if filter.allowed is None else tier & filter.allowed, barred) for tier in tiers]
+        further = [first._replace(top=top, is_first=False) for top in tops]
+        is_narrowed = filter.named is None and count > depth  # else resting items may be called back
+        searches.append([first, *further] if is_narrowed else [])
         counts.append(count)
     every, n = [search for own in searches for search in own], len(state.items)
     found = (rows for at in range(0, len(every), GROUP) for rows in state.learner.retrieve(every[at : at + GROUP], n))
@@ -54,10 +58,21 @@ def _joined(searches: list[Search], eligible: int, found: list[Any]) -> Retrieve
     return Retrieved(searches[0], eligible, functools.reduce(union, found))
 
 
+def shifts_of(state: StateView, terms: Sequence[Term], spread: float) -> tuple[Floats, float]:
+    """What the terms add to each item's score, and the most by which any of those is off."""
+    shifts, error = np.zeros(len(state.items), np.float32), 0.0
+    for term in terms:
+        values, off = term.for_all(len(state.items))
+        unit = spread if term.relative else 1.0
+        shifts += np.float32(unit) * values
+        error += unit * off
+    return shifts, error
+
+
 def widen(state: StateView, first: Retrieved, depth: int, shifts: Floats | None, error: float) -> Ints | None:
     """Those rows, and the best by the score with its further terms."""
     assert has_capability(state.learner, Retrieves)
     assert first.search
-    search = first.search._replace(length=0, top=first.search.top._replace(k=depth, shifts=shifts, error=error))
+    search = first.search._replace(top=first.search.top._replace(k=depth, shifts=shifts, error=error), is_first=False)
     (rows,) = state.learner.retrieve([search], len(state.items))
     return None if rows is None else union(first.rows, rows)

@@ -11,13 +11,13 @@ from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import Handle, Scale, call_score, new_query
 from palate.kernels.jit import kernel, shared
 from palate.kernels.scan import GROUP
-from palate.kernels.selection import choose, propensities
+from palate.kernels.selection import choose, give_trial, propensities
 from palate.ranking.eligibility import Candidates, eligible
 from palate.signals.history import History
 
 # A query's row. Its pool, exclusions, recent items and context lie end to end in one array, from START on.
-SEED, POLICY_SEED, USER, K, TIME, REPEATS, START, POOL, EXCLUDED, RECENT, CONTEXT, FOUND, IS_RANDOM = range(13)
-QUERY_ROW = struct.Struct("=8s8s9q16x")
+SEED, POLICY_SEED, USER, K, TIME, RULE, PLACEMENT, START, POOL, EXCLUDED, RECENT, CONTEXT, FOUND, IS_RANDOM = range(14)
+QUERY_ROW = struct.Struct("=8s8s10q16x")
 WHOLE_CATALOGUE = -1  # as the length of a pool
 
 
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
 
 
 def new_batch() -> Batch:
-    queries, shape = np.zeros((GROUP, 13), np.int64), (GROUP, MAX_K)
+    queries, shape = np.zeros((GROUP, IS_RANDOM + 1), np.int64), (GROUP, MAX_K)
     return Batch(queries, queries.view(np.uint64), np.zeros(shape, np.uint32), np.zeros(shape), np.zeros(shape))
 
 
@@ -60,7 +60,7 @@ def select(candidates: Candidates, batch: Batch, q: int, epsilon: float, explore
 @kernel
 def rank(
     history: History, policy: Handle, scale: Scale, candidates: Candidates, batch: Batch, rows: Ints,
-    items: int, queries: int, explore: float, selects: bool,
+    adjustments: Floats, items: int, queries: int, explore: float, selects: bool,
 ) -> float:  # fmt: skip
     """Score each query's eligible items, and choose its list if it `selects`. Returns the last rate of exploring."""
     epsilon = 0.0
@@ -71,14 +71,15 @@ def rank(
         context = recent + query[RECENT]
         pool = candidates.every_item[:items] if query[POOL] == WHOLE_CATALOGUE else rows[query[START] : excluded]
         n = query[FOUND] = eligible(
-            history, candidates, query[USER], query[REPEATS], pool, rows[excluded:recent], query[K], rng
+            history, candidates, query[USER], query[RULE], pool, rows[excluded:recent], query[K], rng
         )
         draws = batch.seeds[q, POLICY_SEED : POLICY_SEED + 1] if query[POLICY_SEED] else rng
         asked = new_query(
             scale, query[USER], min(query[K], n), draws, candidates.items[:n], candidates,
-            query[TIME], rows[recent:context], rows[context : context + query[CONTEXT]],
+            query[TIME], rows[recent:context], rows[context : context + query[CONTEXT]], query[PLACEMENT], adjustments,
         )  # fmt: skip
         epsilon = call_score(policy.score, policy.state, asked)
         if selects:
+            give_trial(asked.scores, asked.k, asked.trial, asked.bonuses)
             select(candidates, batch, q, epsilon, explore)
     return epsilon

@@ -12,9 +12,17 @@ from palate.kernels.lanes import LANES, load, total
 from palate.kernels.links import shared_traits
 from palate.policies.capabilities import HasEmbeddings, UsesFeatures, has_capability
 from palate.ranking.eligibility import eligible_rows, filter_of
-from palate.ranking.request import MAX_RECENT, Request
+from palate.ranking.request import DEFAULT_K, Request
 from palate.ranking.view import StateView
-from palate.signals.history import FANS, shared_users
+from palate.signals.fans import shared_users
+from palate.signals.history import FANS, UNFILTERED
+
+MAX_RECENT = 20  # the last of the viewed items, which the policy is told of
+
+
+def viewed_rows(state: StateView, request: Request) -> list[int]:
+    """Of the viewed items that the store knows."""
+    return [row for row in map(state.items.row, request.viewed) if row < len(state.items)]
 
 
 def embeddings(state: StateView) -> tuple[Floats, Floats]:
@@ -22,9 +30,12 @@ def embeddings(state: StateView) -> tuple[Floats, Floats]:
     if not has_capability(state.learner, HasEmbeddings):
         return np.zeros((len(state.items) + 1, 0), np.float32), np.zeros((1, 0), np.float32)
     X, skipped = state.learner.item_embeddings()
-    mask = np.ones((1, X.shape[1]), np.float32)
-    mask[0, :skipped] = 0
-    return X, mask
+    return X, _mask(X.shape[1], skipped)
+
+
+@functools.cache
+def _mask(columns: int, skipped: int) -> Floats:
+    return (np.arange(columns) >= skipped).astype(np.float32)[None]
 
 
 @inline
@@ -89,7 +100,8 @@ def similarity_along(state: StateView, direction: Floats, counted: list[Floats],
 
 def similar(state: StateView, item: str, request: Request) -> tuple[list[str], list[float]]:
     """Equals come in order of popularity."""
-    filter, k = filter_of(state, request | {"exclude": [item, *request.get("exclude", ())]}), request["k"]
+    k = request.k or DEFAULT_K
+    filter = filter_of(state, request._replace(exclude=[item, *(request.exclude or ())]), UNFILTERED)
     rows = eligible_rows(state, len(state.users), filter)
     scores = similarity(state, state.items.row(item), rows)
     if len(rows) > k:

@@ -19,9 +19,11 @@ def heading_of(label: str) -> str:
 
 
 def describe_backtest(result: Backtest) -> str:
+    site = ", on a site where {attention:.0%} of lists are read and {organic:.0%} of visits happen anyway"
     return (
-        "{imported:,} events imported, then {visits:,} visits from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M} "
-        "(± is a 95% interval over users)"
+        "{imported:,} events imported, then {visits:,} visits from {first:%Y-%m-%d %H:%M} to {last:%Y-%m-%d %H:%M}"
+        + site * (result.setup["protocol"] == "site")
+        + " (± is a 95% interval over users)"
     ).format(**result.setup)
 
 

@@ -191,6 +191,7 @@ def describe_experiment(result: dict[str, Any]) -> str:
     learning = "Arms learn from all users" if result["learning"] == "shared" else "Each arm learns from its own users"
     return (
         f"{result['name']}: {result['status']}, started {result['started']}. {learning}"
+        + ", and share each list" * result.get("interleave", False)
         + ", and traffic moves to the better one" * result["bandit"]
         + (f". Only {result['placement']} takes part" if result.get("placement") else "")
         + ".\nFigures are by user. Brackets hold 95% intervals that stay valid however often you look."
@@ -209,4 +210,22 @@ def experiment_table(result: dict[str, Any]) -> TextTable:
         + [_with_interval(arm, "value", form), _with_interval(arm, "difference", f"+{form}") + _frozen(arm)]
         for arm in result["arms"]
     ]
-    return ["Arm", "Policy", "Share", "Users", "Lists", result["metric"].replace("_", " ").capitalize(), "Less A"], rows
+    metric = "Lists won" if result.get("interleave") else result["metric"].replace("_", " ").capitalize()
+    return ["Arm", "Policy", "Share", "Users", "Lists", metric, "Less A"], rows
+
+
+def describe_holdout(holdout: dict[str, Any]) -> str:
+    return (
+        "The holdout: since {since}, {held_out:,} of {users:,} users have had plain best sellers. Figures are by user."
+    ).format(**holdout)
+
+
+def holdout_table(holdout: dict[str, Any]) -> TextTable:
+    rows = []
+    for name, heading in ("clicks", "Click rate"), ("conversions", "Conversion"), ("revenue", "Revenue"):
+        lift, form = holdout[name], ",.2f" if name == "revenue" else ".1%"
+        means = ("-" if lift[group] is None else f"{lift[group]:{form}}" for group in ("served", "held_out"))
+        rows.append(
+            [heading, *means, _with_interval(lift, "difference", f"+{form}"), _with_interval(lift, "lift", "+.0%")]
+        )
+    return ["", "Palate", "Best sellers", "Difference", "Lift"], rows

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from palate.slate import WORDINGS
+from palate.ranking.wordings import WORDINGS
 
 
 class Error(BaseModel):
@@ -94,6 +94,10 @@ class Erased(Done):
     found: bool | int = Field(description="Whether the store held `user`, or how many of `users` it held.")
 
 
+class Ignored(Done):
+    ignored: int = Field(description="How many ids the store now ignores.")
+
+
 class Expired(Done):
     expired: int
 
@@ -104,9 +108,13 @@ class Stats(BaseModel):
     items: int
     available: int
     policy: str
+    repeats: str = Field(description="The rule in force, which under auto follows the events.")
     scale: list[float] | None
     outliers: int | None = Field(None, description="Ratings that count as an end of the scale, if there are any.")
     signals: dict[str, float] | None = Field(None, description="Under `auto`, how much each signal counts.")
+    holdout: dict[str, Any] | None = Field(
+        None, description="The other users' lift in clicks, conversions and revenue."
+    )
 
 
 class User(BaseModel):
@@ -195,6 +203,7 @@ class Experiment(BaseModel):
     learning: str
     bandit: bool
     placement: str | None = None
+    interleave: bool | None = None
     started: str
     stopped: str | None
     arms: list[Arm]

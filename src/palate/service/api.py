@@ -100,6 +100,11 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
         """Delete all that the store holds of a user, or of many."""
         return {"ok": True, "found": await to_thread(worker.engine.erase, body.user or body.users or [])}
 
+    @route("POST", "ignore", answers.Ignored)
+    async def ignore(body: bodies.Ignore) -> Any:
+        """Learn nothing from some users, such as a crawler, also in retrospect. Their events stay."""
+        return {"ok": True, "ignored": await to_thread(worker.engine.ignore, body.users, body.ignored)}
+
     @route("POST", "expire", answers.Expired)
     async def expire(body: bodies.Expire) -> Any:
         """Delete old slates. What they taught stays, and feedback for them gets 410."""

@@ -11,6 +11,7 @@ from pydantic import (
     PlainValidator,
     ValidationInfo,
     WithJsonSchema,
+    create_model,
     field_validator,
     model_validator,
 )
@@ -19,12 +20,14 @@ from palate.data.attributes import as_attributes
 from palate.data.catalogue import check_where
 from palate.data.ids import as_id
 from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ERASED, MAX_ID_LENGTH, MAX_K, MAX_RATING
+from palate.data.options import Checks
 from palate.data.times import check_time
-from palate.engine.checks import check_settings
+from palate.engine.checks import SETTING_CHECKS
 from palate.engine.experiments.control import MAX_ARMS
 from palate.engine.recording import Reported, check_event
+from palate.engine.state.ignoring import MAX_IGNORED
 from palate.ranking.placements.settings import check_placement
-from palate.ranking.request import MAX_FIELDS, check_cap, check_context
+from palate.ranking.request_checks import REQUEST_CHECKS, check_cap, check_context
 
 MAX_BATCH = 10_000
 MAX_IDS = 100_000
@@ -55,23 +58,30 @@ class Body(BaseModel, strict=True, extra="forbid"):
     pass
 
 
-class Recommend(Body):
+def _declared(checks: Checks, **kinds: Any) -> dict[str, Any]:
+    """The fields of a declaration, for `create_model`. `kinds` are the types of some of them in HTTP."""
+    fields = {}
+    for name, (kind, option) in checks.fields.items():
+        if name in kinds:
+            kind = kinds[name]
+        else:
+            kind = {str: Literal[option.choices] if option.choices else Id, list[str]: list[Id]}.get(kind, kind)
+            limits = Field(ge=option.low, le=option.high) if kind in (int, float) else Field()
+            kind = Annotated[kind, limits, AfterValidator(checks.by_name[name])]
+        fields[name] = kind | None, _about(option.about)
+    return fields
+
+
+class _ForUser(Body):
     model_config = _example(user="example-user", k=2)
     user: Id | None = _about("Leave it out for a visitor without an id.")
-    k: K | None = _about("How many items; 10 by default, and in a search all the candidates.")
-    exclude: Ids | None = _about("Items to leave out.")
-    candidates: Ids | None = _about("The only items to consider.")
-    where: Where | None = _about("For each attribute a value, or some of eq, ne, in, not_in, lt, lte, gt and gte.")
-    context: Context | None = _about("Such as the device. Its `item` is the one being viewed, or a list of some.")
-    diversity: Annotated[float, Field(ge=0, le=1)] | None = _about("Trades score for items unlike each other.")
-    cap: Cap | None = _about("For each attribute, the most items that may share a value.")
-    explain: bool | None = _about("Adds each item's reasons.")
-    time: Time | None = _about("When the list is for, as ISO 8601 or epoch seconds; now by default.")
-    placement: Id | None = _about("Where the list is shown; home by default.")
-    after: Id | None = _about("The slate that was the page before. Its fields stay unless they are given again.")
-    fields: Annotated[list[Id], Field(max_length=MAX_FIELDS)] | None = _about(
-        "Attributes to return with each item. The site key gets only the public ones."
-    )
+
+
+Recommend: Any = create_model(
+    "Recommend",
+    __base__=_ForUser,
+    **_declared(REQUEST_CHECKS, candidates=Ids, exclude=Ids, where=Where, context=Context, cap=Cap, time=Time),
+)
 
 
 class Onboard(Body):
@@ -89,6 +99,7 @@ class Feedback(Body):
     clicked: Ids | None = _about("Items above the last click count as skipped.")
     ratings: Annotated[dict[Id, Rating], Field(max_length=MAX_K)] | None = _about("A rated item counts as clicked.")
     seen: Annotated[int, Field(ge=0, le=MAX_K)] | None = _about("With no click, how many items were visible.")
+    time: Time | None = _about("When it happened; now by default, and with the site key.")
     token: str | None = _about("The user's token, from a page that is closing and so can send no headers.")
 
 
@@ -103,6 +114,8 @@ class OneEvent(Body):
     value: Amount | None = _about("What the whole event was worth, such as the price times the count.")
     order: Id | None = _about("The order that it was part of.")
     slate: Id | None = _about("The list that it came of. For a purchase, by default that of the last click.")
+    duration: Annotated[Amount, Field(ge=0)] | None = _about("In seconds. A view of under three shows no interest.")
+    context: Context | None = _about("As in /v1/recommend.")
 
     def checked(self) -> Reported:
         event, slate = check_event(**vars(self) | {"time": None})
@@ -176,7 +189,7 @@ class PlacementName(Body):
 class Placement(PlacementName):
     model_config = _example(name="example-sale", like="trending", diversity=0.3, pins={"1": "example-item"})
     like: Id | None = _about("The placement that it starts as a copy of.")
-    source: str | None = _about("home, similar, together, trending, new, buy-again or search.")
+    source: str | None = _about("home, similar, together, trending, new, buy-again, search or viewed.")
     where: Where | None = _about("As in /v1/recommend, whose own conditions are added.")
     repeats: Literal["never", "rest", "always"] | None = _about("When a used item may be shown again.")
     diversity: float | None = _about("As in /v1/recommend.")
@@ -224,6 +237,12 @@ class Erase(Body):
         return self
 
 
+class Ignore(Body):
+    model_config = _example(users=["example-crawler"])
+    users: Annotated[list[Id], Field(max_length=MAX_IGNORED, fail_fast=True)]
+    ignored: bool = _about("False lets them count again.", True)
+
+
 class Item(Body):
     model_config = _example(item="example-item")
     item: Id
@@ -234,28 +253,12 @@ class Expire(Body):
     days: float = Field(ge=0, le=MAX_DAYS, description="Slates older than this are deleted.")
 
 
-class Settings(Body):
+class _Settings(Body):
     model_config = _example(explore=0.02)
-    policy: str | None = _about("A SPEC, such as bayes-mf:exploration=1.")
-    seed: int | None = None
-    scale: list[float] | None = _about("The lowest and the highest rating.")
-    repeats: Literal["never", "rest", "always"] | None = _about("When a used item may be shown again.")
-    rest: int | None = _about("Answered slates that a skipped item sits out.")
-    objective: Literal["click", "rating"] | None = None
-    explore: float | None = _about("The share of lists that are wholly random.")
-    weights: Annotated[dict[str, float], Field(max_length=1000)] | None = _about("Of each kind of event.")
-    kinds: dict[str, str] | None = _about("For some attributes: category, list, hierarchy, number, text or ignore.")
-    meanings: dict[str, Any] | None = _about("For the store's own kinds of event: like, weight, sign and uses_up.")
-    catalogue_only: bool | None = _about("Keeps items that were never put in the catalogue out of lists.")
-    public: list[str] | None = _about("The attributes that the site key may read.")
-    title: str | None = _about("The attribute that names an item.")
-    ration: float | None = _about("The days that stock is to last. Scarce items are then kept for those who need them.")
 
-    @field_validator("*")
-    @classmethod
-    def _in_range(cls, value: Any, info: ValidationInfo) -> Any:
-        check_settings(**{str(info.field_name): value})
-        return value
+
+_Spec = Annotated[str, AfterValidator(SETTING_CHECKS.by_name["policy"])]
+Settings: Any = create_model("Settings", __base__=_Settings, **_declared(SETTING_CHECKS, policy=_Spec))
 
 
 class Plan(Body):
@@ -269,6 +272,7 @@ class Plan(Body):
     bandit: bool | None = _about("Moves traffic to the better arm.")
     metric: Literal["click_rate", "conversion", "revenue"] | None = _about("The last two are of each user's purchases.")
     placement: Id | None = _about("The only one whose lists take part.")
+    interleave: bool | None = _about("Each list mixes two arms, in place of splitting the users.")
 
 
 class Named(Body):

@@ -8,7 +8,8 @@ import polars as pl
 from fastapi import FastAPI, Query
 
 from palate.engine.engine import labels
-from palate.ranking.request import new_request
+from palate.ranking.request import Request
+from palate.ranking.request_checks import completed
 from palate.service import bodies
 from palate.service.access import ADMIN
 from palate.service.activity import Activity
@@ -56,5 +57,5 @@ def add_console_routes(app: FastAPI, gate: Gate) -> None:
         user = settings.pop("user")
         del settings["version"]
         asked = {name: settings.pop(name) for name in ("k", "context", "candidates")}
-        request = new_request(placement=settings.pop("name"), **asked)
+        request = completed(Request(placement=settings.pop("name"), **asked))
         return {"items": await to_thread(worker.engine.preview, user, request, settings)}

@@ -36,6 +36,7 @@ ANSWERS: dict[str, Any] = {  # by the route's function; some fields are left out
     "settings": _SETTINGS,
     "configure": _SETTINGS,
     "erase": {"ok": True, "found": True},
+    "ignore": {"ok": True, "ignored": 1},
     "expire": {"ok": True, "expired": 0},
     "put_placement": _PLACEMENT,
     "placements": {"placements": [_PLACEMENT]},

@@ -9,7 +9,8 @@ from fastapi import FastAPI
 from palate.engine import operations, recording
 from palate.engine.browsers import Browser
 from palate.engine.slates import Recommend
-from palate.ranking.request import Request, new_request
+from palate.ranking.request import Request
+from palate.ranking.request_checks import completed
 from palate.service import answers, bodies
 from palate.service.access import SITE
 from palate.service.api import route_adder
@@ -48,7 +49,7 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
         if browser := browsers.current():
             _check_limits(body)
             parts["time"] = None
-        slate = await worker.commit(Recommend(body.user, new_request(**parts), browser=browser))
+        slate = await worker.commit(Recommend(body.user, completed(Request(**parts)), browser=browser))
         return slate.as_public_json() if browser else slate.as_json()
 
     @route("POST", "feedback", answers.Done, 404, 410)
@@ -57,7 +58,7 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
         browser = browsers.current(1, body.token)
         if not browsers.is_crawler():
             clicks, ratings = body.clicked or [], body.ratings or {}
-            await worker.commit(recording.checked_feedback(body.slate, clicks, ratings, body.seen, browser))
+            await worker.commit(recording.checked_feedback(body.slate, clicks, ratings, body.seen, browser, body.time))
         return {"ok": True}
 
     @route("POST", "events", answers.Recorded, 404)
@@ -78,13 +79,13 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
     @route("POST", "similar", answers.Neighbours)
     async def similar(body: bodies.Similar) -> Any:
         """The items most like one. An unknown item gets the popular ones."""
-        request = new_request(k=body.k or 10, exclude=body.exclude, where=body.where)
+        request = Request(k=body.k or 10, exclude=body.exclude, where=body.where)
         browser = await admit(body, None, request)
         return _items(await to_thread(worker.engine.checked_similar, body.item, request), browser)
 
     @route("POST", "onboard", answers.Neighbours)
     async def onboard(body: bodies.Onboard) -> Any:
         """The items to ask a new user about. Send their answers as events."""
-        request = new_request(k=body.k or 5, candidates=body.candidates, exclude=body.exclude, where=body.where)
+        request = Request(k=body.k or 5, candidates=body.candidates, exclude=body.exclude, where=body.where)
         browser = await admit(body, body.user, request, k=_MOST_QUESTIONS)
         return _items(await to_thread(worker.engine.checked_onboard, body.user, request), browser)

@@ -8,8 +8,8 @@ from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import kernel
 
 HOUR, DAY = 3600.0, 86400.0
-_MICROSECONDS = 1_000_000
-_LONGEST_SILENCE = int(DAY) * _MICROSECONDS
+MICROSECONDS = 1_000_000
+_LONGEST_SILENCE = int(DAY) * MICROSECONDS
 _SILENCES = 64  # that are remembered. To an event older than them all, the earlier ones count in full
 STARTED, LATEST, OFFSET = range(3)
 
@@ -30,15 +30,15 @@ def seconds_at(clock: Clock, time: int) -> float:
     """On the store's clock, since the first event that it was told of."""
     latest, offset = clock.now[LATEST], clock.now[OFFSET]
     if time >= latest or not clock.now[STARTED]:
-        return clock.now[STARTED] * (latest - offset + min(time - latest, _LONGEST_SILENCE)) / _MICROSECONDS
+        return clock.now[STARTED] * (latest - offset + min(time - latest, _LONGEST_SILENCE)) / MICROSECONDS
     for silence in clock.silences:
         start, end = silence[0], silence[1]
         if time >= end or start == end:
             break
         offset = silence[2]
         if time > start:
-            return (start - offset + (time - start) / (end - start) * _LONGEST_SILENCE) / _MICROSECONDS
-    return (time - offset) / _MICROSECONDS
+            return (start - offset + (time - start) / (end - start) * _LONGEST_SILENCE) / MICROSECONDS
+    return (time - offset) / MICROSECONDS
 
 
 @kernel
@@ -52,9 +52,10 @@ def days_at(clock: Clock, times: Ints) -> Floats:
     return days
 
 
-def request_time(clock: Clock, time: int) -> float:
-    """In seconds. A request is never earlier than the latest event."""
-    return seconds_at(clock, max(time, int(clock.now[LATEST])))
+@kernel
+def request_seconds(clock: Clock, time: int) -> float:
+    """A request is never earlier than the latest event."""
+    return seconds_at(clock, max(time, clock.now[LATEST]))
 
 
 @kernel

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints, int64
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.contract import CLICKED, Interaction
 from palate.kernels.jit import inline, kernel, slicer
 
 RECENT = 32
+REACH = 10  # events of a user, within which one has to do with another
 SESSION = 1800.0  # seconds since a user's last event, within which they are in a session
 
 
@@ -38,11 +40,6 @@ def place_for(recent: Recent, user: int, seconds: float) -> int:
     return at
 
 
-@inline
-def joins_visit(recent: Recent, user: int, at: int, seconds: float) -> bool:
-    return bool(at < min(recent.events[user], RECENT) and recent.seconds[user, at] == seconds)
-
-
 @kernel
 def insert(recent: Recent, user: int, at: int, item: int, seconds: float) -> None:
     items, times = recent.items[user], recent.seconds[user]
@@ -66,6 +63,15 @@ def remove(recent: Recent, user: int, item: int) -> None:
 
 
 @inline
-def latest(viewed: Ints, own: Ints, age: int) -> int:
-    """The items that a request names, of which the last is the newest, count as later than all the user's own."""
-    return int64(viewed[len(viewed) - 1 - age] if age < len(viewed) else own[age - len(viewed)])
+def opens_visit(recent: Recent, interaction: Interaction, seconds: float) -> bool:
+    """A click in a list always does, as does each row of a file without times."""
+    if interaction.in_order or interaction.outcome == CLICKED:
+        return True
+    at = place_for(recent, interaction.user, seconds)
+    return not (at < min(recent.events[interaction.user], RECENT) and recent.seconds[interaction.user, at] == seconds)
+
+
+@inline
+def weights_at(age: int) -> tuple[float, float, float]:
+    """Of a recent item in three sums: of the last alone, of the last few, and of many."""
+    return 1.0 * (age == 0), 0.3 * 0.7**age * (age < REACH), 0.05 * 0.95**age

@@ -21,7 +21,7 @@ from palate.kernels.contract import (
 )
 from palate.kernels.jit import inline, kernel, shared
 from palate.kernels.rows import Rows, append, find, span
-from palate.kernels.selection import choose, kth_highest
+from palate.kernels.selection import choose, give_trial, kth_highest
 from palate.ranking.diversity import RIVALS
 from palate.ranking.eligibility import Candidates, keep_unblocked
 from palate.ranking.scarcity import excess_after, price
@@ -272,6 +272,7 @@ def play(
         epsilon = call_score(policy.score, policy.state, query) if n else 0.0
         if n and environment.inventory.horizon:
             _charge(environment.inventory, query, visits.clock[at])
+        give_trial(query.scores, k, query.trial, query.bonuses)
         choose(query.scores, epsilon, environment.rng, environment.chosen[:n])
         _visit(environment, scale, visits, at, min(n, k), click_draws[at], noise[at], impressions)
         _deliver(policy, environment.queue, scale, environment.frozen)

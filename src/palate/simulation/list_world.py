@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from palate.kernels.arrays import Array, Floats, Ints
+from palate.kernels.arrays import Array, Ints
 from palate.kernels.contract import NO_POLICY, as_stars, loop_for
 from palate.kernels.draws import stream
 from palate.kernels.jit import compile_for, pin
@@ -187,7 +187,7 @@ class ListWorld:
             dict[str, float](),
         )
         if world.stock:
-            figures["sold_out"] = np.mean(inventory.clicked >= inventory.stock)
+            figures["sold_out"] = _mean(inventory.clicked >= inventory.stock)
         if world.churns:
             new = np.flatnonzero((arrivals.opens > 0) & (arrivals.opens < arrivals.closes))
             good = new[np.argsort(-self._ground_truth.appeal[new], kind="stable")[: int(np.ceil(GOOD * len(new)))]]
@@ -196,5 +196,5 @@ class ListWorld:
         return figures
 
 
-def _mean(values: Floats) -> float:
+def _mean(values: Array) -> float:
     return float(values.mean()) if len(values) else np.nan

@@ -17,8 +17,9 @@ from palate.kernels.links import Descriptions, FeatureCapacity
 from palate.memory import require_memory
 from palate.policies.base import Player, Policy, Task
 from palate.policies.capabilities import UsesFeatures, has_capability
+from palate.policies.custom import CustomPolicy
 from palate.progress import progress_bar
-from palate.simulation.custom import CustomPlayer, CustomPolicy
+from palate.simulation.custom import CustomPlayer
 from palate.simulation.ground_truth import GroundTruth
 from palate.simulation.list_world import ListWorld
 from palate.simulation.result import Run

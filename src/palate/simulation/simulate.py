@@ -13,10 +13,10 @@ from palate.data.tables import SIDES, Features, read_tables, warn_if_unmatched
 from palate.errors import SettingError, unknown
 from palate.kernels.links import Descriptions, FeatureCapacity
 from palate.kernels.threads import thread_count
+from palate.policies.custom import CustomPolicy
 from palate.policies.feature_vocabulary import Vocabulary
 from palate.policies.registry import as_policy
 from palate.settings import MAX_SEED, labelled, number, whole
-from palate.simulation.custom import CustomPolicy
 from palate.simulation.ground_truth import GroundTruth
 from palate.simulation.list_world import CLICK_MODELS
 from palate.simulation.matrices import Synthetic, as_filling

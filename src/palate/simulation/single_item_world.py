@@ -23,7 +23,7 @@ from palate.kernels.contract import (
 from palate.kernels.draws import stream
 from palate.kernels.jit import compile_for, inline, kernel, pin
 from palate.kernels.lanes import LANES, prefetch
-from palate.kernels.selection import choose
+from palate.kernels.selection import choose, give_trial
 from palate.policies.base import Player
 from palate.simulation.arrivals import arrivals_until_empty
 from palate.simulation.ground_truth import GroundTruth
@@ -41,6 +41,7 @@ class Pools(NamedTuple):
     shown: Ints  # by item
     scores: Floats
     bonuses: Floats
+    trial: Ints
     chosen: Ints
     rng: Ints
 
@@ -60,7 +61,9 @@ def play(policy: Handle, due: Ints, pools: Pools, scale: Scale, users: Ints, noi
         start, n = pools.starts[user], pools.left[user]
         items, ratings = pools.items[start : start + n], pools.ratings[start : start + n]
         query = new_query(scale, user, 1, pools.rng, items, pools)
-        choose(query.scores, call_score(policy.score, policy.state, query), pools.rng, pools.chosen)
+        epsilon = call_score(policy.score, policy.state, query)
+        give_trial(query.scores, query.k, query.trial, query.bonuses)
+        choose(query.scores, epsilon, pools.rng, pools.chosen)
         at = pools.chosen[0]
         item, rating = int64(items[at]), ratings[at]
         tell(policy, new_interaction(scale, user, item, CLICKED, rating + noise[step]))
@@ -102,6 +105,7 @@ class SingleItemWorld:
                 shown=self.shown,
                 scores=np.zeros(counts.max()),
                 bonuses=np.zeros(counts.max()),
+                trial=np.zeros(1, np.uint32),
                 chosen=np.zeros(1, np.uint32),
                 rng=stream(seed, "choices"),
             )

@@ -8,8 +8,9 @@ from palate.errors import DamagedStoreError
 from palate.files import PathLike
 from palate.store.codec import Row
 from palate.store.places import open_log
-from palate.store.records import KINDS, Block, Entry, Fit, StoreSettings, event_ids
+from palate.store.records import KINDS, Block, Entry, Fit, event_ids
 from palate.store.rows import PAGE
+from palate.store.settings import StoreSettings
 from palate.store.sql import SQLLog
 
 _MOST_MISSED = 1_000_000  # offsets in a row without a readable record, after which the log is taken to have ended

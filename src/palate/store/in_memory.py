@@ -15,13 +15,13 @@ from palate.store.records import (
     Experiment,
     Feedback,
     Shown,
-    StoreSettings,
     Tombstone,
     event_ids,
     users_of,
     without,
 )
 from palate.store.rows import Damage
+from palate.store.settings import StoreSettings
 
 SLATES_KEPT = 10_000
 

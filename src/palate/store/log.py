@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Protocol
 
-from palate.store.records import Entry, Feedback, Record, StoreSettings
+from palate.store.records import Entry, Feedback, Record
 from palate.store.rows import Damage
+from palate.store.settings import StoreSettings
 from palate.store.snapshot import Piece
 
 Appending = Callable[[], AbstractContextManager[Callable[[Record], int]]]

@@ -1,5 +1,6 @@
 """From formats 1 and 2 to format 3: every row is sealed into new tables, and the old ones are dropped whole."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import orjson
@@ -10,6 +11,9 @@ from palate.store.schema import INDEXES, INSERT
 from palate.store.sealing import digest
 
 _COPIED = "log", "expired", "event_ids"
+_DEFAULT_REST = re.compile(
+    rb'"rest": ?10\b'
+)  # logged whether or not it was given, and harmful where few lists are read
 
 
 def _old_rows(log: RowTable) -> Iterator[Row]:
@@ -32,6 +36,8 @@ def _copy_log(log: RowTable) -> None:
         if log.version > 1 and not is_intact(row):  # it stays damaged, and whatever it holds can be erased
             (stored,) = log.seal([row._replace(owner=new_shared_owner(), events=None)])
             log._many(INSERT, [stored._replace(checksum=-1).columns])
+        elif row.kind == "settings":
+            log.insert(row._replace(body=_DEFAULT_REST.sub(b'"rest":"auto"', row.body, count=1)))
         elif _names_users(row):
             log.insert(row._replace(owner=new_shared_owner()))
         else:

@@ -21,9 +21,11 @@ from palate.store.records import (
     Record,
     Sale,
     Shown,
-    StoreSettings,
     with_event_columns,
 )
+from palate.store.settings import StoreSettings
+
+_EARLIER_COLUMNS = EVENT_COLUMNS.names()[:7], EVENT_COLUMNS.names()[:9]  # of formats 1 and 2
 
 
 def _are_ids(*ids: Any) -> bool:
@@ -45,7 +47,9 @@ def _block_is_valid(events: pl.DataFrame) -> bool:
         events.schema == EVENT_COLUMNS
         and not any(events[name].has_nulls() for name in ("user", "item", "kind", "time"))
         and _within(MAX_RATING, events["rating"].nan_max(), events["rating"].min())
-        and all(_within(MAX_COUNT, events[name].nan_max(), events[name].min()) for name in ("count", "value"))
+        and all(
+            _within(MAX_COUNT, events[name].nan_max(), events[name].min()) for name in ("count", "value", "duration")
+        )
     )
 
 
@@ -55,9 +59,11 @@ def _is_valid(record: Record) -> bool:
             return len(items) == len(record.scores) == len(record.propensities) <= MAX_K
         case Feedback(items=items):
             now, before = (record.outcomes, record.ratings), (record.earlier_outcomes, record.earlier_ratings)
-            return _are_ids(*items) and _fits(*now, len(items)) and _fits(*before, len(items))
+            is_timed = _within(LATEST, record.time, record.shown_for, record.shown_at)
+            return is_timed and _are_ids(*items) and _fits(*now, len(items)) and _fits(*before, len(items))
         case Event(user, item, kind, rating, quantity, value=value):
-            return _are_ids(user, item, kind) and _within(MAX_RATING, rating) and _within(MAX_COUNT, quantity, value)
+            amounts = quantity, value, record.duration
+            return _are_ids(user, item, kind) and _within(MAX_RATING, rating) and _within(MAX_COUNT, *amounts)
         case Merge():
             return _are_ids(*record)
         case Block():
@@ -82,7 +88,7 @@ def _is_valid(record: Record) -> bool:
 def in_range(entry: Entry) -> Entry:
     """Raises ValueError for a value out of range. Times past the years 1 and 9999, as format 1 took, move to those."""
     offset, time, record = entry
-    if isinstance(record, Block) and record.events.columns == EVENT_COLUMNS.names()[:-2]:  # as format 1 has them
+    if isinstance(record, Block) and record.events.columns in _EARLIER_COLUMNS:
         record = record._replace(events=with_event_columns(record.events))
     if not (type(offset) is int and 0 <= time <= LATEST and _is_valid(record)):
         raise ValueError("a value is out of range")

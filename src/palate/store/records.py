@@ -8,6 +8,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from palate.data.limits import CONTEXT_TEXT
+from palate.data.names import CONTEXT
+from palate.store.settings import StoreSettings
+
 FORMAT_VERSION = 3
 
 EVENT_COLUMNS = pl.Schema(
@@ -21,62 +25,23 @@ EVENT_COLUMNS = pl.Schema(
         "id": pl.String(),
         "value": pl.Float64(),
         "order": pl.String(),
+        "duration": pl.Float64(),
+        "context": pl.String(),  # a JSON object
     }
 )
 
 
 def with_event_columns(events: pl.DataFrame) -> pl.DataFrame:
-    """A frame of `EVENT_COLUMNS`, in which those that `events` lacks are empty."""
+    """A frame of `EVENT_COLUMNS`, in which those that `events` lacks are empty.
+
+    The columns of context that `palate.read` kept become one.
+    """
+    if names := [name for name in events.columns if name.startswith(CONTEXT)]:
+        values = (pl.col(name).str.slice(0, CONTEXT_TEXT).alias(name.removeprefix(CONTEXT)) for name in names)
+        has_any = pl.any_horizontal(pl.col(name).is_not_null() for name in names)
+        events = events.with_columns(context=pl.when(has_any).then(pl.struct(values).struct.json_encode()))
     absent = [pl.lit(None, kind).alias(name) for name, kind in EVENT_COLUMNS.items() if name not in events]
     return events.with_columns(absent).select(EVENT_COLUMNS.names())
-
-
-class LearningSettings(NamedTuple):
-    """The settings under which a log is replayed. Changing one means learning it again."""
-
-    policy: str
-    seed: int
-    scale: list[float] | None
-    repeats: str
-    rest: int
-    objective: str
-    weights: dict[str, float] | None
-    kinds: dict[str, str] | None
-    meanings: dict[str, dict[str, Any]] | None
-
-
-class ServingSettings(NamedTuple):
-    """The settings that only shape lists, and so take effect at once."""
-
-    explore: float = 0.0
-    public: list[str] | None = None
-
-
-class StoreSettings(NamedTuple):
-    """Both kinds, as they are logged. The last of these in a log holds for all of it."""
-
-    policy: str = "auto"  # a SPEC
-    seed: int = 0
-    scale: list[float] | None = None  # None to infer it from the ratings
-    repeats: str = "never"
-    rest: int = 10
-    objective: str = "click"
-    explore: float = 0.0  # the share of lists that are wholly random
-    weights: dict[str, float] | None = None  # of some kinds of event, in place of those of their meanings
-    kinds: dict[str, str] | None = None  # of the attributes whose kind is not to be inferred
-    meanings: dict[str, dict[str, Any]] | None = None  # of the store's own kinds of event
-    catalogue_only: bool = False  # an item that was never put in the catalogue is in no list
-    public: list[str] | None = None  # the attributes that the site key may read
-    title: str | None = None  # the attribute that names an item, if its own name does not say so
-    ration: float = 0.0  # the days that stock is to last; 0 for no prices on scarce items
-
-    @property
-    def learning(self) -> LearningSettings:
-        return LearningSettings._make(getattr(self, name) for name in LearningSettings._fields)
-
-    @property
-    def serving(self) -> ServingSettings:
-        return ServingSettings._make(getattr(self, name) for name in ServingSettings._fields)
 
 
 class Shown(NamedTuple):
@@ -94,6 +59,8 @@ class Shown(NamedTuple):
     shares: list[float] | None = None  # of the arms, for a list that counts only once feedback shows that it was seen
     source: str | None = None  # of a placement that learns its blend,
     features: list[list[float] | None] | None = None  # and what that blend was given of the first items
+    pair: list[int] | None = None  # of an interleaved list: its two arms,
+    teams: list[int | None] | None = None  # and the one that gave each item, unless both did
 
     @property
     def placement(self) -> str:
@@ -120,6 +87,13 @@ class Feedback(NamedTuple):
     features: list[list[float] | None] | None = None
     from_browser: bool = False  # it adds no item to the store
     personal: bool = False  # it teaches about its own user alone
+    time: int | None = None  # when it happened, if that was not when it was logged
+    shown_for: int | None = None  # the time that the slate's request named
+    pair: list[int] | None = None
+    teams: list[int | None] | None = None
+
+    def happened_at(self, logged_at: int) -> int:
+        return logged_at if self.time is None else self.time
 
 
 class Event(NamedTuple):
@@ -134,6 +108,8 @@ class Event(NamedTuple):
     id: str | None
     value: float | None = None  # of the whole event, such as the price times the quantity
     order: str | None = None
+    duration: float | None = None  # in seconds
+    context: dict[str, Any] | None = None
     from_browser: bool = False  # it adds no item to the store, and is never a sale or a conversion
     personal: bool = False  # it teaches about its own user alone
 
@@ -185,6 +161,7 @@ class Network(NamedTuple):
     events: int  # that the store had
     vectors: pl.DataFrame | None = None  # as `models.recurrent.packing` has them; None if there is nothing to use
     continues: bool = False  # from the last one, and so is of no use if that was not
+    ignored: list[str] | None = None  # that setting, as it stood. A change to it voids the fit too
 
 
 class Attributes(NamedTuple):
@@ -268,6 +245,7 @@ class Experiment(NamedTuple):
     placement: str | None = None  # whose lists alone take part
     settings: list[dict[str, Any]] | None = None  # of that placement, in each arm
     original: dict[str, Any] | None = None  # its own settings at the start, which those are changes to
+    interleave: bool = False
 
 
 class Exposure(NamedTuple):
@@ -277,6 +255,8 @@ class Exposure(NamedTuple):
     arm: int
     shares: list[float]  # as they stood
     placement: str = "home"
+    pair: list[int] | None = None  # of arms, if it is interleaved
+    of_holdout: bool = False  # it counts there, and not in the experiment
 
 
 class Allocation(NamedTuple):

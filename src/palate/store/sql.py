@@ -8,9 +8,10 @@ from palate.errors import StoreError
 from palate.store import erasure, migration
 from palate.store.codec import as_json, encode
 from palate.store.log import Appending
-from palate.store.records import FORMAT_VERSION, Entry, Feedback, StoreSettings, event_ids
+from palate.store.records import FORMAT_VERSION, Entry, Feedback, event_ids
 from palate.store.rows import RowTable, damaged
 from palate.store.sealing import digest
+from palate.store.settings import StoreSettings
 
 _PROBE_BYTES = 2**18
 

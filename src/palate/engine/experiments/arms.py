@@ -3,28 +3,19 @@
 import dataclasses
 from typing import Any, NamedTuple, Self
 
-import polars as pl
+import numpy as np
 
 from palate.data.ids import Index
-from palate.data.meanings import trade
 from palate.engine.experiments.assignment import Assignment, Progress
+from palate.engine.experiments.duels import Duels
+from palate.engine.experiments.following import follow
 from palate.engine.state import learning
 from palate.engine.state.state import State
 from palate.kernels.arrays import Floats
 from palate.ranking.placements.rebasing import rebased
 from palate.ranking.placements.settings import Placement
-from palate.store.records import (
-    Allocation,
-    Block,
-    Credit,
-    Entry,
-    Event,
-    Experiment,
-    Exposure,
-    Feedback,
-    LearningSettings,
-    Merge,
-)
+from palate.store.records import Block, Entry, Event, Experiment, Exposure, Feedback
+from palate.store.settings import LearningSettings
 
 
 class Serving(NamedTuple):
@@ -39,6 +30,10 @@ class Serving(NamedTuple):
 def plan_of(entry: Entry) -> Experiment:
     assert isinstance(entry.record, Experiment)
     return entry.record
+
+
+def assignment_for(plan: Experiment) -> Assignment:
+    return Duels(plan) if plan.interleave else Assignment(plan)
 
 
 def original_of(plan: Experiment) -> dict[str, Any]:
@@ -61,7 +56,7 @@ class Arms:
 
     def __init__(self, store: State, start: Entry, restored: list[State] | None = None) -> None:
         plan, specs = plan_of(start), own_policies(store.settings, start)
-        self.start, self.assignment, self.separate = start, Assignment(plan), plan.learning == "separate"
+        self.start, self.assignment, self.separate = start, assignment_for(plan), plan.learning == "separate"
         self.own = restored or [State(store.settings._replace(policy=spec)) for spec in specs]
         by_spec = {"": store, store.settings.policy: store} | dict(zip(specs, self.own, strict=True))
         self._store = store
@@ -80,17 +75,22 @@ class Arms:
 
     def begin(self, start: Entry) -> None:
         """For arms that learned the history before their experiment was logged."""
-        self.start, self.assignment = start, Assignment(plan_of(start))
-
-    def member(self, id: str) -> str:
-        """Under which id the answer to a list counts: the one that it was shown to, unless that is now a user's."""
-        return id if self.assignment.has(id) else self._store.identities.owner(id)
+        self.start, self.assignment = start, assignment_for(plan_of(start))
 
     def assign(self, id: str, placement: str = "home") -> Serving:
+        if isinstance(self.assignment, Duels):
+            return Serving(self._store)
         progress, user = self.assignment.progress, self._store.identities.owner(id)
         arm = progress.heirs[own := self.assignment.own_arm(user)]
         exposure = Exposure(user, arm, progress.shares, placement) if arm == own else None
         return Serving(self._states[arm], arm, exposure, self._placement(arm))
+
+    def duel(self, user: str, placement: str, rng: np.random.Generator) -> list[Serving]:
+        """The two arms of an interleaved list, or the one that is left."""
+        assert isinstance(self.assignment, Duels)
+        pair = self.assignment.draw_pair(rng)
+        exposure = Exposure(user, pair[0], self.assignment.progress.shares, placement, pair) if len(pair) > 1 else None
+        return [Serving(self._states[arm], arm, exposure, self._placement(arm)) for arm in pair]
 
     def _placement(self, arm: int) -> Placement | None:
         plan = self.assignment.plan
@@ -99,11 +99,6 @@ class Arms:
         if self._placements[0] is not current:
             self._placements = current, [rebased(settings, original_of(plan), current) for settings in plan.settings]
         return self._placements[1][arm]
-
-    def _note_trade(self, user: str, kind: str, count: float | None, value: float | None, time: int) -> None:
-        sign, revenue = trade(self._store.meanings.of(kind), count, value)
-        if sign:
-            self.assignment.note_purchase(self._store.identities.owner(user), time, revenue, sign < 0)
 
     def _teach_apart(self, entry: Entry) -> None:
         """Every arm keeps every user's history, and its policy learns only from its own users."""
@@ -130,21 +125,5 @@ class Arms:
         else:
             for state in self.own:
                 learning.apply(state, entry)
-        match record := entry.record:
-            case Exposure() if during:
-                self.assignment.note_list(record, entry.time)
-            case Allocation() if during:
-                self.assignment.allocate(record)
-            case Feedback() if record.slate > self.start.offset and not record.personal:
-                self.assignment.note_feedback(record._replace(user=record.user and self.member(record.user)))
-            case Credit() if record.shown > self.start.offset:
-                self.assignment.note_credit(record)
-            case Merge() if during:
-                self.assignment.merge(record.visitor, self._store.identities.owner(record.user))
-            case Event() if during and not record.from_browser:
-                self._note_trade(record.user, record.kind, record.quantity, record.value, record.time)
-            case Block() if during:
-                kinds = [kind for kind in record.events["kind"].unique() if self._store.meanings.of(kind).is_trade]
-                trades = record.events.filter(pl.col("kind").is_in(kinds))
-                for row in trades.select("user", "kind", "count", "value", pl.col("time").to_physical()).rows():
-                    self._note_trade(*row)
+        if during:
+            follow(self.assignment, self._store, entry, self.start.offset)

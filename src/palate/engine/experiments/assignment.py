@@ -95,6 +95,10 @@ class Assignment:
                 progress.variances[arm] += share * (1 - share)
         self.table[row, LISTS] += 1
         self._totals(exposure.placement, exposure.arm)["lists"] += 1
+        self._count_list(time)
+
+    def _count_list(self, time: int) -> None:
+        progress = self.progress
         progress.lists, progress.latest = progress.lists + 1, time
         if progress.lists >= progress.review_at:
             progress.review_at = max(progress.lists + _REVIEW_LISTS, int(progress.lists * _REVIEW_GROWTH))
@@ -128,10 +132,19 @@ class Assignment:
         weights = None if column is None else table[:, column]
         return np.bincount(table[:, ARM].astype(int), weights, len(self.plan.policies)).astype(int)
 
-    def _means(self) -> tuple[Floats, Floats, float]:
+    def _counts(self) -> tuple[Ints, Ints, Ints]:
+        """Each arm's users, lists and answered lists."""
+        return self._by_arm(), self._by_arm(LISTS), self._by_arm(ANSWERED)
+
+    def _is_split_sound(self) -> bool:
+        return sequential.split_is_sound(
+            self._by_arm(), np.array(self.progress.expected), np.array(self.progress.variances)
+        )
+
+    def _means(self, metric: str | None = None) -> tuple[Floats, Floats, float]:
         """Each arm's mean over its users, that mean's variance, and the size of a difference worth finding."""
         table = self.table[: len(self.users)]
-        column = {"conversion": BOUGHT, "revenue": REVENUE}.get(self.plan.metric)
+        column = {"conversion": BOUGHT, "revenue": REVENUE}.get(metric or self.plan.metric)
         values = table[:, column] if column else table[:, WITH_CLICK] / table[:, LISTS]
         unit = (
             (values.max(initial=0) or 1.0) if column == REVENUE else 1.0
@@ -191,10 +204,9 @@ class Assignment:
 
     def result(self) -> dict[str, Any]:
         progress, alive, (differences, radii) = self.progress, self._alive(), self._differences()
-        (mean, variance, effect), users = self._means(), self._by_arm()
-        lists, answered = self._by_arm(LISTS), self._by_arm(ANSWERED)
+        (mean, variance, effect), (users, lists, answered) = self._means(), self._counts()
         own_radii = np.where(users >= MIN_USERS, sequential.radius(variance, effect, ALPHA), np.nan)
-        sound = sequential.split_is_sound(users, np.array(progress.expected), np.array(progress.variances))
+        sound = self._is_split_sound()
         winners = [a for a in alive if sound and all(differences[a, b] > radii[a, b] for b in alive if b != a)]
         arms = [
             {"arm": LETTERS[arm], "policy": policy, "share": progress.shares[arm], "dropped": arm not in alive}

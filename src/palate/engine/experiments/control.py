@@ -8,15 +8,16 @@ from typing import Any
 
 from palate.data.ids import as_id
 from palate.engine.checks import check_settings
-from palate.engine.experiments.arms import original_of, plan_of
-from palate.engine.experiments.assignment import METRICS, MIN_USERS, Assignment
+from palate.engine.experiments.arms import assignment_for, original_of, plan_of
+from palate.engine.experiments.assignment import METRICS, MIN_USERS
 from palate.engine.state.state import State
 from palate.engine.transactions import Transactions
 from palate.errors import ConflictError, SettingError, brief, unknown
 from palate.ranking.placements.rebasing import rebased
 from palate.ranking.placements.settings import Placement, check_placement
 from palate.settings import number
-from palate.store.records import Entry, Experiment, PlacementChange, StoreSettings
+from palate.store.records import Entry, Experiment, PlacementChange
+from palate.store.settings import StoreSettings
 
 MAX_ARMS = 8
 LEARNING = ("shared", "separate")
@@ -24,7 +25,14 @@ _SMALLEST_SHARE = 0.001
 
 
 def check_plan(
-    policies: Any, shares: Any, name: Any, learning: Any, bandit: Any, metric: Any, placement: Any = None
+    policies: Any,
+    shares: Any,
+    name: Any,
+    learning: Any,
+    bandit: Any,
+    metric: Any,
+    placement: Any = None,
+    interleave: Any = False,
 ) -> Experiment:
     """An arm that names no policy has "" for it, and its settings are only the changes. `start` fills those in."""
     if not (isinstance(policies, list | tuple) and 2 <= len(policies) <= MAX_ARMS and None not in policies):
@@ -36,12 +44,18 @@ def check_plan(
     for what, value, valid in ("kind of learning", learning, LEARNING), ("experiment metric", metric, METRICS):
         if value not in valid:
             raise unknown(what, value, valid)
+    if interleave and (learning, metric) != ("shared", "click_rate"):
+        raise SettingError("Interleaved arms share their lists, so they learn together and are judged by clicks.").at(
+            "interleave"
+        )
     arms = [dict(arm) if isinstance(arm, Mapping) else {"policy": arm} for arm in policies]
-    specs = [check_settings(arm.pop("policy", None)).get("policy", "") for arm in arms]
+    specs = [check_settings(policy=arm.pop("policy", None)).get("policy", "") for arm in arms]
     settings = list(map(check_placement, arms)) if any(arms) else None
     name, shares = "" if name is None else as_id("name", name), [part / sum(parts) for part in parts]
     placement = (settings and "home") if placement is None else as_id("placement", placement)
-    return Experiment(name, specs, shares, learning, bool(bandit), metric, None, True, placement, settings)
+    return Experiment(
+        name, specs, shares, learning, bool(bandit), metric, None, True, placement, settings, None, bool(interleave)
+    )
 
 
 def _filled_in(plan: Experiment, state: State) -> Experiment:
@@ -89,11 +103,12 @@ def read_all(transactions: Transactions) -> list[dict[str, Any]]:
             plan = plan._replace(policies=[spec or policy for spec in plan.policies])
             about = {"name": plan.name, "metric": plan.metric, "learning": plan.learning, "bandit": plan.bandit}
             about |= {"placement": plan.placement} if plan.placement else {}
+            about |= {"interleave": True} if plan.interleave else {}
             if plan.result:
                 found.append({"stopped": _iso(entry.time)} | plan.result | {"status": "stopped"})
             else:
                 about |= {"status": "running" if arms else "preparing", "started": _iso(entry.time), "promoted": None}
-                found.append(about | (arms.assignment if arms else Assignment(plan)).result())
+                found.append(about | (arms.assignment if arms else assignment_for(plan)).result())
                 for at, arm in enumerate(found[-1]["arms"]):
                     arm |= {"policy": plan.policies[at]} | ({"label": _label(plan, at)} if plan.settings else {})
                 if cause := transactions.replica.set_aside.get(entry.offset):

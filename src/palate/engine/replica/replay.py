@@ -10,8 +10,10 @@ from palate.engine.replica.replayed import Replayed
 from palate.engine.slates import preview
 from palate.engine.state.state import State, memory_of
 from palate.memory import free_bytes, require_memory
+from palate.ranking.request import Request
 from palate.store.log import Log
-from palate.store.records import Entry, LearningSettings, StoreSettings
+from palate.store.records import Entry
+from palate.store.settings import LearningSettings, StoreSettings
 
 LARGE = 2_000_000  # events from which a copy of the state would take too long, and too much memory
 _WITH_A_COPY = 3  # a smaller state is copied for its snapshot, at a capacity of up to twice its size
@@ -95,4 +97,4 @@ def learn(log: Log, basis: Basis, proposed: bool = False, abandoned: threading.E
 def try_out(replayed: Replayed) -> None:
     """Make a list with each policy: one that is fitted on demand is then ready, or has shown that it cannot be."""
     for own in replayed.states():
-        preview(replayed, None, {"k": 1}, own)
+        preview(replayed, None, Request(k=1), own)

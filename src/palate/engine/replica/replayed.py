@@ -5,19 +5,24 @@ from collections.abc import Collection
 from typing import Any, Self
 
 from palate.engine.experiments.arms import Arms, Serving
+from palate.engine.experiments.following import follow
+from palate.engine.experiments.holdout import HELD_OUT, Holdout
 from palate.engine.state import learning
 from palate.engine.state.state import State, memory_of, part_of
 from palate.kernels.arrays import Array
 from palate.memory import require_memory
-from palate.store.records import Entry, LearningSettings, ServingSettings, Shown
+from palate.ranking.placements.settings import as_best_sellers
+from palate.store.records import Entry, Shown
+from palate.store.settings import LearningSettings, StoreSettings
 
 _FEW_IDS = 100  # new ones, which are taken without asking whether they fit
 
 
 class Replayed:
     def __init__(self, state: State, arms: Arms | None = None, anchor: tuple[int, int] = (0, 0)) -> None:
-        self.state, self.arms, self.serving = state, arms, ServingSettings()
+        self.state, self.arms, self.serving = state, arms, StoreSettings()
         self.offset, self.time = self.anchor = anchor  # the last is of the last entry that changed anything
+        self.holdout: Holdout | None = None
         self.unsaved = 0  # events since its last snapshot
         self.provisional = False  # it serves only until the log has been learned again
 
@@ -25,9 +30,26 @@ class Replayed:
         return [self.state, *(self.arms.own if self.arms else ())]
 
     def assign(self, user: str | None, placement: str = "home") -> Serving:
+        """A user who is held out is in no experiment."""
+        if user and self.is_held_out(user):
+            return Serving(self.state, placement=as_best_sellers(self.state.placements[placement]))
         if user and self.arms and self.arms.assignment.plan.placement in (None, placement):
             return self.arms.assign(user, placement)
         return Serving(self.state)
+
+    def is_held_out(self, user: str) -> bool:
+        return bool(self.holdout and self.holdout.own_arm(self.state.identities.owner(user)) == HELD_OUT)
+
+    def is_interleaved(self, user: str, placement: str) -> bool:
+        plan = self.arms.assignment.plan if self.arms else None
+        return bool(plan and plan.interleave and plan.placement in (None, placement)) and not self.is_held_out(user)
+
+    def _follow_holdout(self, entry: Entry) -> None:
+        record = entry.record
+        if isinstance(record, StoreSettings) and record.holdout != (self.holdout.share if self.holdout else 0):
+            self.holdout = Holdout(record.holdout, entry.offset, entry.time) if record.holdout else None
+        elif self.holdout:
+            follow(self.holdout, self.state, entry, self.holdout.offset)
 
     def apply(self, entry: Entry) -> None:
         """Take in the next entry, once it is committed."""
@@ -37,6 +59,7 @@ class Replayed:
             learning.apply(self.state, entry)
             if self.arms:
                 self.arms.apply(entry)
+            self._follow_holdout(entry)
             self.unsaved += max(1, self.state.events - events, len(getattr(record, "rows", ())))
 
     def require_room(self, users: Collection[str], items: Collection[str], pairs: int, job: str, cure: str) -> None:
@@ -57,6 +80,8 @@ class Replayed:
         arrays = {f"{n}.{path}": array for n, own in enumerate(self.states()) for path, array in own.arrays().items()}
         if self.arms:
             saved["experiment"], arrays["assignment"] = self.arms.as_json(), self.arms.assignment.table
+        if self.holdout:
+            saved["holdout"], arrays["holdout"] = self.holdout.as_json(), self.holdout.table
         return saved, arrays
 
     @classmethod
@@ -66,4 +91,6 @@ class Replayed:
             for n, its in enumerate(saved["states"])
         )
         arms = Arms.restore(state, own, saved["experiment"], arrays["assignment"]) if "experiment" in saved else None
-        return cls(state, arms, tuple(saved["anchor"]))
+        replayed = cls(state, arms, tuple(saved["anchor"]))
+        replayed.holdout = Holdout.restore(saved["holdout"], arrays["holdout"]) if "holdout" in saved else None
+        return replayed

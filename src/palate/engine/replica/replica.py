@@ -10,7 +10,8 @@ from palate.engine.replica.replay import Basis
 from palate.engine.replica.replayed import Replayed
 from palate.errors import PalateError, StoreError
 from palate.store.log import Log
-from palate.store.records import Entry, StoreSettings
+from palate.store.records import Entry
+from palate.store.settings import StoreSettings
 
 LULL_SECONDS, _RETRY_SECONDS = 1.0, 30.0
 
@@ -66,7 +67,7 @@ class Replica:
             self.apply((entry,))
             if advance:
                 advance(1)
-        replayed.offset, replayed.serving = last, (self._log.settings() or StoreSettings()).serving
+        replayed.offset, replayed.serving = last, self._log.settings() or StoreSettings()
         self._working_policy = replayed.state.settings.policy
         self._unchecked = self._wanted() != basis  # another process changed it meanwhile
         return replayed

@@ -5,13 +5,15 @@ from typing import Any
 from palate.engine.state.state import NAMELESS, State
 from palate.kernels.rows import cells_of
 from palate.signals.baskets import adopt_lines, items_of, lines_of_user
-from palate.signals.history import move_pair
+from palate.signals.clock import MICROSECONDS
+from palate.signals.moving import move_pair
+from palate.signals.recent import SESSION
 from palate.store.records import Merge
 
 
 def _last_times(state: State, user: int) -> dict[int, int]:
     """Of each item that a user showed interest in, as far as the latest baskets say."""
-    rings = [state.history.part("shop").part(name) for name in ("sessions", "purchases")]
+    rings = state.history.sessions, state.history.purchases
     lines = [(baskets, lines_of_user(baskets, user)) for baskets in rings]
     events = sorted(
         pair
@@ -25,10 +27,12 @@ def _move_history(state: State, visitor: int, user: int, now: int) -> None:
     items, times = cells_of(state.history.by_user, visitor)[0].tolist(), _last_times(state, visitor)
     state.reserve(len(items))
     history, earliest = state.history, min(times.values(), default=now)
+    history.session[user] += history.last_time[visitor] > history.last_time[user] + SESSION * MICROSECONDS
     for time, item in sorted(((times.get(item, earliest), item) for item in items), key=lambda pair: pair[0]):
         move_pair(history, state.learner.learning, state.scale, visitor, user, item, time)
-    for name in "sessions", "purchases":
-        adopt_lines(history.part("shop").part(name), visitor, user)
+    for baskets in history.sessions, history.purchases:
+        adopt_lines(baskets, visitor, user)
+    history.last_time[user] = max(history.last_time[user], history.last_time[visitor])
     for counts in history.actions, history.shared_actions, history.taught:
         counts[user], counts[visitor] = counts[user] + counts[visitor], 0
 

@@ -11,6 +11,7 @@ from palate.engine.helper_processes import help_with_first_use
 from palate.engine.state.identities import Identities
 from palate.kernels.arrays import Array, footprint
 from palate.kernels.contract import scale_between
+from palate.kernels.growth import Growable
 from palate.policies.attribute_table import AttributeTable
 from palate.policies.base import Task
 from palate.policies.feature_vocabulary import ContextVocabulary
@@ -20,20 +21,33 @@ from palate.ranking.placements.registry import Placements
 from palate.ranking.placements.settings import Placement
 from palate.ranking.scarcity import Scarcity
 from palate.signals.baskets import LINES
-from palate.signals.history import growable_history, new_history
-from palate.store.records import LearningSettings
+from palate.signals.history import BY_ATTENTION, BY_POLICY, FIXED, Habits, growable_history, new_history
+from palate.signals.intake import SignalSet
+from palate.signals.skips import new_skips
+from palate.signals.table import Signals, new_signals
+from palate.store.settings import LearningSettings, StoreSettings
 
 NAMELESS = "\0"  # starts the id of a visitor or of an erased user. No caller's id holds a control character.
 _ID_BYTES, _LINE_BYTES = 150, 36
 _FIRST_CAPACITY = 64, 64, 256
+_USUAL_REST = 10  # answered slates
+
+
+def habits_of(settings: LearningSettings) -> Habits:
+    policy = as_policy(settings.policy).aimed_at(settings.objective)
+    if isinstance(settings.rest, int):
+        return Habits(settings.rest, FIXED, int(policy.hears_clicks))
+    return Habits(_USUAL_REST, BY_POLICY if policy.blends_signals else BY_ATTENTION, int(policy.hears_clicks))
 
 
 def memory_of(settings: LearningSettings, *sizes: int) -> float:
     """About how many bytes a state of that many users, items and pairs takes, leaving attributes aside."""
     policy = as_policy(settings.policy).aimed_at(settings.objective)
-    history = footprint(lambda u, i, n: new_history(settings.repeats, settings.rest, u, i, n, 0), *sizes)
+    history = footprint(lambda u, i, n: new_history(habits_of(settings), u, i, n, 0), *sizes)
+    signals = footprint(lambda u, i, n: new_signals(u, i, n, policy.blends_signals), *sizes)
+    unskipped = footprint(lambda u, i, n: new_skips(0, 0, n), *sizes)  # few pairs have any
     learned = footprint(lambda u, i, n: policy.start(Task(u, i, n, 0, settings.objective)), *sizes)
-    return history + learned + _ID_BYTES * sum(sizes[:2]) + _LINE_BYTES * min(sizes[2], LINES)
+    return history + signals - unskipped + learned + _ID_BYTES * sum(sizes[:2]) + _LINE_BYTES * min(sizes[2], LINES)
 
 
 def part_of(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
@@ -45,22 +59,27 @@ class State:
     """It meets `StateView`. Each part is restored from what its own `as_json` or `arrays` gave to a snapshot."""
 
     def __init__(
-        self, settings: LearningSettings, saved: dict[str, Any] | None = None, arrays: dict[str, Array] | None = None
+        self,
+        settings: LearningSettings,
+        saved: dict[str, Any] | None = None,
+        arrays: dict[str, Array] | None = None,
+        habits: Habits | None = None,
     ) -> None:
+        """`habits` stand in for its policy's own, so that items rest as they did under another."""
         saved, arrays, task = saved or {}, arrays or {}, Task(*_FIRST_CAPACITY, settings.seed, settings.objective)
         help_with_first_use(settings)
         self.settings, self.pipeline = settings, Pipeline()
+        self.ignored = frozenset(settings.ignored or ())
         self.users, self.items = Index(saved.get("users", ())), Index(saved.get("items", ()))
         self.identities = Identities(self.users, saved.get("identities"))
         self.profiles = AttributeTable(self.users, settings.kinds, saved.get("profiles"))
         self.catalogue = AttributeTable(self.items, settings.kinds, saved.get("catalogue"))
-        self.catalogue.set_complete(saved.get("catalogue_only", False))
-        self.catalogue.chosen_title = saved.get("title")
         self.meanings, self.placements = (
             Meanings(settings.meanings, settings.weights),
             Placements(saved.get("placements")),
         )
         self.scarcity = Scarcity(saved.get("scarcity"))
+        self.configure(StoreSettings(*saved.get("serving", ())))
         self.contexts = ContextVocabulary(*saved.get("contexts", ()))
         self.ratings = RatingScale(settings.scale, saved.get("ratings"))
         self.scale = scale_between(*self.ratings.ends or (1, 5))
@@ -68,24 +87,41 @@ class State:
         self.erasure = saved.get("erasure", 0)  # the offset of the last erasure that had happened when learning began
         self.before_growing: Callable[[int, int, int], None] | None = None  # may refuse the users, items and pairs
         task = task.with_capacity(*saved.get("capacity", task.capacity()))
-        self._history = growable_history(
-            settings.repeats, settings.rest, saved.get("history", (*task[:3], task.pairs)), part_of(arrays, "history.")
-        )
-        self.history: Any = self._history.pinned
-        self.learner = as_policy(settings.policy).learner(task, part_of(arrays, "policy."))
+        capacity = saved.get("history", (*task[:3], task.pairs))
+        self._history = growable_history(habits or habits_of(settings), capacity, part_of(arrays, "history."))
+        self.history = self._history.pinned
+        policy = as_policy(settings.policy)
+        is_blended = policy.aimed_at(settings.objective).blends_signals
+        self._signal_set = SignalSet(task[:3], is_blended, part_of(arrays, "signals."))
+        task = task._replace(ids=(self.users.ids, self.items.ids), scale=self.scale, signal_set=self._signal_set)
+        self.learner = policy.learner(task, part_of(arrays, "policy."))
+
+    @property
+    def signals(self) -> Signals:
+        return self._signal_set.pinned.observed
+
+    def configure(self, serving: StoreSettings) -> None:
+        """Take in those of the settings that act at once."""
+        self._serving = serving
+        self.catalogue.set_complete(serving.catalogue_only)
+        self.catalogue.chosen_title = serving.title
+        self.scarcity.days = serving.ration
 
     def as_json(self) -> dict[str, Any]:
         """A copy."""
         names = "identities", "profiles", "catalogue", "placements", "contexts", "ratings", "scarcity"
         parts = {name: getattr(self, name).as_json() for name in names}
-        parts |= {"history": self._history.capacity, "catalogue_only": self.catalogue.is_complete}
-        parts["title"] = self.catalogue.chosen_title
+        parts |= {"history": self._history.capacity, "serving": self._serving}
         ids = {"users": self.users.ids.copy(), "items": self.items.ids.copy()}
         counts = {"counts": (self.events, self.outliers), "erasure": self.erasure, "capacity": self.learner.capacity}
         return {"settings": self.settings} | ids | parts | counts
 
     def arrays(self) -> dict[str, Array]:
-        parts = {"history.": self._history, "policy.": self.learner}
+        parts: dict[str, Growable[Any]] = {
+            "history.": self._history,
+            "signals.": self._signal_set,
+            "policy.": self.learner,
+        }
         return {prefix + path: array for prefix, part in parts.items() for path, array in part.arrays().items()}
 
     def named_users(self) -> Iterator[tuple[int, str]]:
@@ -100,13 +136,12 @@ class State:
     def reserve(self, new_pairs: int) -> None:
         """Make room for the known ids, a spare row on each side, and that many more pairs."""
         (users, items, pairs), capacity = self.sizes(), self._history.capacity
-        shop = self.history.shop
-        lines = min(max(shop.purchases.total.item(), shop.sessions.total.item()) + new_pairs, LINES)
+        lines = min(max(self.history.purchases.total.item(), self.history.sessions.total.item()) + new_pairs, LINES)
         if users >= capacity[0] or items >= capacity[1] or pairs + new_pairs > capacity[2] or lines > capacity[3]:
             needed = users + 1, items + 1, pairs + new_pairs
             if self.before_growing:
                 self.before_growing(*needed)
-            del self.history, shop
+            del self.history
             self._history.reserve(*needed, lines)
             self.learner.reserve(*needed)
             self.history = self._history.pinned

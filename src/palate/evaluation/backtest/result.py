@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from palate.evaluation.backtest.stream import Stream
+from palate.evaluation.backtest.stream import Made, Stream
 from palate.evaluation.metric_names import parse_metric
 from palate.evaluation.result import estimate, summarise
 from palate.metrics import definitions
@@ -35,7 +35,8 @@ class Backtest(Tabular):
 
     `table` has a row for each policy, and `segments` one for each policy and kind of user or item. `differences` has
     one for each metric and two policies: `policy` less `baseline`, on the same visits. `curves` has the figures
-    over time, `lists` each visit's list, and `setup` says what was measured.
+    over time, `lists` each list's items with their scores and whether they were `wanted`,
+    and `setup` says what was measured.
     """
 
     segments: pl.DataFrame
@@ -67,18 +68,26 @@ def _figures(visits: pl.DataFrame, labels: list[str]) -> dict[str, Any]:
     return row
 
 
-def summarise_lists(stream: Stream, made: dict[str, list[list[str]]], setup: dict[str, Any]) -> Backtest:
-    k, events = setup["k"], stream.later.join(stream.visits.select("visit", "case"), on="visit", maintain_order="left")
-    events = events.filter("wanted")
-    labels, shares, facts, segments, curves, lists = [f"{name}@{k}" for name in METRICS], {}, {}, [], [], []
-    for policy, items in made.items():
-        own = stream.visits.select("visit", "user", "time", item=pl.Series(items, dtype=pl.List(pl.String)))
-        own = own.filter(pl.col("item").list.len() > 0).explode("item")
-        own = own.with_columns(rank=pl.int_range(1, pl.len() + 1).over("visit"))
-        lists.append(own.select(pl.lit(policy).alias("policy"), pl.all()))
-        visits = _by_visit(events, ranks := own.select("visit", "item", "rank"), k)
+def _ranked(stream: Stream, made: Made) -> pl.DataFrame:
+    """A row for each item of each list."""
+    lists = stream.visits.select("visit", "user", "time").join(made.lists, on="visit", maintain_order="left")
+    rows = lists.filter(pl.col("item").list.len() > 0).explode("item", "score")
+    rows = rows.with_columns(rank=pl.int_range(1, pl.len() + 1).over("visit"))
+    wanted = made.wanted.select("visit", "item", wanted=True)
+    return rows.join(wanted, on=("visit", "item"), how="left", maintain_order="left").fill_null(False)
+
+
+def summarise_lists(stream: Stream, made: dict[str, Made], setup: dict[str, Any]) -> Backtest:
+    """On a site, the main figure is the share of lists that held a wanted item."""
+    k, names = setup["k"], list(METRICS) if setup["protocol"] == "stream" else ["hit-rate", "mrr"]
+    labels, shares, facts, segments, curves, lists = [f"{name}@{k}" for name in names], {}, {}, [], [], []
+    for policy, replayed in made.items():
+        events = replayed.wanted.join(stream.visits, on="visit", maintain_order="left")
+        ranked = _ranked(stream, replayed)
+        lists.append(ranked.select(pl.lit(policy).alias("policy"), pl.all()))
+        visits = _by_visit(events, ranks := ranked.select("visit", "item", "rank"), k)
         shares[policy] = {label: _shares(visits, label) for label in labels}
-        facts[policy] = {"visits": len(visits), "coverage": own["item"].n_unique() / stream.catalogue}
+        facts[policy] = {"visits": len(visits), "coverage": ranked["item"].n_unique() / stream.catalogue}
         for segment, belongs in SEGMENTS.items():
             if len(part := events.filter(belongs)):
                 segments.append({"policy": policy, "segment": segment} | _figures(_by_visit(part, ranks, k), labels))

@@ -92,7 +92,7 @@ def off_policy(
 
 def _as_target(given: Any) -> tuple[str, Policy]:
     policy = as_policy(given)
-    check_settings(policy)
+    check_settings(policy=policy)
     return given if isinstance(given, str) else policy.spec, policy
 
 

@@ -11,7 +11,7 @@ from palate.data.ids import Index
 from palate.data.names import CONTEXT
 from palate.data.table import warn
 from palate.engine.state import learning
-from palate.engine.state.state import State
+from palate.engine.state.state import State, habits_of
 from palate.errors import DataError
 from palate.evaluation.off_policy.logged_lists import LoggedLists, TargetProbabilities, new_target_probabilities, number
 from palate.evaluation.off_policy.rewards import fit_rewards
@@ -23,7 +23,8 @@ from palate.kernels.jit import pin
 from palate.policies.base import Policy, Task
 from palate.ranking.eligibility import pool_of
 from palate.ranking.job import Job, new_job
-from palate.ranking.request import learned_context
+from palate.ranking.placements.settings import BEST_SELLERS
+from palate.ranking.request import Request
 from palate.store.log import Log
 from palate.store.records import Block, Entry, Feedback, Fit, PlacementChange, Shown
 
@@ -73,7 +74,7 @@ class FileLog(Logged):
         player = policy.learner(Task(int(self._users.max()) + 1, n, len(shown.items), self.seed, "click"))
         k, items, rng = min(n, int(shown.positions.max()) + 1), np.arange(n, dtype=np.uint32), stream(self.seed, "walk")
         bars = np.full(len(shown.items), np.inf if frozen else -1.0) if bars is None else bars
-        own = pin(Walk(self._users, bars, k, items, np.zeros(n), np.zeros(n), rng))
+        own = pin(Walk(self._users, bars, k, items, np.zeros(n), np.zeros(n), np.zeros(1, np.uint32), rng))
         scale = scale_between(0, shown.rewards.max() or 1)
         while done < len(self._users):
             done = loop_for(player.handle, walk)(player.handle, player.due, *self._pinned, target, own, scale, done)
@@ -97,7 +98,7 @@ class StoreLog(Logged):
             for place, (item, chance) in enumerate(zip(slate.items[:positions], slate.propensities, strict=False)):
                 earned = answer and (answer.outcomes[place] == CLICKED if reward == "click" else answer.ratings[place])
                 rows.append((at, item, place, float(earned or 0), chance))
-            given = learned_context(slate.request.get("context", {}))
+            given = Request(**slate.request).circumstances
             contexts += [(at, name, str(value)) for name, value in given.items()]
         users = pl.DataFrame({"list": range(len(slates)), "user": [entry.record.user for entry in slates]})
         super().__init__(pl.DataFrame(rows, _ROWS, orient="row"), _with_contexts(users, contexts), seed)
@@ -112,6 +113,8 @@ class StoreLog(Logged):
                     record.items and (since is None or entry.time >= since) and placement in (None, record.placement)
                 ):
                     own = settings.get(record.placement, {}) | record.request
+                    if record.pair or record.source == BEST_SELLERS:
+                        continue  # no one policy made it
                     if None in record.propensities and (own.get("diversity") or own.get("cap")):
                         varied += 1
                     else:  # a request's filters can be long, and the walk reads them again
@@ -139,7 +142,8 @@ class StoreLog(Logged):
             next(iter(self._lists)),
         )
         assert settings is not None
-        state, numbers, differing = State(settings.learning._replace(policy=policy.spec)), np.zeros(0, np.uint32), 0
+        state = State(settings.learning._replace(policy=policy.spec), habits=habits_of(settings.learning))
+        numbers, differing = np.zeros(0, np.uint32), 0
         state.erasure = self._log.last_erasure()
 
         def heard(entry: Entry) -> Container[int] | None:
@@ -158,7 +162,7 @@ class StoreLog(Logged):
                 elif not isinstance(slate, Shown):
                     later.append(entry)
                 elif (at := self._lists.get(entry.offset)) is not None:
-                    job = new_job(state, slate.user, slate.request, entry.time)
+                    job = new_job(state, slate.user, Request(**slate.request), entry.time)
                     job.seed, job.policy_seed = (
                         seed_of(settings.seed, entry.offset),
                         seed_of(self.seed, "walk", entry.offset),
@@ -170,10 +174,10 @@ class StoreLog(Logged):
                     differing += n != slate.eligible
             for entry in later:
                 learning.apply(state, entry, heard(entry))
-        if differing:
+        if differing and bars is None and not frozen:  # a policy that hears less also rests other items
             warn(
-                f"{differing:,} lists had other eligible items than they would now, since a setting changed or a user "
-                "was erased. To leave out those before the change, give --since."
+                f"{differing:,} lists had other eligible items than they would now, since a setting changed, an "
+                "experiment ran or a user was erased. To leave out those before the change, give --since."
             )
         return target
 
@@ -182,7 +186,7 @@ class StoreLog(Logged):
 
         A varied list, or one with pins, is drawn once, and stands for the policy as a draw of scores does.
         """
-        if job.is_varied or job.pins:
+        if job.request.is_varied or job.pins:
             job.seed = job.policy_seed
             (listing,) = state.pipeline.lists(state, [job], 0.0)
             return self._numbers.rows(listing.items), -np.arange(len(listing.items), dtype=float), 0.0, listing.eligible

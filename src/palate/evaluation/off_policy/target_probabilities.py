@@ -68,6 +68,7 @@ class Walk(NamedTuple):
     items: Ints
     scores: Floats
     bonuses: Floats
+    trial: Ints
     rng: Ints
 
 

@@ -126,5 +126,5 @@ class Trainer:
         self.steps += 1
         rate, decay = pace * self._recipe.learning_rate * min(self.steps / _WARM_UP, 1), self._recipe.regularization
         step_weights(self.optimiser, self.weights.flat, rate, _WEIGHT_DECAY)
-        step_table(self.optimiser, self.table, self.corpus.part("bags"), rate, decay)
+        step_table(self.optimiser, self.table, self.corpus.bags, rate, decay)
         return sum(losses)

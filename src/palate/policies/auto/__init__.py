@@ -1,6 +1,7 @@
-"""`auto`: candidates from the signals and from `bayes-mf`, ranked by a blend that is learned online.
+"""`auto`: candidates from the signals and from `bayes-mf`, ranked by what is learned of them online.
 
-`shortlist.py` chooses a few hundred items, `features.py` describes each, and `blend.py` scores the descriptions.
+`features.py` retrieves a few hundred items and describes each. `blend.py` learns from users' choices which they would
+choose, and `want.py` learns from clicks and skips what that makes of the chance of a click.
 """
 
 from palate.policies.auto.policy import Auto as Auto

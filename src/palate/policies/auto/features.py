@@ -1,150 +1,128 @@
-"""What the blend is told of an item. Each feature is about log(1 + x) / 2, and 0 where its signal says nothing."""
+"""The table of features: the store's signals, and those that read the policy's models. Rows follow its order."""
 
+import collections
+import itertools
 import math
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints, int64
-from palate.kernels.jit import inline, kernel
-from palate.kernels.lanes import LANES, load, store
-from palate.kernels.least_squares import clear, copy_row, dot, dots
-from palate.kernels.rows import find
-from palate.policies.auto.blend import IN_SESSION, NEW, RETURNING, WIDTH
-from palate.policies.auto.sequence import add_features, find_user_query
-from palate.policies.auto.shortlist import weights_at
-from palate.policies.auto.state import AFTER, BESIDE, REPEATS, SEQUENCE, SIMILAR, TASTE, TRENDING, USER, AutoState
-from palate.signals.clock import HOUR
-from palate.signals.recent import RECENT, SESSION, Recent, latest, recent_items
-from palate.signals.repeats import VISITS_A_HALVING, counts_at
-from palate.signals.signals import latest_seconds
-from palate.signals.transitions import share_of
-from palate.signals.trending import HALF_LIVES, decay
+from palate.kernels.jit import field_reader, in_turn, inline, kernel, shared, slicer
+from palate.kernels.lanes import LANES, padded, vectors
+from palate.policies.auto import likeness, sequence, similar, surprises, taste, user
+from palate.signals import table
+from palate.signals.base import Signal, Subject
+from palate.signals.shortlist import CHOSEN, Shortlist
 
-_ONE = math.e**2 - 1  # the x whose feature is about 1
-_COUNT, _SHARE = 1 / 0.3, 300.0  # the x of a count, and of a share, of 1
-_SIMILAR_TO = 8  # recent items
+MODELS = taste.SIGNAL, similar.SIGNAL, likeness.SIGNAL, surprises.SIGNAL, user.SIGNAL, sequence.SIGNAL
+SIGNALS = (*table.SIGNALS, *MODELS)
+FEATURES = tuple(feature for signal in SIGNALS for feature in signal.features)
+_STARTS = [0, *itertools.accumulate(len(signal.features) for signal in SIGNALS)]
+ROWS = {signal.name: range(*rows) for signal, rows in zip(SIGNALS, itertools.pairwise(_STARTS), strict=True)}
+
+BY_TASTE, BY_ADJUSTMENT = 64, 32  # items that a shortlist takes, besides those of the signals
+LONGEST = BY_TASTE + BY_ADJUSTMENT + sum(signal.retrieved for signal in SIGNALS)
+COLUMNS = padded(LONGEST) | LANES  # an odd number of cache lines, so that the rows do not evict each other
+
+_SCALES = np.array([feature.scale or 0.0 for feature in FEATURES], np.float32)
+_IS_FROM_LISTS = np.array([feature.from_lists for feature in FEATURES])
+_SIGNAL_STARTS = np.array(_STARTS)
+
+Models = cast(Any, collections.namedtuple)("Models", [signal.name for signal in MODELS])
+"""The state of each of `MODELS`, under its name."""
+
+
+class Table(NamedTuple):
+    """The features of a shortlist."""
+
+    X: Floats  # by feature and place
+    rows: Ints  # the blend's features that say anything of these items, in order
+    length: Ints  # [of those]
+
+
+def new_table() -> Table:
+    return Table(vectors(len(FEATURES), COLUMNS), np.zeros(len(FEATURES), np.uint32), np.zeros(1, np.int64))
+
+
+def row_of(signal: str, feature: str) -> int:
+    return next(row for row in ROWS[signal] if FEATURES[row].name == feature)
+
+
+@slicer
+def blended_rows(table: Table) -> Ints:
+    return table.rows[: table.length[0]]
 
 
 @inline
-def _away(recent: Recent, user: int, viewed: Ints, seconds: float) -> float:
-    """Seconds since a user's last event, or 0 if that is not known."""
-    is_known = recent.events[user] and not (len(viewed) or recent.is_undated[user])
-    return max(seconds - recent.seconds[user, 0], 0.0) if is_known else 0.0
+def rows_of_signal(number: int) -> tuple[int, int]:
+    return _SIGNAL_STARTS[number], _SIGNAL_STARTS[number + 1]
 
 
-@inline
-def case_of(state: AutoState, user: int, viewed: Ints, seconds: float) -> int:
-    recent = state.signals.recent
-    if not (recent.events[user] or len(viewed)):
-        return NEW
-    return IN_SESSION if _away(recent, user, viewed, seconds) <= SESSION else RETURNING
+def _step(signal: Signal, function: Any) -> Any:
+    """One of a signal's kernels, as a function of the policy's whole state."""
+    owner, part = field_reader("models" if signal in MODELS else "signals"), field_reader(signal.name)
+
+    def call(state: Any, *arguments: Any) -> None:
+        function(part(owner(state)), *arguments)
+
+    return shared(call)
+
+
+def _describing(signal: Signal) -> Any:
+    describe_one, first, last = _step(signal, signal.describe), ROWS[signal.name].start, ROWS[signal.name].stop
+
+    def call(state: Any, subject: Subject, shortlist: Shortlist, X: Floats) -> None:
+        describe_one(state, subject, shortlist, X[first:last])
+
+    return shared(call)
+
+
+_prepare_each = in_turn([_step(signal, signal.prepare) for signal in SIGNALS if signal.prepare])
+_retrieve_each = in_turn([_step(signal, signal.retrieve) for signal in SIGNALS if signal.retrieve])
+_describe_each = in_turn([_describing(signal) for signal in SIGNALS])
 
 
 @kernel
-def expect(state: AutoState, user: int, items: Ints, tastes: Floats) -> None:
-    """The scores of `bayes-mf`, without optimism. For a user whom it has not met, they are a stranger's."""
-    users = state.mf.users
-    if users.rows.length[user]:
-        copy_row(users.posterior.mean, user, state.mf.work.user, 0)
-    else:
-        copy_row(users.seeds, 0, state.mf.work.user, 0)
-    dots(state.mf.work.user, 0, state.mf.items.posterior.mean, items, tastes)
+def prepare(state: Any, subject: Subject) -> None:
+    """Every signal then serves this subject, until the next is prepared."""
+    _prepare_each(state, subject)
 
 
 @inline
-def _norm(Q: Floats, item: int) -> float:
-    """Without the first coordinate, which is popularity."""
-    return math.sqrt(max(dot(Q, item, Q, item) - Q[item, 0] ** 2, 0.0) + 1e-6)
+def mark_chosen(shortlist: Shortlist, subject: Subject, is_chosen: bool) -> None:
+    for item in subject.items:
+        shortlist.marks[item] = shortlist.marks[item] & ~CHOSEN | CHOSEN * is_chosen
+
+
+@kernel
+def retrieve(state: Any, subject: Subject, shortlist: Shortlist, allowed: Ints) -> None:
+    """Add each signal's best to a shortlist in which the subject's items are marked."""
+    _retrieve_each(state, subject, shortlist, allowed)
 
 
 @inline
-def _find_directions(Q: Floats, viewed: Ints, own: Ints, directions: Floats) -> None:
-    clear(directions)
-    for age in range(min(_SIMILAR_TO, len(own) + len(viewed))):
-        item = latest(viewed, own, age)
-        for row in range(2):
-            weight = weights_at(age)[row] / _norm(Q, item)
-            for column in range(0, Q.shape[1], LANES):
-                store(directions, row, column, load(directions, row, column) + weight * load(Q, item, column))
-    directions[0, 0] = directions[1, 0] = 0
+def half_log1p(value: float) -> float:
+    """About log(1 + value) / 2. A float's bits are a piecewise linear logarithm, within 0.03 here and far quicker."""
+    bits = np.float32(np.float32(1) + max(np.float32(value), np.float32(0))).view(np.int32)
+    return np.float32(np.int32(bits - np.int32(127 << 23))) * np.float32(math.log(2) / 2**24)  # type: ignore[return-value]
 
 
 @kernel
-def _take_logarithms(X: Floats) -> None:
-    """A float's bits are a piecewise linear logarithm. It is within 0.03 here, and far quicker than the true one."""
-    values = X.reshape(len(X) * WIDTH)
-    for at in range(len(values)):
-        bits = np.float32(np.float32(1) + max(values[at], np.float32(0))).view(np.int32)
-        values[at] = np.float32(np.int32(bits - np.int32(127 << 23))) * np.float32(math.log(2) / 2**24)
-
-
-@inline
-def _repeats(state: AutoState, user: int, item: int, seconds: float) -> tuple[float, float, float, float]:
-    pair, times, lately = state.work.pair[item], float(state.work.viewed[item, 0]), float(state.work.viewed[item, 1])
-    if not pair:
-        return times, lately, times, times
-    own = counts_at(state.signals.repeats, pair - 1, seconds, state.signals.recent.visits[user])
-    return own[0] + times, own[1] + lately, own[2] + times, own[3] + times
-
-
-@kernel
-def describe(state: AutoState, user: int, viewed: Ints, seconds: float, items: Ints, tastes: Floats, X: Floats) -> None:
-    """Fill a row of `X` for each item, from the user's transitions, pairs and query in the workspace."""
-    signals, work, Q, rows = state.signals, state.work, state.mf.items.posterior.mean, X[: len(items)]
-    recent, case, counts = signals.recent, case_of(state, user, viewed, seconds), signals.trending.counts
-    visits, away = recent.visits[user], _away(recent, user, viewed, seconds)
-    _find_directions(Q, viewed, recent_items(recent, user), work.directions)
-    clear(rows)
-    for age, item in enumerate(viewed[::-1]):
-        work.viewed[item, 0] += 1
-        work.viewed[item, 1] += 0.5 ** (age / VISITS_A_HALVING)
-    heard = min(seconds, latest_seconds(signals) + HOUR)  # while a whole store is silent, its trends hold
-    for life in range(len(HALF_LIVES)):
-        factor = _COUNT * decay(signals.trending, life, heard)
-        for n, item in enumerate(items):
-            rows[n, TRENDING + life] = factor * counts[item, life]
-    for n, item in enumerate(items):
-        x, norm = rows[n], _norm(Q, item)
-        for column in range(REPEATS - AFTER):
-            x[AFTER + column] = _SHARE * work.shares[item, column]
-        count, by_visit, by_month, by_hour = _repeats(state, user, item, seconds)
-        if count:
-            x[REPEATS], x[REPEATS + 1], x[REPEATS + 2] = _COUNT * count, 10 * by_visit, _COUNT * by_month
-            x[REPEATS + 3], x[REPEATS + 4], x[REPEATS + 5] = _COUNT * by_hour, _ONE, 20 * count / (visits + len(viewed))
-        x[TASTE], x[TASTE + 1] = 50 * tastes[n], 2 * (tastes[n] + 0.2)
-        for row in range(2):
-            x[SIMILAR + row] = 10 * max(dot(work.directions, row, Q, item) / norm, 0.0) ** 3
-        x[USER], x[USER + 1], x[USER + 2] = _ONE, _ONE * (case == RETURNING), math.sqrt(away / 60)
-        x[USER + 3], x[USER + 4] = (
-            math.sqrt(recent.events[user] + len(viewed)),
-            recent.events[user] / max(visits, 1) - 1,
-        )
-    for item in viewed:
-        work.viewed[item, 0] = work.viewed[item, 1] = 0
-    _take_logarithms(rows)
-    add_features(state.sequence, items, rows, int64(SEQUENCE))
-
-
-@kernel
-def describe_few(
-    state: AutoState, user: int, viewed: Ints, seconds: float, items: Ints, tastes: Floats, X: Floats
-) -> None:
-    """The same, by looking each item up. It needs nothing in the workspace."""
-    signals, work, own = state.signals, state.work, recent_items(state.signals.recent, user)
-    for item in items:
-        work.pair[item] = find(signals.repeats.by_user, user, int64(item)) + 1
-        for age in range(min(RECENT, len(own) + len(viewed))):
-            earlier, weights = latest(viewed, own, age), weights_at(age)
-            after, beside = (
-                share_of(signals.after, earlier, int64(item)),
-                share_of(signals.beside, earlier, int64(item)),
-            )
-            for column in range(BESIDE - AFTER):
-                work.shares[item, column] += weights[column] * after
-                work.shares[item, BESIDE - AFTER + column] += weights[column] * beside
-    find_user_query(state.sequence, signals, user, viewed)
-    describe(state, user, viewed, seconds, items, tastes, X)
-    for item in items:
-        work.pair[item] = 0
-        for column in range(REPEATS - AFTER):
-            work.shares[item, column] = 0
+def describe(state: Any, subject: Subject, shortlist: Shortlist, table: Table) -> None:
+    """Fill the table for the items of a shortlist, be they hundreds or one."""
+    count = shortlist.length[0]
+    for row in range(len(table.X)):
+        values = table.X[row]
+        for n in range(-(-count // LANES) * LANES):
+            values[n] = 0
+    _describe_each(state, subject, shortlist, table.X)
+    table.length[0] = 0
+    for row in range(len(table.X)):
+        values, scale, filled = table.X[row], _SCALES[row], np.int32(0)
+        for n in range(count):
+            filled = np.int32(filled + (values[n] != 0))
+        for n in range(count if filled and scale else 0):
+            values[n] = half_log1p(scale * values[n])
+        table.rows[table.length[0]] = row
+        table.length[0] += int64(filled > 0 and not _IS_FROM_LISTS[row])

@@ -3,7 +3,6 @@
 from typing import Any
 
 from palate.kernels.arrays import Array
-from palate.kernels.contract import Scale
 from palate.policies.auto import learning, scoring
 from palate.policies.auto.learner import AutoLearner
 from palate.policies.auto.state import AutoState, new_state
@@ -13,7 +12,8 @@ from palate.settings import choice
 
 
 class Auto(Policy):
-    """It learns from a log how much trends, transitions, repeats and tastes count there.
+    """It learns from a log how much trends, transitions, repeats and tastes count there, and from
+    feedback how likely a click is.
 
     With `sequence`, a store also fits that model for it, and keeps it if it helps.
     Under the `rating` objective it is `bayes-mf`.
@@ -23,6 +23,8 @@ class Auto(Policy):
     score = staticmethod(scoring.score)
     learn = staticmethod(learning.learn)
     hears_clicks = True
+    reads_signals = True
+    blends_signals = True
 
     sequence: bool = choice(True, False)
 
@@ -35,9 +37,6 @@ class Auto(Policy):
 
     def start(self, task: Task) -> AutoState:
         return new_state(task, self.factorization.start(task))
-
-    def fit(self, state: Any, scale: Scale) -> None:
-        learning.fit(state, scale)
 
     def learner(self, task: Task, saved: dict[str, Array] | None = None) -> Learner:
         return BayesMF().learner(task, saved) if task.objective == "rating" else AutoLearner(self, task, saved)

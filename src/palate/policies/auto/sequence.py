@@ -13,15 +13,18 @@ import numpy as np
 from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import LANES, load, store, vectors
-from palate.kernels.least_squares import copy_row, dot
+from palate.kernels.least_squares import copy_row, dot, dots
 from palate.kernels.rows import span
 from palate.models.recurrent import network
 from palate.models.recurrent.network import LONGEST_READ, PARTS, Buffers, Weights, advance, find_query
-from palate.signals.recent import RECENT, latest, recent_items
-from palate.signals.signals import Signals
+from palate.signals.base import NOBODY, Feature, Signal, Subject, Why
+from palate.signals.recent import recent_items
+from palate.signals.shortlist import Shortlist, is_new, keep_best, listed, offer
+from palate.signals.table import Signals
 
 MOST_SLOTS, MOST_SEARCHED = 2**17, 2**14
-FEATURES = 4  # the logit of an item that the fit knew, and of any other; whether it knew the item, and the user's last
+FITTED_LOGIT, OTHER_LOGIT, IS_FITTED, KNEW_LAST = range(4)  # the features
+_RETRIEVED = 64
 _UNIT = 4.0  # logits
 _LEAST_ERROR = 1e-3  # that moves an item
 IN_USE, EVENTS, QUEUED = range(3)
@@ -33,6 +36,7 @@ class SequenceWork(NamedTuple):
 
 
 class SequenceState(NamedTuple):
+    signals: Signals
     status: Ints  # [whether it is in use, how many events the store had at the last fit, items ever queued]
     weights: Weights
     Q: Floats
@@ -42,14 +46,14 @@ class SequenceState(NamedTuple):
     is_searched: Ints  # by item
     owners: Ints  # by slot: its user plus 1
     states: Floats
-    visit_query: Floats  # of the visit that the blend has yet to learn
     work: SequenceWork
 
 
-def new_sequence(items: int, factors: int, slots: int) -> SequenceState:
+def new_sequence(signals: Signals, items: int, factors: int, slots: int) -> SequenceState:
     """Without factors, it is an empty place for one."""
     d, rows = factors or LANES, items if factors else 1
     return SequenceState(
+        signals=signals,
         status=np.zeros(3, np.int64),
         weights=network.as_weights(vectors(network.weight_count(d)), d),
         Q=vectors(rows, d),
@@ -59,15 +63,14 @@ def new_sequence(items: int, factors: int, slots: int) -> SequenceState:
         is_searched=np.zeros(rows, np.uint8),
         owners=np.zeros(slots, np.uint32),
         states=vectors(slots, PARTS * d),
-        visit_query=vectors(1, d),
         work=SequenceWork(network.new_buffers(d), np.zeros(1, np.int64)),
     )
 
 
 @kernel
-def _read_history(sequence: SequenceState, signals: Signals, user: int, states: Floats, row: int) -> None:
+def _read_history(sequence: SequenceState, user: int, states: Floats, row: int) -> None:
     """Before the recent items, it reads each earlier one once."""
-    pairs, recent = signals.repeats.by_user, recent_items(signals.recent, user)
+    pairs, recent = sequence.signals.pairs, recent_items(sequence.signals.recent, user)
     start, stop = span(pairs, user)
     states[row] = 0
     for slot in range(max(start, stop - LONGEST_READ), stop - len(recent)):
@@ -86,60 +89,69 @@ def _enqueue(sequence: SequenceState, item: int) -> None:
 
 
 @kernel
-def prepare(sequence: SequenceState, signals: Signals, users: Ints, items: Ints) -> None:
+def start_serving(sequence: SequenceState, users: Ints, items: Ints) -> None:
     """After a fit, queue those items, and give those users their slots."""
     for item in items:
         _enqueue(sequence, int64(item))
     for user in users:
         slot = int64(user % len(sequence.owners))
-        _read_history(sequence, signals, int64(user), sequence.states, slot)
+        _read_history(sequence, int64(user), sequence.states, slot)
         sequence.owners[slot] = user + 1
 
 
 @kernel
-def follow(sequence: SequenceState, signals: Signals, user: int, item: int, forget: bool) -> None:
-    """Take an event into its user's state, once the signals have it. Or `forget` that, until it is next needed."""
+def follow(sequence: SequenceState, user: int, item: int, forget: bool) -> None:
+    """Take an event into its user's state, before the signals have it. Or `forget` that, until it is next needed."""
     if sequence.status[IN_USE]:
         slot = user % len(sequence.owners)
         if forget:
             sequence.owners[slot] = 0
-        elif sequence.owners[slot] == user + 1 and signals.recent.items[user, 0] == item:
-            advance(sequence.weights, sequence.Q, item, sequence.states, slot, sequence.work.buffers)
-        else:
-            _read_history(sequence, signals, user, sequence.states, slot)
+            return
+        if sequence.owners[slot] != user + 1:
+            _read_history(sequence, user, sequence.states, slot)
             sequence.owners[slot] = user + 1
+        advance(sequence.weights, sequence.Q, item, sequence.states, slot, sequence.work.buffers)
 
 
 @kernel
-def find_user_query(sequence: SequenceState, signals: Signals, user: int, viewed: Ints) -> None:
-    """Into the workspace."""
-    buffers, own = sequence.work.buffers, recent_items(signals.recent, user)
-    sequence.work.last[0] = latest(viewed, own, 0) + 1 if sequence.status[IN_USE] and len(own) + len(viewed) else 0
+def prepare(sequence: SequenceState, subject: Subject) -> None:
+    """Find the subject's query."""
+    buffers, user = sequence.work.buffers, subject.user
+    sequence.work.last[0] = subject.recent[0] + 1 if sequence.status[IN_USE] and len(subject.recent) else 0
+    if not sequence.work.last[0]:
+        return
+    if user == NOBODY:
+        buffers.state[0] = 0
+    elif sequence.owners[user % len(sequence.owners)] == user + 1:
+        copy_row(sequence.states, user % len(sequence.owners), buffers.state, 0)
+    else:
+        _read_history(sequence, user, buffers.state, int64(0))
+    for item in subject.recent[: subject.viewed][::-1]:
+        advance(sequence.weights, sequence.Q, int64(item), buffers.state, int64(0), buffers)
+    find_query(sequence.weights, buffers.state, int64(0), buffers)
+
+
+@kernel
+def retrieve(sequence: SequenceState, subject: Subject, shortlist: Shortlist, allowed: Ints) -> None:
     if sequence.work.last[0]:
-        slot = user % len(sequence.owners)
-        if sequence.owners[slot] == user + 1:
-            copy_row(sequence.states, slot, buffers.state, 0)
-        else:
-            _read_history(sequence, signals, user, buffers.state, int64(0))
-        for item in viewed[-RECENT:]:
-            advance(sequence.weights, sequence.Q, int64(item), buffers.state, int64(0), buffers)
-        find_query(sequence.weights, buffers.state, int64(0), buffers)
-
-
-@inline
-def has_query(sequence: SequenceState) -> bool:
-    return bool(sequence.work.last[0] > 0)
+        for item in sequence.searched[: sequence.status[QUEUED]]:
+            offer(shortlist, item, 0.0, is_new(shortlist, allowed, item))
+        items = shortlist.offered[: shortlist.offers[0]]
+        dots(sequence.work.buffers.query, 0, sequence.Q, items, shortlist.priorities)
+        keep_best(shortlist, int64(_RETRIEVED))
 
 
 @kernel
-def add_features(sequence: SequenceState, items: Ints, X: Floats, first: int) -> None:
-    if has_query(sequence):
+def describe(sequence: SequenceState, subject: Subject, shortlist: Shortlist, X: Floats) -> None:
+    if sequence.work.last[0]:
         query, knew_last = sequence.work.buffers.query, sequence.is_fitted[sequence.work.last[0] - 1]
         usual = dot(query, 0, sequence.centre, 0)
-        for n, item in enumerate(items):
-            known = sequence.is_fitted[item]
-            X[n, first + 1 - known] = (dot(query, 0, sequence.Q, item) - known * usual) / _UNIT
-            X[n, first + 2], X[n, first + 3] = known, knew_last
+        for n, item in enumerate(listed(shortlist)):
+            is_fitted = sequence.is_fitted[item]
+            logit = dot(query, 0, sequence.Q, item) - is_fitted * usual
+            X[FITTED_LOGIT if is_fitted else OTHER_LOGIT, n] = logit / _UNIT
+            X[IS_FITTED, n] = is_fitted
+            X[KNEW_LAST, n] = knew_last
 
 
 @kernel
@@ -153,3 +165,22 @@ def step_items(sequence: SequenceState, query: Floats, items: Ints, errors: Floa
                 store(Q, item, column, load(Q, item, column) - step * load(query, 0, column))
             if errors[n] < 0:
                 _enqueue(sequence, int64(item))
+
+
+SIGNAL = Signal(
+    name="sequence",
+    features=(
+        Feature("logit of an item that the fit knew", prior=2.0),
+        Feature("logit of any other", prior=2.0),
+        Feature("the fit knew the item", prior=0.0),
+        Feature("the fit knew the last item", prior=0.0),
+    ),
+    start=new_sequence,
+    prepare=prepare,
+    retrieve=retrieve,
+    retrieved=_RETRIEVED,
+    describe=describe,
+    reason=lambda *_: Why("sequence"),
+    wordings={"sequence": "A likely next choice for you"},
+    is_optional=True,
+)

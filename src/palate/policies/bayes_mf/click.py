@@ -21,10 +21,11 @@ from palate.kernels.contract import (
     Query,
     Scale,
     as_stars,
+    confirms_skip,
     opens_slate,
 )
 from palate.kernels.jit import inline, kernel
-from palate.kernels.least_squares import copy_row, dot, dots
+from palate.kernels.least_squares import add_prior, copy_row, dot, dots, solve
 from palate.kernels.links import Context
 from palate.kernels.rows import active_rows, append, find, pair_count, span
 from palate.policies.base import LONG_FIT
@@ -54,11 +55,11 @@ from palate.policies.bayes_mf.click_model import (
     typical_for,
     update_gramian,
 )
-from palate.policies.bayes_mf.cold_start import count_trial, give_trial
+from palate.policies.bayes_mf.cold_start import ask_for_trial, count_trial
 from palate.policies.bayes_mf.context_effects import note_context
 from palate.policies.bayes_mf.exploration import place_exploration
 from palate.policies.bayes_mf.feature_priors import add_shift, intercept, is_described
-from palate.policies.bayes_mf.posterior import SEEDS
+from palate.policies.bayes_mf.posterior import SEEDS, gather
 from palate.policies.bayes_mf.solver import refit_row, sweep, update
 from palate.progress import steps
 
@@ -131,7 +132,8 @@ def note(state: ClickState, pair: int, interaction: Interaction) -> None:
     if interaction.outcome == OUTSIDE:
         note_amount(state, cell, interaction)
     else:
-        cell[SHOWINGS] = max(cell[SHOWINGS] + (interaction.earlier == UNSEEN), 1)
+        showings = cell[SHOWINGS] + interaction.weight * (interaction.earlier == UNSEEN or confirms_skip(interaction))
+        cell[SHOWINGS] = max(showings, interaction.outcome == CLICKED)
         if interaction.outcome == CLICKED:  # a later rating of the same click takes the place of its last reward
             cell[REWARD] -= cell[LAST_REWARD] * (interaction.earlier == CLICKED)
             cell[LAST_REWARD] = reward(interaction.scale, interaction.rating)
@@ -295,10 +297,13 @@ def user_query(state: ClickState, user: int) -> tuple[float, float, float]:
 
 
 @kernel
-def score(state: ClickState, query: Query) -> float:
-    of_popularity, of_factors, of_traits = user_query(state, query.user)
-    candidates, scores, bonuses, variance = query.candidates, query.scores, query.bonuses, state.items.variance
-    dots(state.work.user, 0, state.items.posterior.mean, candidates, scores)
+def score_optimistically(
+    state: ClickState, P: Floats, weights: tuple[float, float, float], candidates: Ints, scores: Floats, bonuses: Floats
+) -> None:
+    """For the vector in `P`, and the `weights` of its bonus. `bonuses` get what comes of the items' variances."""
+    of_popularity, of_factors, of_traits = weights
+    variance = state.items.variance
+    dots(P, 0, state.items.posterior.mean, candidates, scores)
     for n in range(len(candidates)):
         bonuses[n] = of_popularity * variance[candidates[n], 0] + of_factors * variance[candidates[n], 1]
     for n in range(len(candidates)):  # on its own, this loop is vectorised
@@ -308,9 +313,35 @@ def score(state: ClickState, query: Query) -> float:
         lead = state.items.posterior.priors.lead
         for n in range(len(candidates)):
             scores[n] += of_traits * lead[candidates[n]] * variance[candidates[n], 0]
-    give_trial(state.trials, query, state.work.chosen)
+
+
+@kernel
+def score(state: ClickState, query: Query) -> float:
+    weights = user_query(state, query.user)
+    score_optimistically(state, state.work.user, weights, query.candidates, query.scores, query.bonuses)
+    ask_for_trial(state.trials, query, state.work.chosen)
     place_exploration(query, state.place, state.work.chosen)
     return 0.0
+
+
+@kernel
+def fold_in(state: ClickState, items: Ints, P: Floats) -> None:
+    """Move the vector in `P` to where it would be for a new user with one typical event on each of the items."""
+    work, count = state.work.solver, min(len(items), len(state.work.solver.weights))
+    density = math.sqrt(state.outside[DENSITY] / c.REFERENCE_DENSITY)
+    half = min(c.HALF_HISTORY, c.HALF_CATALOGUE * active_rows(state.items.rows))
+    zero = c.ZERO_WEIGHT * density * count / (count + half)
+    work.weights[:count] = c.OUTSIDE_WEIGHT
+    work.weighted_targets[:count] = c.OUTSIDE_WEIGHT
+    gather(state.items.posterior, items[:count], work)
+    system, gram = work.system.reshape(-1), state.items.gram.reshape(-1)
+    for at in range(len(gram)):
+        system[at] += zero * gram[at]
+    outside = c.OUTSIDE_WEIGHT * count + zero * state.items.total[0]
+    precision = state.regularization + c.PRECISION_PER_OUTSIDE_WEIGHT * density * outside
+    for a in range(state.k):
+        add_prior(work.system, a, precision if a else c.ACTIVITY_PRECISION, P[0, a])
+    solve(work.system, state.k, P[0])
 
 
 @kernel

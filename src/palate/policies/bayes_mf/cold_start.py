@@ -61,8 +61,8 @@ def count_trial(trials: Trials, item: int, opens: bool, first: bool, predicted: 
 
 
 @kernel
-def give_trial(trials: Trials, query: Query, chosen: Ints) -> None:
-    """Rewrite optimistic `scores`, given in `query.bonuses` how much of each is optimism."""
+def ask_for_trial(trials: Trials, query: Query, chosen: Ints) -> None:
+    """Rewrite optimistic `scores`, given in `query.bonuses` how much of each is optimism, and name the trial."""
     scores, k, inflation = query.scores, query.k, inflation_of(trials)
     if inflation > 0:
         for n, item in enumerate(query.candidates):
@@ -81,5 +81,4 @@ def give_trial(trials: Trials, query: Query, chosen: Ints) -> None:
             deserves = optimistic > last or trials.showings[item] < c.FIRST_SHOWINGS
             if scores[n] < last and optimistic > best_optimistic and deserves:
                 best, best_optimistic = n, optimistic
-    if best >= 0:
-        scores[best] = last + 1e-9 * (1 + abs(last))
+    query.trial[0] = best + 1

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from palate.kernels.arrays import Floats, Ints, union
-from palate.kernels.contract import Handle, Interaction, Scale
+from palate.kernels.contract import Interaction, Scale
 from palate.kernels.directions import estimate_products
 from palate.kernels.links import Context, Descriptions, FeatureCapacity, Links, traits_of
 from palate.kernels.scan import UNBOUNDED, TopK, VectorQuery, scan
@@ -17,8 +17,8 @@ from palate.policies.bayes_mf.exploration import BOTTOM
 from palate.policies.capabilities import Attribution, Factors, Search
 
 
-class RatingLearner(Learner):
-    """It meets every protocol of `capabilities` but `Retrieves`, `LearnsPersonally` and `BlendsSignals`."""
+class FactorLearner(Learner):
+    """It meets `HasEmbeddings`, `Factorizes`, `UsesFeatures` and `Explains`."""
 
     objective: Any = rating
 
@@ -47,6 +47,13 @@ class RatingLearner(Learner):
     def knows_by_traits(self, user: int) -> bool:
         return bool(self.mf.users.posterior.priors.effect[traits_of(self.links(0), user)[0]].any())
 
+    def attribute(self, scale: Scale, user: int, items: Ints) -> Attribution:
+        return attribution.attribute(self.objective, self.mf, scale, user, items)
+
+
+class RatingLearner(FactorLearner):
+    """It also meets `UsesContext`."""
+
     def learn_context(self, context: Context, known: FeatureCapacity, interaction: Interaction) -> None:
         self.reserve_features(2, known._replace(links=int(self.mf.contexts.shown.used[2]) + len(context.traits)))
         self.objective.learn_context(self.mf, context, interaction)
@@ -56,17 +63,12 @@ class RatingLearner(Learner):
         context_shifts(self.mf, context, shifts)
         return self.objective.units(scale)[1] * shifts
 
-    def attribute(self, scale: Scale, user: int, items: Ints) -> Attribution:
-        return attribution.attribute(self.objective, self.mf, scale, user, items)
 
-
-class ClickLearner(RatingLearner):
-    """It also meets `Retrieves` and `LearnsPersonally`."""
+class ScanningLearner(FactorLearner):
+    """Of the click objective. A subclass adds `retrieve`, and then meets `Retrieves`."""
 
     objective = click
-
-    def personal_listener(self) -> Handle:
-        return self.learning
+    hears_personal = True
 
     def fit_from(self, scale: Scale, items: Ints, Q: Floats) -> None:
         if Q.shape[1] != self.mf.items.posterior.mean.shape[1]:
@@ -83,16 +85,22 @@ class ClickLearner(RatingLearner):
         Q, bounds, late = self.mf.items.posterior.mean, self.mf.bounds, self.mf.trials.late
         return dict(zip(queries, scan(Q, bounds, items, list(queries.values()), late), strict=True)) if queries else {}
 
+    def estimate_cosines(self, direction: Floats, items: int) -> tuple[Floats, float, Ints]:
+        norms = self.mf.bounds.norm[: items * bool(len(self.mf.items.posterior.priors.lead))]
+        return *estimate_products(self.mf.directions, direction, items), np.flatnonzero(norms == np.float32(UNBOUNDED))
+
+
+class ClickLearner(ScanningLearner, RatingLearner):
     def retrieve(self, searches: list[Search], items: int) -> list[Ints | None]:
         """Each user's best, and when a trial is due, the item that would get it."""
         trials, queries, due = self.mf.trials, dict[int, VectorQuery](), set[int]()
         inflation, untried = inflation_of(trials), trials.untried[:items]
-        for n, (user, length, top, *_) in enumerate(searches):
-            *weights, of_traits = click.user_query(self.mf, user)
+        for n, search in enumerate(searches):
+            *weights, of_traits = click.user_query(self.mf, search.user)
             if not of_traits and self.mf.place != BOTTOM:  # neither is in the bounds
-                due.update([n] * is_trial_due(trials, length))
+                due.update([n] * (search.is_first and is_trial_due(trials, search.k)))
                 most = inflation * (2 + inflation) if n in due else inflation  # a trial inflates a score once more
-                queries[n] = VectorQuery(top, self.mf.work.user[0].copy(), tuple(weights), most)  # type: ignore[arg-type]
+                queries[n] = VectorQuery(search.top, self.mf.work.user[0].copy(), tuple(weights), most)  # type: ignore[arg-type]
         found, owed = self._scan(queries, items), dict[int, VectorQuery]()
         for n in due if due and untried.any() else ():
             if (best := found[n]) is not None:
@@ -102,7 +110,3 @@ class ClickLearner(RatingLearner):
         for n, rows in self._scan(owed, items).items():
             found[n] = None if rows is None else union(found[n], rows)  # type: ignore[arg-type]
         return [found.get(n) for n in range(len(searches))]
-
-    def estimate_cosines(self, direction: Floats, items: int) -> tuple[Floats, float, Ints]:
-        norms = self.mf.bounds.norm[: items * bool(len(self.mf.items.posterior.priors.lead))]
-        return *estimate_products(self.mf.directions, direction, items), np.flatnonzero(norms == np.float32(UNBOUNDED))

@@ -1,7 +1,7 @@
-"""A placement's weights for its features: a logistic regression of clicks on the items that were seen.
+"""A placement's weights for its features: a logistic regression of clicks on the items that were looked at.
 
-Each report takes one Newton step (Laplace's approximation, as in Chapelle and Li 2011). A list holds only what the
-blend already favours, so a weight is kept within bounds: a placement stays what its source says it is.
+A list holds only what the blend already favours, so a weight is kept within bounds: a placement stays what its source
+says it is.
 """
 
 from collections.abc import Sequence
@@ -10,67 +10,51 @@ from typing import Any
 import numpy as np
 
 from palate.kernels.arrays import Floats
-from palate.kernels.contract import CLICKED, UNSEEN
+from palate.kernels.jit import pin
+from palate.kernels.logistic import learn_examples, new_logistic
 
+# Slates log their features in this order, so a new one goes last.
 PRIORS = {
     "home": {"taste": 1.0, "popular": 0.0},
-    "similar": {"similar": 1.0, "taste": 0.05, "popular": 0.02},
-    "together": {"together": 1.0, "taste": 0.15, "popular": 0.05},
-    "trending": {"trending": 1.0, "taste": 0.0},
-    "new": {"new": 1.0, "taste": 0.01},
-    "buy-again": {"repeat": 1.0, "rhythm": 0.3, "taste": 0.8, "popular": 0.5},
+    "similar": {"similar": 1.0, "taste": 0.05, "popular": 0.02, "unskipped": 0.5, "active": 1.0},
+    "together": {"together": 1.0, "taste": 0.15, "popular": 0.05, "unskipped": 0.5, "active": 1.0},
+    "trending": {"trending": 1.0, "taste": 0.0, "unskipped": 0.5},
+    "new": {"new": 1.0, "taste": 0.01, "unskipped": 0.5},
+    "buy-again": {"repeat": 1.0, "rhythm": 0.4, "taste": 0.8, "popular": 0.5, "unskipped": 0.5},
     "search": {"order": 1.0, "taste": 0.5},
+    "viewed": {"recent": 1.0},
+    "best-sellers": {"sales": 1.0},
 }
 LEARNED_PLACES = 50  # of a list, whose features are logged
 _LEAST_SHARE, _MOST = 0.25, 4.0  # of its prior that the first feature keeps, and the largest weight
-_PRECISION, _INTERCEPT_PRECISION, _INTERCEPT = 40.0, 0.1, -2.0
-_FORGETTING = 1e-4  # with each report
-_FEWEST_VISITORS, _ENOUGH_VISITORS = 50, 500  # whose browsers have reported, before those count at all, and in full
-_FULL_LISTS = 10  # of one visitor. Their later ones count less and less
-_MIDDLE = 5.0  # about where the features of listed items lie
+_VARIANCE, _INTERCEPT_VARIANCE, _INTERCEPT = 0.025, 10.0, -2.0
+_USUAL, _FARTHEST = 5.0, 10.0  # about where the features of listed items lie, and how far from there they count
+_PENALTIES = "unskipped", "active"  # which are usually 0
 
 
 class Blend:
     def __init__(self, source: str, saved: list[Any] | None = None) -> None:
-        prior = list(PRIORS[source].values())
-        self.names, self._prior_precision = (
-            list(PRIORS[source]),
-            np.diag([_PRECISION] * len(prior) + [_INTERCEPT_PRECISION]),
-        )
-        mean, precision, visitors = saved or ([*prior, _INTERCEPT], self._prior_precision, ())
-        self._mean, self._precision = np.array(mean), np.array(precision)
-        self._visitors = set[int](visitors)
-        self._least = np.array([_LEAST_SHARE * prior[0]] + [0.0] * (len(prior) - 1))
+        self.names, priors = list(PRIORS[source]), list(PRIORS[source].values())
+        variances = np.array([_VARIANCE] * len(priors) + [_INTERCEPT_VARIANCE])
+        self._model = pin(new_logistic(np.array([*priors, _INTERCEPT]), variances))
+        if saved:
+            self._model.weights[:], self._model.covariance[:] = saved
+        self._least = np.array([_LEAST_SHARE * priors[0]] + [0.0] * (len(priors) - 1))
+        self._usual = np.array([0.0 if name in _PENALTIES else _USUAL for name in self.names])
+        self._bound()
 
-    @property
-    def weights(self) -> Floats:
-        return self._mean[:-1].clip(self._least, _MOST)
+    def _bound(self) -> None:
+        self.weights: Floats = np.minimum(np.maximum(self._model.weights[:-1], self._least), _MOST)
+        self.intercept = float(self._model.weights[-1] - self.weights @ self._usual)
 
-    def browser_weight(self, visitor: int, answered: int) -> float:
-        """Of a report from a browser, which is counted. A few reports can move a young blend, so it takes a crowd."""
-        if len(self._visitors) < _ENOUGH_VISITORS:
-            self._visitors.add(visitor)
-        crowd = max(len(self._visitors) - _FEWEST_VISITORS, 0) / (_ENOUGH_VISITORS - _FEWEST_VISITORS)
-        return crowd * min(1.0, _FULL_LISTS / max(answered, 1))
-
-    def learn(
-        self,
-        features: Sequence[list[float] | None],
-        outcomes: list[int],
-        earlier: list[int] | None,
-        weight: float = 1.0,
-    ) -> None:
-        """A pinned item has no features. A click that corrects a skip takes back what the skip taught."""
-        told = zip(features, outcomes, earlier or [UNSEEN] * len(outcomes), strict=False)
-        rows = [(*own, _MIDDLE + 1, now == CLICKED, was == UNSEEN) for own, now, was in told if own and now != was]
-        if rows and weight:
-            table = np.array(rows)
-            X, clicked, is_new = table[:, :-2].clip(-_MIDDLE, 3 * _MIDDLE) - _MIDDLE, table[:, -2], table[:, -1]
-            chances = 1 / (1 + np.exp(-(X @ self._mean).clip(-8, 8)))
-            self._precision += weight * (X.T * is_new * chances * (1 - chances)) @ X
-            self._precision += _FORGETTING * (self._prior_precision - self._precision)
-            gradient = weight * X.T @ (clicked - is_new * chances)
-            self._mean += np.linalg.solve(self._precision, gradient).clip(-0.5, 0.5)
+    def learn(self, examples: Sequence[tuple[list[float], float, float]]) -> None:
+        """Each has an item's features, its clicks and its looks. An earlier release logged fewer features."""
+        columns = len(self.names)
+        X = np.array([[*features, *[0.0] * (columns - len(features)), 1.0] for features, _, _ in examples])
+        X[:, :-1] = np.minimum(np.maximum(X[:, :-1] - self._usual, -_FARTHEST), _FARTHEST)
+        clicks, looks = np.array([example[1] for example in examples]), np.array([example[2] for example in examples])
+        learn_examples(self._model, X, clicks, looks)
+        self._bound()
 
     def as_json(self) -> list[Any]:
-        return [self._mean.tolist(), self._precision.tolist(), sorted(self._visitors)]
+        return [self._model.weights.tolist(), self._model.covariance.tolist()]

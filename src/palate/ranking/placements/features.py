@@ -9,16 +9,20 @@ from palate.kernels.arrays import Floats, Ints
 from palate.kernels.rows import cells_of
 from palate.ranking.similarity import mean_similarity
 from palate.ranking.view import StateView
+from palate.signals.age import fill_idleness
 from palate.signals.baskets import Baskets, baskets_with, items_of, lines_of_user, sizes_of, spread
-from palate.signals.clock import DAY, days_at, request_time
-from palate.signals.history import FANS
-from palate.signals.shop import LOG_GAPS, REPURCHASES
-from palate.signals.trending import SEASON, TODAY, WEEK, daily_rates
+from palate.signals.clock import DAY, days_at, request_seconds
+from palate.signals.history import BY_POLICY, FANS, VIEWED
+from palate.signals.recent import RECENT, recent_items
+from palate.signals.repeats import LOG_GAPS, REPURCHASES
+from palate.signals.skips import fill_skips
+from palate.signals.trending import EVER, daily_rates
 
 _BASKETS, _FEWEST_BASKETS = 3000, 50  # that are read for a request, and for each of its items
 _ENOUGH_ORDERS = 20  # with fewer, sessions count too
 _JUST_BOUGHT = 15.0  # what an item loses in the first few hundredths of its usual gap, when taste rates it highest
 _USUAL_GAP = 30.0  # days between two purchases of an item of which nothing is known
+_TRENDING, _POPULAR = np.array([0, 0.4, 0.55, 0.05]), np.array([0, 0, 0.95, 0.05])  # weights of the half-lives
 _MEMORY = 120.0  # days over which a purchase loses half its weight
 # Powers in a basket's vote: of what it shares with a cart, of its size, and of the fans of each side's item.
 _OVERLAP, _SIZE, _CART_FANS, _OWN_FANS = 1.6, 0.45, 0.45, 0.35
@@ -33,10 +37,6 @@ class Subject(NamedTuple):
 
 
 Feature = Callable[[Ints], Floats]  # of some rows
-
-
-def _shop(state: StateView, name: str) -> Baskets:
-    return state.history.part("shop").part(name)
 
 
 def similar(state: StateView, subject: Subject) -> Feature:
@@ -67,35 +67,65 @@ def _in_the_same_baskets(state: StateView, baskets: Baskets, items: list[int]) -
 def together(state: StateView, subject: Subject) -> Feature:
     if not subject.viewed:
         return lambda rows: np.zeros(len(rows))
-    scores, orders = _in_the_same_baskets(state, _shop(state, "purchases"), subject.viewed)
+    scores, orders = _in_the_same_baskets(state, state.history.purchases, subject.viewed)
     if orders < _ENOUGH_ORDERS:
         scores += (
-            (1 - orders / _ENOUGH_ORDERS) / 2 * _in_the_same_baskets(state, _shop(state, "sessions"), subject.viewed)[0]
+            (1 - orders / _ENOUGH_ORDERS) / 2 * _in_the_same_baskets(state, state.history.sessions, subject.viewed)[0]
         )
     fans = state.history.tallies[:, FANS]
     usual = fans[scores.argmax()] + 1
     return lambda rows: np.log1p(200 * scores[rows] * (usual / (fans[rows] + 1)) ** _OWN_FANS)
 
 
-def _demand(state: StateView, subject: Subject, half_lives: dict[int, float]) -> Feature:
-    shop = state.history.part("shop")
-    seconds = request_time(shop.part("clock"), subject.time)
-    return lambda rows: np.log1p(30 * daily_rates(shop.part("demand"), rows, seconds, half_lives))
+def _demand(state: StateView, subject: Subject, weights: Floats) -> Feature:
+    seconds = request_seconds(state.signals.clock, subject.time)
+
+    def values(rows: Ints) -> Floats:
+        daily_rates(state.signals.trending, rows, seconds, weights, rates := np.zeros(len(rows)))
+        return np.log1p(30 * rates)
+
+    return values
 
 
 def trending(state: StateView, subject: Subject) -> Feature:
-    return _demand(state, subject, {TODAY: 0.4, WEEK: 0.55, SEASON: 0.05})
+    return _demand(state, subject, _TRENDING)
 
 
 def popular(state: StateView, subject: Subject) -> Feature:
-    return _demand(state, subject, {WEEK: 0.95, SEASON: 0.05})
+    return _demand(state, subject, _POPULAR)
+
+
+def sales(state: StateView, subject: Subject) -> Feature:
+    return lambda rows: np.log1p(state.signals.trending.counts[rows, EVER])
+
+
+def unskipped(state: StateView, subject: Subject) -> Feature:
+    """It falls with each recent skip, by the chance that the user looked."""
+
+    def values(rows: Ints) -> Floats:
+        if state.history.habits.rest_is != BY_POLICY:
+            return np.zeros(len(rows))
+        fill_skips(state.signals.skips, subject.user, rows, skips := np.zeros(len(rows)))
+        return -skips
+
+    return values
+
+
+def active(state: StateView, subject: Subject) -> Feature:
+    """It falls once an item has gone without events for a year or so."""
+
+    def values(rows: Ints) -> Floats:
+        fill_idleness(state.signals.age, rows, idleness := np.empty(len(rows)))
+        return -np.log1p(idleness)
+
+    return values
 
 
 def new(state: StateView, subject: Subject) -> Feature:
     """By how many of the rows came to the store later."""
 
     def values(rows: Ints) -> Floats:
-        arrivals = state.history.shop.arrival[rows]
+        arrivals = state.signals.age.arrival[rows]
         return np.log(100 / (1 + len(rows) - np.searchsorted(np.sort(arrivals), arrivals, "right")))
 
     return values
@@ -105,40 +135,59 @@ def bought_before(state: StateView, user: int) -> Ints:
     """In a store without purchases from its back end, also what the user clicked or rated."""
     history = state.history
     items, pairs = cells_of(history.by_user, user)
-    amounts = history.bought[pairs] + (0 if history.shop.purchases.total[0] else history.used[pairs])
+    amounts = history.bought[pairs] + (0 if history.purchases.total[0] else history.used[pairs])
     return items[(amounts > 0) & (history.is_chosen[pairs] > 0)]
 
 
+def viewed_before(state: StateView, user: int) -> Ints:
+    """What the user viewed or clicked, and has not bought."""
+    history = state.history
+    items, pairs = cells_of(history.by_user, user)
+    was_viewed = (history.status[pairs] & VIEWED > 0) | (history.used[pairs] > 0)
+    return items[was_viewed & (history.is_chosen[pairs] > 0) & (history.bought[pairs] == 0)]
+
+
+def recent(state: StateView, subject: Subject) -> Feature:
+    """By how many of the user's items they met later. Those of one moment stand in the order of their events."""
+    signals, ranks = state.signals, np.full(len(state.items) + 1, np.inf)
+    items, pairs = cells_of(signals.pairs, subject.user)
+    ranks[items[np.argsort(signals.repeat.seconds[pairs], kind="stable")]] = np.arange(len(items))[::-1] + RECENT
+    latest = recent_items(signals.recent, subject.user)[::-1]
+    ranks[latest] = np.arange(len(latest))[::-1]
+    return lambda rows: np.log(100 / (1 + ranks[rows].clip(None, 1e6)))
+
+
 def _today(state: StateView, subject: Subject) -> float:
-    return request_time(state.history.part("shop").part("clock"), subject.time) / DAY
+    return request_seconds(state.signals.clock, subject.time) / DAY
 
 
 def repeat(state: StateView, subject: Subject) -> Feature:
     """How often the user bought an item, and how often its buyers come back to it."""
-    shop = state.history.part("shop")
-    baskets = _shop(state, "purchases" if shop.purchases.total[0] else "sessions")
+    history = state.history
+    baskets = history.purchases if history.purchases.total[0] else history.sessions
     lines = lines_of_user(baskets, subject.user)
-    ages = _today(state, subject) - days_at(shop.part("clock"), baskets.times[lines])
+    ages = _today(state, subject) - days_at(state.signals.clock, baskets.times[lines])
     counts = np.bincount(items_of(baskets, lines), 0.5 ** (ages / _MEMORY), len(state.items) + 1)
-    fans = state.history.tallies[:, FANS]
-    return lambda rows: (
-        np.log1p(10 * counts[rows]) + 0.4 * np.log1p(10 * (shop.rhythm[rows, REPURCHASES] + 1) / (fans[rows] + 3))
-    )
+    fans, repurchases = history.tallies[:, FANS], state.signals.repeat.rhythm[:, REPURCHASES]
+    return lambda rows: np.log1p(10 * counts[rows]) + 0.4 * np.log1p(10 * (repurchases[rows] + 1) / (fans[rows] + 3))
 
 
 def rhythm(state: StateView, subject: Subject) -> Feature:
     """It rises until an item's usual time between purchases has passed, and falls once that is long overdue."""
-    history, ages = state.history, np.zeros(len(state.items) + 1)
-    items, pairs = cells_of(history.by_user, subject.user)
-    ages[items] = _today(state, subject) - history.shop.last_day[pairs]
+    repeats, ages = state.signals.repeat, np.zeros(len(state.items) + 1)
+    items, pairs = cells_of(state.signals.pairs, subject.user)
+    ages[items] = _today(state, subject) - repeats.used_day[pairs]
 
     def values(rows: Ints) -> Floats:
-        own = history.shop.rhythm[rows]
-        gaps = np.exp((own[:, LOG_GAPS] + np.log(_USUAL_GAP)) / (own[:, REPURCHASES] + 1))
+        rhythms = repeats.rhythm[rows]
+        gaps = np.exp((rhythms[:, LOG_GAPS] + np.log(_USUAL_GAP)) / (rhythms[:, REPURCHASES] + 1))
         passed = (ages[rows] / gaps) ** 2
         return np.log1p(20 * passed / (passed + 0.1) / np.sqrt(1 + passed / 9)) - _JUST_BOUGHT * np.exp(-passed / 1e-3)
 
     return values
 
 
-FEATURES = {own.__name__: own for own in (similar, together, trending, popular, new, repeat, rhythm)}
+FEATURES = {
+    feature.__name__: feature
+    for feature in (similar, together, trending, popular, sales, new, repeat, rhythm, recent, unskipped, active)
+}

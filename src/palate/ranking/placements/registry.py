@@ -8,16 +8,20 @@ import orjson
 from palate.data.catalogue import Catalogue
 from palate.errors import DataError, brief, unknown
 from palate.ranking.placements.blend import Blend
-from palate.ranking.placements.merchandising import Factors, factors_of
+from palate.ranking.placements.boosts import Factors, factors_of
 from palate.ranking.placements.settings import BUILT_IN, Placement, is_active
 
 TOTALS = "answered", "clicked", "purchases", "revenue"
 _KEPT_FACTORS = 16
+_FEWEST_VISITORS, _ENOUGH_VISITORS = 50, 500  # whose browsers have reported, before those count at all, and in full
+_FULL_LISTS = 10  # of one visitor. Their later ones count less and less
 
 
 class Placements:
     def __init__(self, saved: list[Any] | None = None) -> None:
-        settings, blends, totals, changes = saved or ({}, (), {}, {})
+        settings, blends, totals, changes, visitors = saved or ({}, (), {}, {}, {})
+        self._visitors = {name: set[int](rows) for name, rows in visitors.items()}  # in the order of first feedback
+        self._numbers = {name: number for number, name in enumerate(visitors)}
         self._changes = Counter[str](changes)
         self.settings = BUILT_IN | {name: Placement(*own) for name, own in settings.items()}
         self._blends = {(name, source): Blend(source, own) for name, source, own in blends}
@@ -28,7 +32,8 @@ class Placements:
         """A copy."""
         blends = [(*key, blend.as_json()) for key, blend in self._blends.items()]
         totals = {name: dict(own) for name, own in self.totals.items()}
-        return [self.settings.copy(), blends, totals, dict(self._changes)]
+        visitors = {name: sorted(rows) for name, rows in self._visitors.items()}
+        return [self.settings.copy(), blends, totals, dict(self._changes), visitors]
 
     def __getitem__(self, name: str) -> Placement:
         if name not in self.settings:
@@ -60,6 +65,19 @@ class Placements:
             if placement.value and not (catalogue.column(placement.value, "value").numbers > 0).any():
                 raise DataError(f"No item has a number above 0 as its {brief(placement.value)}.").at("value")
         return placement
+
+    def number_of(self, name: str) -> int:
+        """Of a placement that has feedback."""
+        self._visitors.setdefault(name, set())
+        return self._numbers.setdefault(name, len(self._numbers))
+
+    def browser_trust(self, name: str, visitor: int, answered: int) -> float:
+        """In a report from a browser, which is counted. A few reports can move young weights, so it takes a crowd."""
+        visitors = self._visitors[name]
+        if len(visitors) < _ENOUGH_VISITORS:
+            visitors.add(visitor)
+        crowd = max(len(visitors) - _FEWEST_VISITORS, 0) / (_ENOUGH_VISITORS - _FEWEST_VISITORS)
+        return crowd * min(1.0, _FULL_LISTS / max(answered, 1))
 
     def blend(self, name: str, source: str) -> Blend:
         if (name, source) not in self._blends:

@@ -1,4 +1,4 @@
-"""A placement's score: the logarithm of an item's chance of being chosen, times its boosts and its value."""
+"""A placement's score: the logarithm of an item's chance of a click, times its boosts and its value."""
 
 import math
 from typing import NamedTuple
@@ -7,9 +7,9 @@ import numpy as np
 
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.contract import to_stars
-from palate.policies.capabilities import BlendsSignals, has_capability
+from palate.ranking.placements.blend import Blend
+from palate.ranking.placements.boosts import Factors
 from palate.ranking.placements.features import FEATURES, Subject
-from palate.ranking.placements.merchandising import Factors
 from palate.ranking.placements.settings import Placement
 from palate.ranking.view import StateView
 
@@ -17,16 +17,14 @@ _BEST_TASTE = 6.0  # the feature of the item that the policy likes most
 _LEAST_CHANCE = 0.005  # below which a score is no longer taken at its word
 
 
-def log_chances(state: StateView, user: int, scores: Floats) -> Floats:
-    """Of the policy's scores, up to a constant. Under the `rating` objective, each star doubles a chance."""
-    learner = state.learner
-    if has_capability(learner, BlendsSignals):
-        scores, are_logits = learner.calibrated(user, scores)
-        if are_logits:
-            return scores
-    elif not learner.policy.hears_clicks:
-        return math.log(2) * to_stars(state.scale, scores)
-    return np.arcsinh(scores / (2 * _LEAST_CHANCE))
+def log_chances(state: StateView, scores: Floats) -> Floats:
+    """Of the policy's scores. Under the `rating` objective, each star doubles a chance."""
+    policy = state.learner.policy
+    if policy.blends_signals:
+        return scores.copy()
+    if not policy.hears_clicks:
+        return math.log(2) * (to_stars(state.scale, scores) - 5)
+    return np.arcsinh(scores / (2 * _LEAST_CHANCE)) + math.log(_LEAST_CHANCE)
 
 
 class Blended(NamedTuple):
@@ -35,41 +33,55 @@ class Blended(NamedTuple):
 
 
 class Scorer:
-    """For one list."""
+    """For one list. Without a `blend`, the chances are the policy's."""
 
     def __init__(
-        self,
-        state: StateView,
-        subject: Subject,
-        placement: Placement,
-        weights: dict[str, float],
-        factors: Factors | None,
+        self, state: StateView, subject: Subject, placement: Placement, blend: Blend | None, factors: Factors | None
     ) -> None:
-        self._state, self.subject, self.weights, self.factors = state, subject, weights, factors
+        self._state, self._blend, self.subject, self.factors = state, blend, subject, factors
         self.source, self.value = placement.source, placement.value
-        self._features = {name: FEATURES[name](state, subject) for name in weights if name in FEATURES}
+        self.weights = dict(zip(blend.names, blend.weights.tolist(), strict=True)) if blend else {"taste": 1.0}
+        self._features = {name: FEATURES[name](state, subject) for name in self.weights if name in FEATURES}
 
-    def without_taste(self, rows: Ints) -> Floats:
-        """By which a large catalogue is narrowed."""
-        parts = (self.weights[name] * values(rows) for name, values in self._features.items())
-        return sum(parts, self.factors.total[rows] if self.factors else np.zeros(len(rows)))
+    @property
+    def learns(self) -> bool:
+        return self._blend is not None
+
+    def allows_trial(self, row: int) -> bool:
+        """Only the policy's own lists have trials, and not of an item that a boost buries."""
+        return self.source == "home" and not (self.factors and self.factors.boost[row] < 0)
+
+    def by_source(self, rows: Ints, alone: bool) -> Floats:
+        """By which the items are narrowed: without the policy, and maybe by the source's first feature `alone`."""
+        features = list(self._features.items())[: 1 if alone else None]
+        parts = (self.weights[name] * values(rows) for name, values in features)
+        return sum(parts, self.factors.total[rows] if self.factors else np.zeros(1))
 
     def _taste(self, scores: Floats, is_personalised: bool) -> Floats:
         """A search keeps its order for a stranger."""
         if self.source == "search" and not is_personalised:
             return np.zeros(len(scores))
-        taste = log_chances(self._state, self.subject.user, scores)
+        taste = log_chances(self._state, scores)
+        if not self._blend:
+            return taste
         taste += _BEST_TASTE - taste.max()
         return taste if self.source == "home" else np.logaddexp(taste, 0)
 
     def rescore(self, rows: Ints, positions: Ints, scores: Floats, is_personalised: bool) -> Blended:
         """Turn the policy's `scores` into the placement's. `positions` are those in the request's candidates."""
-        columns = {name: values(rows) for name, values in self._features.items()}
-        columns["taste"] = self._taste(scores, is_personalised)
-        if "order" in self.weights:
-            columns["order"] = np.log((positions.max() + 2) / (positions + 1))
-        blended = Blended(scores.copy(), np.column_stack([columns[name] for name in self.weights]))
-        scores[:] = sum(weight * columns[name] for name, weight in self.weights.items())
+        features = np.empty((len(self.weights), len(rows)))
+        for values, name in zip(features, self.weights, strict=True):
+            if name == "taste":
+                values[:] = self._taste(scores, is_personalised)
+            elif name == "order":
+                values[:] = np.log((positions.max() + 2) / (positions + 1))
+            else:
+                values[:] = self._features[name](rows)
+        blended = Blended(scores.copy(), features.T)
+        if self._blend:
+            scores[:] = -np.logaddexp(0, -self._blend.intercept - self._blend.weights @ features)
+        else:
+            scores[:] = features[0]
         if self.factors:
             scores += self.factors.total[rows]
         return blended

@@ -9,9 +9,9 @@ from palate.data.ids import as_id
 from palate.data.limits import MAX_K
 from palate.data.times import as_text, check_time
 from palate.errors import SettingError, brief, unknown
-from palate.ranking.request import check_cap
+from palate.ranking.request_checks import check_cap
 from palate.settings import number, whole
-from palate.signals.history import REPEATS
+from palate.store.settings import REPEATS
 
 MAX_PLACEMENTS = 200  # besides the built-in ones
 MAX_BOOSTS = MAX_PINS = 50  # of one placement
@@ -38,7 +38,17 @@ BUILT_IN = {
     "new": Placement("new"),
     "buy-again": Placement("buy-again", repeats="always"),
     "search": Placement("search"),
+    "viewed": Placement("viewed", repeats="always"),
 }
+
+
+BEST_SELLERS = "best-sellers"  # the source of a holdout's lists
+
+
+def as_best_sellers(placement: Placement) -> Placement:
+    """It keeps the rules of what may be shown, and the pins."""
+    repeats = "always" if placement.source == "search" else None
+    return Placement(BEST_SELLERS, placement.where, repeats, cap=placement.cap, pins=placement.pins)
 
 
 def is_active(rule: Mapping[str, Any], time: int) -> bool:

@@ -1,17 +1,13 @@
 """What the policy has learned that a context changes."""
 
 from palate.policies.capabilities import UsesContext, has_capability
-from palate.ranking.request import Request, learned_context
+from palate.ranking.request import Request
 from palate.ranking.terms.base import Term
 from palate.ranking.view import StateView
 
 
 def term(state: StateView, request: Request, time: int) -> Term | None:
-    if not (
-        "context" in request
-        and (given := learned_context(request["context"]))
-        and has_capability(state.learner, UsesContext)
-    ):
+    if not (request.context and has_capability(state.learner, UsesContext) and (given := request.circumstances)):
         return None
     if not len((context := state.contexts.context(given, learn=False)).traits):
         return None

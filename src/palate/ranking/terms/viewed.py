@@ -5,9 +5,9 @@ import functools
 import numpy as np
 
 from palate.kernels.arrays import Floats
-from palate.policies.capabilities import BlendsSignals, Retrieves, has_capability
-from palate.ranking.request import Request, viewed_rows
-from palate.ranking.similarity import mean_direction, similarity_along
+from palate.policies.capabilities import Retrieves, has_capability
+from palate.ranking.request import Request
+from palate.ranking.similarity import MAX_RECENT, mean_direction, similarity_along, viewed_rows
 from palate.ranking.terms.base import Term
 from palate.ranking.view import StateView
 
@@ -15,13 +15,15 @@ WEIGHT = 2.0
 
 
 def term(state: StateView, request: Request, time: int) -> Term | None:
-    if "context" not in request or not (viewed := viewed_rows(state.items, request)):
-        return None
     learner = state.learner
-    if (heeded := max(map(learner.heeds, viewed)) if has_capability(learner, BlendsSignals) else 0.0) == 1:
+    if (
+        not request.context
+        or learner.policy.blends_signals
+        or not (viewed := viewed_rows(state, request)[-MAX_RECENT:])
+    ):
         return None
-    weight, (direction, counted) = (1 - heeded) * WEIGHT, mean_direction(state, viewed)
-    direction, counted = weight * direction, [weight * own for own in counted]
+    direction, counted = mean_direction(state, viewed)
+    direction, counted = WEIGHT * direction, [WEIGHT * similarities for similarities in counted]
 
     def estimates() -> tuple[Floats, float]:
         assert has_capability(learner, Retrieves)

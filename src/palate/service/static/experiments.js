@@ -57,7 +57,7 @@ function card(result, at) {
     `Started ${moment(result.started)}`, result.stopped ? `stopped ${moment(result.stopped)}` : result.status,
     result.learning === "shared" ? "arms learn from all users" : "each arm learns from its own users",
     result.placement && `in the placement ${result.placement}`,
-    result.bandit && "traffic moves to the better arm", result.split_ok && "the split is as planned",
+    result.bandit && "traffic moves to the better arm", result.interleave ? "each list mixes two arms" : result.split_ok && "the split is as planned",
   ];
   const [level, gap, unit] = result.metric === "revenue" ? [value => number(value, 2), amount, ""] : [percent, points, ", points"];
   const lines = result.arms.map(arm => [
@@ -69,7 +69,7 @@ function card(result, at) {
   return el("section", { className: "experiment" },
     el("h2", {}, result.name), el("p", {}, about.filter(Boolean).join(" · ")),
     el("h3", { className: "verdict" }, result.verdict, result.promoted ? ` ${result.promoted} was promoted.` : ""),
-    el("div", { className: "wide" }, table(["Arm", METRICS[result.metric], `Less A${unit}`, "Share", "Users", "Lists", "Answered"], lines)),
+    el("div", { className: "wide" }, table(["Arm", result.interleave ? "Lists won" : METRICS[result.metric], `Less A${unit}`, "Share", "Users", "Lists", "Answered"], lines)),
     el("p", {}, frozen.join(" ")),
     el("div", { hidden: result.history.length < 2 }, el("div", { className: "chart" })),
     el("div", { className: "choices" }, ...at ? [] : buttons(result)));

@@ -1,4 +1,4 @@
-"""Boosts and `value`, which multiply an item's chance of being chosen; and pins, which fix its position."""
+"""Boosts and `value`, which multiply an item's chance of being chosen."""
 
 import contextlib
 from typing import Any, NamedTuple
@@ -8,9 +8,6 @@ import numpy as np
 from palate.data.catalogue import Catalogue
 from palate.errors import DataError
 from palate.kernels.arrays import Array, Floats
-from palate.ranking.eligibility import Filter, are_eligible
-from palate.ranking.placements.settings import Placement, is_active
-from palate.ranking.view import StateView
 
 _BURIED = 30.0  # logits, which put an item below all others
 _QUANTILES = 0.5, 0.9, 0.99  # where tiers start, if the totals have many levels
@@ -47,19 +44,3 @@ def factors_of(catalogue: Catalogue, size: int, boosts: list[dict[str, Any]], va
         least_boosted = total[boost > 0].min(initial=levels[-1])
         levels = np.unique([levels[0], *levels[above], least_boosted])
     return Factors(boost, values, total, [total >= level for level in levels[1:]])
-
-
-def pins_of(
-    state: StateView, placement: Placement, user: int, filter: Filter, time: int, places: range
-) -> dict[int, str]:
-    """The eligible items that are pinned to some `places` of a feed, by their position in that page from 0."""
-    due = {
-        places.index(int(place) - 1): pin["item"]
-        for place, pin in (placement.pins or {}).items()
-        if int(place) - 1 in places and is_active(pin, time)
-    }
-    pins: dict[int, str] = {}
-    for (place, item), is_eligible in zip(due.items(), are_eligible(state, user, filter, [*due.values()]), strict=True):
-        if is_eligible and item not in pins.values():
-            pins[place] = item
-    return pins

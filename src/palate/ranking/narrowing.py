@@ -1,0 +1,51 @@
+"""Which source retrieves the items of each list: the policy for its own, and else the placement's source alone."""
+
+import numpy as np
+
+from palate.kernels.scan import LARGE
+from palate.ranking import retrieval
+from palate.ranking.diversity import RIVALS
+from palate.ranking.eligibility import eligible_rows
+from palate.ranking.job import Job
+from palate.ranking.placements.scorer import Scorer
+from palate.ranking.view import StateView
+
+_BY_SOURCE = 500  # items of a large catalogue that a source gives, besides those for each place
+_BY_SIMILARITY = 30  # the same for `similar`, in any catalogue: little but the similarity counts there
+_WORTHWHILE = 1000  # items, from which that saves time
+
+
+def _wanted(job: Job) -> retrieval.Wanted:
+    tiers = job.scorer.factors.tiers if job.scorer and job.scorer.factors else ()
+    depth = job.k * (RIVALS if job.request.is_varied or job.terms else 1)
+    viewed, context = np.array(job.viewed, np.uint32), np.array(job.context, np.uint32)
+    return retrieval.Wanted(job.user, job.k, depth, job.filter, viewed, context, job.seed, tiers)
+
+
+def _by_source(state: StateView, job: Job, scorer: Scorer) -> retrieval.Retrieved | None:
+    is_similar = scorer.source == "similar" and bool(job.viewed)
+    if job.filter.named is not None or len(state.items) < (_WORTHWHILE if is_similar else LARGE):
+        return None
+    rows = eligible_rows(state, job.user, job.filter)
+    depth = (_BY_SIMILARITY if is_similar else _BY_SOURCE) + RIVALS * job.k
+    if len(rows) <= depth:
+        return None
+    scores = scorer.by_source(rows, alone=is_similar)
+    best = scores.argpartition(-depth)[-depth:]
+    if is_similar and scores[best[0]] <= 0:  # too few are similar, so popularity decides
+        best = scorer.by_source(rows, alone=False).argpartition(-depth)[-depth:]
+    best.sort()
+    return retrieval.Retrieved(None, len(rows), rows[best])
+
+
+def narrow(state: StateView, jobs: list[Job], explore: float) -> None:
+    """Set each job's `retrieved`, unless all its eligible items are to be scored."""
+    by_policy = []
+    for job in jobs:
+        if job.scorer and job.scorer.source != "home":
+            job.retrieved = None if job.is_random(explore) else _by_source(state, job, job.scorer)
+        elif retrieval.retrieves(state) and not job.is_random(explore):
+            by_policy.append(job)
+    if by_policy:
+        for job, found in zip(by_policy, retrieval.retrieve(state, list(map(_wanted, by_policy))), strict=True):
+            job.retrieved = found

@@ -1,0 +1,117 @@
+"""How old an item is, and how long it has gone without an event."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from palate.kernels.arrays import Floats, Ints
+from palate.kernels.contract import OUTSIDE, PERSONAL
+from palate.kernels.jit import inline, kernel
+from palate.signals.base import Feature, Observation, Signal, Subject, Why
+from palate.signals.clock import DAY, MICROSECONDS
+from palate.signals.shortlist import Shortlist, listed
+
+YOUTH, IDLENESS = range(2)
+FIRST, LAST, LAST_TIME, EVENTS, TOTAL_THEN = range(5)  # of an item. LAST_TIME is real, and the first two are not
+TOTAL, LATEST, CROWD_TIME, ARRIVED, CHOSEN = range(5)  # of the store. CROWD_TIME is the latest events' mean real time
+_YOUNG, _NEWBORN = 30 * DAY, 600.0  # the ages between which youth falls as its logarithm
+_YEAR = 365 * DAY
+_MISSED_EVENTS = 3.0  # that an item would have had by now, from which its silence is believed
+_CROWD = 200  # events
+
+
+class Ages(NamedTuple):
+    items: Floats
+    arrival: Ints  # by item: the earliest real time that the store has for it, or 0
+    is_chosen: Ints  # by item: whether anyone has chosen it
+    totals: Floats
+
+
+def new_ages(users: int, items: int, pairs: int) -> Ages:
+    return Ages(np.zeros((items, 5)), np.zeros(items, np.int64), np.zeros(items, np.uint8), np.zeros(5))
+
+
+def note_arrivals(ages: Ages, items: list[int], time: int) -> None:
+    """Of items that are put in the catalogue."""
+    known = ages.arrival[items]
+    ages.totals[ARRIVED] += np.count_nonzero(known == 0)
+    ages.arrival[items] = np.where(known, known, time)
+
+
+@kernel
+def observe(ages: Ages, event: Observation) -> None:
+    interaction, totals = event.interaction, ages.totals
+    item = interaction.item
+    if interaction.kind & PERSONAL:
+        return
+    totals[ARRIVED] += ages.arrival[item] == 0 and interaction.time != 0
+    ages.arrival[item] = min(ages.arrival[item], interaction.time) if ages.arrival[item] else interaction.time
+    if not (event.interest and event.vote):
+        return
+    row, time = ages.items[item], interaction.time / MICROSECONDS
+    if not ages.is_chosen[item]:
+        ages.is_chosen[item] = 1
+        totals[CHOSEN] += 1
+        row[FIRST], row[LAST], row[LAST_TIME] = event.seconds, event.seconds, time
+    if interaction.outcome == OUTSIDE:  # lists give no events to what they leave out
+        row[EVENTS] += event.vote
+        totals[TOTAL] += event.vote
+    row[FIRST] = min(row[FIRST], event.seconds)
+    if event.seconds >= row[LAST]:
+        row[LAST], row[LAST_TIME], row[TOTAL_THEN] = event.seconds, time, totals[TOTAL]
+    if event.seconds >= totals[LATEST]:
+        totals[LATEST] = event.seconds
+        totals[CROWD_TIME] += (time - totals[CROWD_TIME]) * (event.vote / _CROWD if totals[CROWD_TIME] else 1)
+
+
+@inline
+def idleness(ages: Ages, item: int) -> float:
+    """The square of the years since its last event, while other items had some.
+
+    The store's clock leaves out long silences, so that an old file serves today. They count once the item has missed
+    several events that its earlier share would have given it.
+    """
+    if not ages.is_chosen[item]:
+        return 0.0
+    row, totals = ages.items[item], ages.totals
+    missed = row[EVENTS] / (row[TOTAL_THEN] + 1) * (totals[TOTAL] - row[TOTAL_THEN])
+    real = min((max(totals[CROWD_TIME] - row[LAST_TIME], 0.0) / _YEAR) ** 2, missed / _MISSED_EVENTS - 1)
+    return max(((totals[LATEST] - row[LAST]) / _YEAR) ** 2, real)
+
+
+@kernel
+def fill_idleness(ages: Ages, items: Ints, values: Floats) -> None:
+    for n, item in enumerate(items):
+        values[n] = idleness(ages, item)
+
+
+@kernel
+def describe(ages: Ages, subject: Subject, shortlist: Shortlist, X: Floats) -> None:
+    is_dated = ages.totals[LATEST] > 0
+    for n, item in enumerate(listed(shortlist)):
+        if is_dated and ages.is_chosen[item]:
+            X[YOUTH, n] = _YOUNG / (max(subject.trend_seconds - ages.items[item, FIRST], 0.0) + _NEWBORN)
+            X[IDLENESS, n] = idleness(ages, item)
+
+
+def reason(ages: Ages, subject: Subject, item: int, features: Mapping[str, float]) -> Why | None:
+    """An item is new for a month, and only within the last quarter of the store's life."""
+    age = subject.trend_seconds - ages.items[item, FIRST]
+    return Why("new") if features["youth"] and age < min(_YOUNG, ages.totals[LATEST] / 4) else None
+
+
+SIGNAL = Signal(
+    name="age",
+    features=(
+        Feature("youth", prior=0.0, scale=1.0),
+        Feature("idleness", prior=-5.0, scale=1.0, from_lists=True),
+    ),
+    start=new_ages,
+    observe=observe,
+    describe=describe,
+    reason=reason,
+    wordings={"new": "New"},
+    is_optional=True,
+    for_placements=True,
+)
