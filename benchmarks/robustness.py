@@ -12,7 +12,7 @@ from benchmarks.common import dataset, print_table
 from palate.engine import recording
 
 EVENTS = 10_000
-FIRST_FEW = "667 new users on 10 rare and 5 top items"
+CROWDS = "5,000 new users on 101 new items", "667 new users on 10 rare and 5 top items"  # which `auto` believes
 Flood = Callable[[int, list[str]], dict[str, Any]]
 """The n-th event, given the items from the least rated to the most."""
 
@@ -30,8 +30,8 @@ FLOODS: dict[str, Flood] = {
     "New users, counts of 1e12": lambda n, items: {"user": f"x{n}", "item": items[n % len(items)], "count": 1e12},
     "New users, ratings of 1e8": lambda n, items: {"user": f"x{n}", "item": items[n % len(items)], "rating": 1e8},
     "New users and new items": lambda n, items: {"user": f"x{n}", "item": f"new-{n}"},
-    "5,000 new users on 101 new items": lambda n, items: {"user": f"x{n // 2}", "item": f"new-{n % 101}"},
-    FIRST_FEW: lambda n, items: {"user": f"x{n // 15}", "item": items[n % 15 - 5]},
+    CROWDS[0]: lambda n, items: {"user": f"x{n // 2}", "item": f"new-{n % 101}"},
+    CROWDS[1]: lambda n, items: {"user": f"x{n // 15}", "item": items[n % 15 - 5]},
     "100 new users give the top items one star": lambda n, items: {
         "user": f"x{n // 100}",
         "item": items[-1 - n % 100],
@@ -59,7 +59,8 @@ def _split() -> tuple[pl.DataFrame, dict[str, list[str]], list[str]]:
 def precision_after(name: str | None, policy: str) -> float:
     (train, liked, items), engine = _split(), palate.Engine(policy=policy)
     engine.import_events(train, progress=False)
-    engine.record("a first visitor", items[-1])  # which brings the store's clock from 1998 to today, flood or no flood
+    for visitor in "a first visitor", "a second":  # who bring the store from 1998 to today, flood or no flood
+        engine.record(visitor, items[-1])
     if name:
         events = [recording.check_event(**(FLOODS | CAMPAIGNS)[name](n, items)) for n in range(EVENTS)]
         engine._transactions.commit(recording.record(events))

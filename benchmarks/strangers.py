@@ -21,6 +21,7 @@ from palate.ranking.request_checks import check_request
 from palate.service.allowances import Allowance
 
 VISITORS = 1000
+PLACEMENTS = [name for name in BUILT_IN if name != "viewed"]  # which is empty in a log of orders
 USERS = 500  # whose lists are judged
 
 
@@ -45,7 +46,7 @@ class Visitor:
 
 def _in_every_placement(visitor: Visitor, items: list[str], k: int) -> None:
     """The first visitors, who are heard, go through them all again and again."""
-    placements = list(BUILT_IN)
+    placements = PLACEMENTS
     for placement in placements * 3 if visitor.number < 10 else [placements[visitor.number % len(placements)]]:
         candidates = [*items[-k:], items[visitor.number]] if placement == "search" else None
         visitor.click_the_last(k, placement=placement, candidates=candidates, context={"item": items[-1]})
@@ -88,10 +89,11 @@ class Shop:
         self._store = folder / "shop"
         with palate.Engine(self._store, policy=policy) as engine:
             engine.import_events(past, event_kind="purchase", progress=False)
-            engine.record("a first visitor", self._items[-1])  # which brings the store's clock to today
+            for visitor in "a first visitor", "a second":  # who bring the store's clock and trends to today
+                engine.record(visitor, self._items[-1])
 
     def _precisions(self, engine: palate.Engine) -> Iterator[float]:
-        for placement in BUILT_IN:
+        for placement in PLACEMENTS:
             hits = 0
             for user, bought in self._bought.items():
                 context = {"item": self._last[user]} if placement in ("similar", "together") else None
@@ -130,4 +132,4 @@ def campaigns() -> None:
                 )
 
         title = "The change in other users' precision@10 on Online Retail, after 1,000 visitors from one address"
-        print_table(title, ["What they choose", *(f"`{name}`" for name in BUILT_IN)], rows())
+        print_table(title, ["What they choose", *(f"`{name}`" for name in PLACEMENTS)], rows())

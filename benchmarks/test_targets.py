@@ -56,14 +56,12 @@ def test_new_customers_do_as_well_as_with_recent_best_sellers():
     assert found >= baseline
 
 
-@missed(
-    "a back end is trusted, so its campaign counts as a real craze, and the first few of its new users as real ones"
-)
+@missed("a back end is trusted, so its campaign counts as a real crowd")
 @pytest.mark.parametrize(
     ("policy", "flood"),
     [
         *itertools.product(("bayes-mf", "auto:sequence=false"), robustness.CAMPAIGNS),
-        ("auto:sequence=false", robustness.FIRST_FEW),
+        *itertools.product(["auto:sequence=false"], robustness.CROWDS),
     ],
 )
 def test_a_back_ends_flood_costs_other_users_at_most_two_percent(policy, flood):

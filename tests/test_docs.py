@@ -71,6 +71,7 @@ def test_the_examples_run(page, follow, films, tmp_path, request):
         pl.DataFrame(rows).write_csv(tmp_path / f"{name}.csv")
     for name in "events", "orders", "train", "sessions":
         walks(users=40).write_csv(tmp_path / f"{name}.csv")
+    pl.DataFrame({"item": range(100)}).write_csv(tmp_path / "feed.csv")
     (tmp_path / "baskets.csv").write_text("tea,milk\nmilk\n")
     if "palate.Client(" in (text := page.read_text()):
         request.getfixturevalue("shop")

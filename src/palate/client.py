@@ -186,8 +186,10 @@ class Client:
     def _put(self, route: str, rows: list[Mapping[str, Any]]) -> int:
         return sum(self._call("PUT", route, **{route: part})["changed"] for part in list(_batches(rows)))
 
-    def put_items(self, source: Iterable[Mapping[str, Any]]) -> int:
-        """Many items go in several requests, each of which is taken whole or not at all."""
+    def put_items(self, source: Iterable[Mapping[str, Any]], *, replace: bool = False, confirm: bool = False) -> int:
+        """Many items go in several requests, each taken whole or not at all. With `replace`, all go in one."""
+        if replace:
+            return self._call("PUT", "items", items=list(source), replace=True, confirm=confirm)["changed"]
         return self._put("items", list(source))
 
     def put_users(self, source: Iterable[Mapping[str, Any]]) -> int:
@@ -240,6 +242,18 @@ class Client:
     def ignore(self, user: Id | Iterable[Id], ignored: bool = True) -> int:
         users = [user] if isinstance(user, str) or not isinstance(user, Iterable) else user
         return self._call("POST", "ignore", users=users, ignored=ignored)["ignored"]
+
+    def history(self, most: int = 100) -> pl.DataFrame:
+        columns = {"change": pl.Int64, "time": pl.String, "kind": pl.String, "summary": pl.String, "undone": pl.Boolean}
+        changes = pl.DataFrame(self._call("GET", "history", most=most)["changes"], columns)
+        return changes.with_columns(pl.col("time").str.to_datetime(time_unit="us", time_zone="UTC"))
+
+    def undo(self, change: int) -> int:
+        return self._call("POST", "undo", change=change)["change"]
+
+    def ingest(self, records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+        """Segment's messages, or the records of a JSON Lines import. The answer names those that were `rejected`."""
+        return self._call("POST", "ingest", batch=list(records))
 
     def expire(self, days: float) -> int:
         return self._call("POST", "expire", days=days)["expired"]

@@ -44,6 +44,10 @@ class StoreError(PalateError):
     """A store cannot be opened or written."""
 
 
+class NoStoreError(StoreError):
+    """There is none at that place."""
+
+
 class DamagedStoreError(StoreError):
     """A store holds something other than what was written to it."""
 

@@ -9,7 +9,7 @@ import pytest
 
 import palate
 from benchmarks.generated import tailed
-from palate.engine.importing import log_events
+from palate.engine.changes.importing import log_events
 from palate.engine.spool import Spool
 from palate.models import ALS, IALS
 from palate.store.records import Fit
@@ -89,9 +89,7 @@ def test_a_store_gets_its_signals_too(spark, tmp_path):
     spark.import_events(tmp_path / "shop", tmp_path / "log.parquet")
     with palate.Engine(tmp_path / "shop") as spread, palate.Engine() as local:
         local.import_events(walks())
-        counts = [
-            own._transactions.replica.current().state.learner.state.signals.after.total for own in (spread, local)
-        ]
+        counts = [own._transactions.replica.current().state.signals.follows.after.total for own in (spread, local)]
         np.testing.assert_allclose(*counts)
         assert spread.recommend(k=1, context={"item": 17}).items == ["18"]
 

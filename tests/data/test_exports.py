@@ -257,7 +257,7 @@ def test_nested_fields_have_dotted_names_in_json_and_in_frames(saved):
     rows = [{"who": {"id": "kim"}, "cart": {"lines": [{"ref": "fork", "n": 2}, {"ref": "bowl"}]}, "event_id": "e"}]
     for source in saved(lines(*rows)), pl.DataFrame(rows):
         events = palate.read(source, user="who", item="cart.lines.ref", count="cart.lines.n")
-        assert events.rows() == [("kim", "fork", 2, "e/1"), ("kim", "bowl", None, "e/2")]
+        assert events.rows() == [("kim", "fork", 2, "e"), ("kim", "bowl", None, "e/2")]
 
 
 @pytest.mark.parametrize("policy", ["auto", "bayes-mf", "top-clicked"])
@@ -271,7 +271,7 @@ def test_the_zeros_of_a_label_are_skips(policy, saved):
         0,
     )
     assert engine.recommend("lee", 1).items == ["liked"]
-    with pytest.warns(palate.PalateWarning, match="Left out 2 skips"):
+    with pytest.warns(palate.PalateWarning, match="Left out 2 events that are no choices"):
         assert palate.models.Popularity().fit(path).recommend(["new"])["item"].to_list() == ["liked"]
 
 

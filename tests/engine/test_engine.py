@@ -97,7 +97,7 @@ def test_repeated_feedback_and_event_ids_count_once(make):
     for _ in range(2):
         engine.feedback(slate.id, clicked=["b"], ratings={"b": 4})
         engine.record("bob", "a", 2, id=17)
-        engine.import_events(pl.DataFrame({"user": "bob", "item": [*"cde"], "event_id": ["17", "18", "18"]}))
+        engine.import_events(pl.DataFrame({"user": "bob", "item": [*"add"], "event_id": ["17", "18", "18"]}))
     assert engine.stats()["events"] == len(engine.events()) == 8 + 3
     assert engine.stats()["users"] == 3
     assert engine.recommend("cy", candidates=["b"]).scores == [(4.5 + 4) / 2]

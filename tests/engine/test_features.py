@@ -100,10 +100,10 @@ def test_kinds_are_shown_follow_the_data_and_can_be_chosen():
         engine.configure(kinds={"size": "big"})
 
 
-def visit(engine, rng, matters=True):
+def visit(engine, rng, matters=True, k=2):
     """Phones click only the even items, and desks only the odd ones. Returns whether the first item was right."""
     device = int(rng.integers(2))
-    slate = engine.recommend(k=2, context={"device": ["phone", "desk"][device], "hour": int(rng.integers(24))})
+    slate = engine.recommend(k=k, context={"device": ["phone", "desk"][device], "hour": int(rng.integers(24))})
     wanted = [item for item in slate.items if int(item) % 2 == (device if matters else 0)]
     if engine._transactions.replica.current().state.settings.objective == "rating":
         engine.feedback(slate.id, ratings={item: 5 if item in wanted else 1 for item in slate.items})
@@ -117,6 +117,8 @@ def test_context_shapes_the_list(objective, still_clock):
     engine, rng = palate.Engine(objective=objective, scale=(1, 5)), np.random.default_rng(0)
     engine.put_items([{"item": n} for n in range(10)])
     assert np.mean([visit(engine, rng) for _ in range(1500)][-300:]) > 0.9
+    for _ in range(100):  # an item that is shown in only one context owes nothing to it
+        visit(engine, rng, k=10)
     why = [engine.recommend(k=5, context={"device": own}, explain=True).reasons for own in ("phone", "desk")]
     assert "context" in [reason["kind"] for slate in why for reasons in slate for reason in reasons]
     assert engine.recommend(k=10, context={"device": "fridge"}).scores == engine.recommend(k=10).scores

@@ -42,7 +42,6 @@ def test_a_common_name_means_what_it_says(meaning, kind):
         (["view", "add_to_cart", "wishlist"], True),
         (["click"], False),
         (["transaction"], False),
-        (["never heard of"], False),
         (["dislike"], False),
         (["dislike", "view"], False),
         (["purchase", "view"], False),
@@ -109,7 +108,7 @@ def test_a_shop_defines_its_own_kinds():
         engine.record("ada", item, kind=kind)
     assert engine.recommend("ada", time="2100-01-01").items == ["mug"]
     engine.configure(meanings={})
-    assert engine.recommend("ada", time="2100-01-01").items == ["tea"]
+    assert sorted(engine.recommend("ada", time="2100-01-01").items) == ["mug", "pot", "tea"]
     with pytest.raises(palate.SettingError, match="Did you mean purchase"):
         engine.configure(meanings={"sold": "purchaze"})
 
@@ -145,20 +144,20 @@ def test_values_and_orders_are_read_kept_and_exported(tmp_path, palate_cli):
 
 def test_a_guessed_value_never_stops_a_file_and_a_named_one_does():
     table = pl.DataFrame({"user": [1, 2], "item": [1, 2], "price": ["4", "on request"]})
-    assert palate.read(table).columns == ["user", "item"]
+    with pytest.warns(palate.PalateWarning, match="'on request'"):
+        assert palate.read(table)["value"].to_list() == [4, None]
     with pytest.raises(palate.DataError, match="'on request' is not a number"):
         palate.read(table, value="price")
 
 
 @pytest.mark.parametrize("timed", [True, False])
-def test_an_export_that_overlaps_warns_or_counts_each_row_once(timed):
+def test_an_export_that_overlaps_counts_each_row_once_unless_told_not_to(timed):
     log = pl.DataFrame({"user": [1, 1, 1, 2, 3], "item": [*"aabcd"], "time": [1e9, 1e9, 1e9 + 1, 1e9 + 2, 1e9 + 3]})
     log, twice, once = log if timed else log.drop("time"), palate.Engine(), palate.Engine()
     for engine in twice, once:
         engine.import_events(log[1:4])
-    with pytest.warns(palate.PalateWarning, match="3 of these 5 events were already"):
-        assert twice.import_events(log) == 5
-    assert once.import_events(log, skip_known=True) == 2
+    assert twice.import_events(log, skip_known=False) == 5
+    assert once.import_events(log) == 2
     assert sorted(once.events()["item"]) == [*"aabcd"]
     assert once.import_events(log, skip_known=True) == 0
 

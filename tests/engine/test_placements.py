@@ -433,3 +433,10 @@ def test_viewed_holds_what_was_viewed_and_not_bought_with_the_latest_first(engin
     assert engine.recommend("ada", placement="viewed").items == ["5", "8", "6"]
     assert engine.recommend("ada", placement="viewed", context={"item": 5}).items == ["8", "6"]
     assert engine.recommend("bob", placement="viewed").items == []
+
+
+def test_an_item_that_is_pinned_to_a_later_page_waits_for_it(engine):
+    best = engine.recommend("stranger", 1).items[0]
+    engine.put_placement("feed", like="home", pins={6: best})
+    first = engine.recommend("stranger", 4, placement="feed")
+    assert (first.items + engine.recommend("stranger", after=first.id).items).index(best) == 5

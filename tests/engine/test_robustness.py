@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import palate
-from benchmarks.robustness import FIRST_FEW, FLOODS, precision_after
+from benchmarks.robustness import CROWDS, FLOODS, precision_after
 from palate.data.scale import RatingScale
 from palate.engine.replica import replay
 from palate.engine.state import showings
@@ -95,7 +95,7 @@ SIGNALS = "auto:sequence=false"  # which spares a fit for each flood
 CASES = itertools.product(("bayes-mf", SIGNALS), FLOODS)
 
 
-@pytest.mark.parametrize(("policy", "flood"), [case for case in CASES if case != (SIGNALS, FIRST_FEW)])
+@pytest.mark.parametrize(("policy", "flood"), [case for case in CASES if case[0] != SIGNALS or case[1] not in CROWDS])
 def test_ten_thousand_events_cost_other_users_at_most_two_percent(policy, flood, real_data):
     assert precision_after(flood, policy) >= 0.98 * usual_precision(policy)
 

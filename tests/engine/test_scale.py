@@ -9,11 +9,11 @@ import pytest
 import palate
 from benchmarks.generated import tailed
 from palate.data import parts
-from palate.engine import operations, spool
+from palate.engine import operations, time_order
 from palate.engine.slates import preview
 from palate.kernels.scan import LARGE
 from palate.ranking import retrieval
-from palate.ranking.pipeline import Pipeline
+from palate.ranking.ranker import Ranker
 from palate.ranking.request_checks import check_request
 from tests.support import learned, logged
 
@@ -32,7 +32,7 @@ def engine():
 @pytest.mark.slow
 def test_a_scanned_list_is_the_list_of_the_whole_catalogue(engine, monkeypatch):
     """With every term on, and with trials of the items that came after the import."""
-    viewed, rng, pools, widen = EVENTS["item"][:10].to_list(), np.random.default_rng(0), [], Pipeline._rank
+    viewed, rng, pools, widen = EVENTS["item"][:10].to_list(), np.random.default_rng(0), [], Ranker.rank
     for n in range(300):
         slate = engine.recommend(n, candidates=viewed[n % 9 :][:2], context={"device": n % 2})
         engine.feedback(slate.id, [item for item in slate.items if int(item) % 2 == n % 2][:1])
@@ -43,7 +43,9 @@ def test_a_scanned_list_is_the_list_of_the_whole_catalogue(engine, monkeypatch):
         {"diversity": 0.5},
         {"cap": {"shelf": 1}},
     ]
-    monkeypatch.setattr(Pipeline, "_rank", lambda *given: pools.extend(pool for _, pool in given[2]) or widen(*given))
+    monkeypatch.setattr(
+        Ranker, "rank", lambda *given, **more: pools.extend(pool for _, pool in given[2]) or widen(*given, **more)
+    )
     narrowed = trials = 0
     for n, user in enumerate([*map(str, range(138)), "new", None]):
         request = check_request(1 + n % 6, **options[n % 7])
@@ -148,7 +150,7 @@ def test_a_bad_row_in_a_late_part_has_its_line_and_imports_nothing(small_parts, 
 
 
 def test_ids_count_once_and_spellings_join_across_parts(small_parts, tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "SORTED_ROWS", 700)
+    monkeypatch.setattr(time_order, "SORTED_ROWS", 700)
     events = ROWS.with_row_index("event_id")
     twice = pl.concat([events[:1000], events.with_columns(pl.col("item").str.normalize("NFD"))])
     twice.write_parquet(tmp_path / "twice.parquet")

@@ -15,7 +15,7 @@ import palate
 from palate.data.synthetic import cinema
 from palate.engine import recording
 from palate.engine.browsers import Browser
-from palate.engine.importing import log_events
+from palate.engine.changes.importing import log_events
 from palate.engine.spool import Spool
 from palate.kernels.lanes import vectors
 from palate.models import fitted
@@ -43,6 +43,13 @@ def contents(engine):
             tables | {"settings": engine.configure(), "experiments": experiments, "placements": placements}, default=str
         )
     )
+
+
+def expected_of(version):
+    """What a store's fixture holds. A migration puts "auto" in place of the old default of `rest`."""
+    expected = json.loads((FOLDER / f"store_{version}/expected.json").read_text())
+    expected["contents"]["settings"] |= {"rest": "auto"} if version < 3 else {}
+    return expected
 
 
 def as_stored(found, stored):
@@ -82,6 +89,12 @@ def _use(engine):
     engine._transactions.commit(recording.record([recording.check_event("ada", FILMS[0], kind="view")], deaf))
     engine.recommend("shown")
     engine.record("ada", FILMS[1], kind="view", duration=42, context={"device": "phone"})
+    earlier = pl.DataFrame({"user": "eve", "item": FILMS, "time": "2001-01-01"})
+    engine.import_events(earlier)
+    engine.record("eve", FILMS[0], time="2001-01-01")
+    engine.import_events(earlier.head(2))
+    engine.put_items([{"item": FILMS[0]}], replace=True, confirm=True)
+    engine.undo(engine.history()["change"][0])
     engine.record("crawler", FILMS[1])
     engine.ignore("crawler")
     old = engine.recommend("ada", 3, context={"device": "phone"})

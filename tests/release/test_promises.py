@@ -11,7 +11,7 @@ import palate
 from palate.models import fitted
 from palate.models.base import MODELS
 from palate.store.records import FORMAT_VERSION
-from tests.release.formats import FOLDER, as_stored, contents, predictions
+from tests.release.formats import FOLDER, as_stored, contents, expected_of, predictions
 from tests.release.surface import LIST, surface
 
 
@@ -24,8 +24,7 @@ def test_the_public_surface_is_the_listed_one():
 @pytest.mark.parametrize("backend", ["sqlite", "postgres"])
 def test_a_store_of_each_format_opens_whole_and_goes_on(version, backend, tmp_path, request):
     folder, store = FOLDER / f"store_{version}", tmp_path
-    expected = json.loads((folder / "expected.json").read_text())
-    expected["contents"]["settings"] |= {"rest": "auto"} if version < 3 else {}  # in place of their default
+    expected = expected_of(version)
     if backend == "sqlite":
         shutil.copy(folder / "store.palate", store / "log.sqlite")
     else:

@@ -34,6 +34,7 @@ TABLE = {
     "POST /v1/merge": (USER, ADA | {"visitor": visitor(2)}),
     "PUT /v1/items": (SERVER, {"items": []}),
     "PUT /v1/users": (SERVER, {"users": []}),
+    "POST /v1/ingest": (SERVER, {"batch": []}),
     "GET /v1/features": (SERVER, None),
     "GET /v1/stats": (SERVER, None),
     "GET /v1/user?user=ada": (SERVER, None),
@@ -44,6 +45,8 @@ TABLE = {
     "PUT /v1/settings": (ADMIN, {}),
     "POST /v1/erase": (ADMIN, {"user": "nobody"}),
     "POST /v1/ignore": (ADMIN, {"users": ["nobody"]}),
+    "GET /v1/history": (ADMIN, None),
+    "POST /v1/undo": (ADMIN, {"change": "CHANGE"}),
     "POST /v1/expire": (ADMIN, {"days": 9}),
     "GET /v1/backup": (ADMIN, None),
     "GET /v1/export": (ADMIN, None),
@@ -104,6 +107,9 @@ def test_every_route_with_every_key_and_token(server):
         sent = None if body is None else json.dumps(body).replace("SLATE", slate)
         for name, key in KEYS.items():
             for token in None, "bob", "ada":
+                if route == "POST /v1/undo":
+                    server.client.put_placement("undone")
+                    sent = json.dumps({"change": server.client.history(1)["change"][0]})
                 headers = {"Palate_Token": palate.user_token(token, SECRET)} if token else {}
                 answer = server.call(*route.split(), sent, Authorization=f"Bearer {key}", **headers)
                 assert answer.status == expected(least, name, token), (route, name, token, answer.data[:300])

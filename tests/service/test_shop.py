@@ -110,5 +110,8 @@ def test_a_visit_goes_through_the_cart_and_sign_in_on_another_origin(server, sit
     page.locator("#picks .palate-item").first.click()
     eventually(lambda: admin.slates().filter(slate=clicked["slate"])["click"].sum() == 1, 30)
     assert "token" in page.evaluate("palate.signIn('bob').catch(error => error.message)")
+    assert "user's id" in page.evaluate("palate.signIn(undefined, 'token').catch(error => error.message)")
     page.evaluate("palate.signOut()")
     assert (page.evaluate("palate.user") == visitor, show("picks")["personalised"]) == (False, False)
+    page.evaluate("localStorage.clear(); Storage.prototype.setItem = () => { throw new Error('full'); }; null")
+    assert page.evaluate("palate.user === palate.user")

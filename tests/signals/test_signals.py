@@ -48,7 +48,7 @@ def entries(table):
 def test_a_long_silence_counts_as_a_day_and_late_events_keep_their_order():
     own, day = pin(clock.new_clock()), int(DAY) * 10**6
     for days in 100, 100.5, 5000, 5000.25, 9000:
-        clock.advance(own, int(days * day))
+        clock.advance(own, int(days * day), 0)
     read = [clock.seconds_at(own, int(days * day)) / DAY for days in (99, 100.5, 2550.25, 5000, 5000.25, 9000, 20_000)]
     assert read == pytest.approx([-1, 0.5, 1, 1.5, 1.75, 2.75, 3.75])
 
@@ -136,11 +136,11 @@ def test_a_contexts_lift_is_that_of_plain_counts():
     assert not any(values.any() for values in features(context.SIGNAL, signals, 0, range(6), [77]).values())
 
 
-def test_an_item_is_young_from_its_first_event_and_idle_from_its_last():
+def test_an_item_is_young_from_its_first_event_once_two_users_chose_it_and_idle_from_its_last():
     days = range(1, 732)
-    signals = observed([(0, 1, DAY), *((day % 30, 2, day * DAY) for day in days), (5, 3, 730 * DAY)])
+    signals = observed([(0, 1, DAY), *((day % 30, 2, day * DAY) for day in days), (5, 3, 730 * DAY), (6, 3, 730 * DAY)])
     found = features(age.SIGNAL, signals, 9, [1, 2, 3, 4], seconds=731 * DAY)
-    assert found["youth"] == pytest.approx([30 / 730, 30 / 730, 30, 0], rel=0.01)
+    assert found["youth"] == pytest.approx([0, 30 / 730, 30, 0], rel=0.01)
     assert found["idleness"] == pytest.approx([4, 0, 0, 0], abs=0.001)
 
 

@@ -12,7 +12,7 @@ import pytest
 import palate
 from palate.store.records import Feedback
 from palate.store.sqlite import LOCK
-from tests.release.formats import FOLDER, as_stored, contents
+from tests.release.formats import FOLDER, as_stored, contents, expected_of
 from tests.servers import eventually
 from tests.support import discard_snapshot, log_of, sql
 
@@ -72,12 +72,12 @@ def test_a_log_that_was_cut_or_lost_is_no_new_store(length, shop):
 def test_check_names_the_damaged_records_and_saves_the_rest(place, films, palate_cli, tmp_path):
     events = fill(store := place("shop"), films)
     assert json.loads(palate_cli("check", store, "--json").stdout)["ok"]
-    damage(store, 6)
+    damage(store, 8)
     sql(store, "UPDATE log SET time = 7 WHERE kind = 'settings'")
     with pytest.raises(palate.StoreError, match=r"Record 1 .* damaged.*palate check"):
         palate.Engine(store)
     found = palate_cli("check", store)
-    assert (found.returncode, "record 1: settings\n  record 6: event" in found.stdout) == (2, True)
+    assert (found.returncode, "record 1: settings\n  record 8: event" in found.stdout) == (2, True)
     assert "--salvage NEW" in found.stdout
     assert "damaged" in palate_cli("backup", store, "--out", "backup.palate").stderr
     assert not (tmp_path / "backup.palate").exists()
@@ -112,7 +112,7 @@ def old_store(version, store, request):
     else:
         store.mkdir()
         shutil.copy(folder / "store.palate", store / "log.sqlite")
-    return json.loads((folder / "expected.json").read_text())["contents"]
+    return expected_of(version)["contents"]
 
 
 @pytest.mark.slow
@@ -142,10 +142,10 @@ def test_a_migration_keeps_a_damaged_record_as_damage_and_the_others_whole(place
 def test_a_server_reports_damage_behind_its_snapshot_and_outlives_an_erasure_and_a_restart(place, films, serve):
     events = len(fill(store := place("shop"), films))
     palate.Engine(store).close()  # which leaves a snapshot
-    damage(store, 6)
+    damage(store, 8)
     server = serve(store=store)
     eventually(lambda: b"palate_damaged 1.0" in server.call("GET", "/metrics").data, 30)
-    eventually(lambda: '"records": [6]' in server.log.read_text(), 30)
+    eventually(lambda: '"records": [8]' in server.log.read_text(), 30)
     assert server.call("GET", "/v1/activity").json()["damaged"] == 1
     assert server.client.erase("user-50")
     eventually(lambda: server.client.stats()["events"] == events - 3, 60)
@@ -153,7 +153,7 @@ def test_a_server_reports_damage_behind_its_snapshot_and_outlives_an_erasure_and
     discard_snapshot(store)
     again = serve(store=store).client
     assert (again.stats()["events"], len(again.recommend("user-1").items)) == (events - 3, 10)
-    assert palate.check(store)["damaged"] == [{"offset": 6, "kind": "event"}]
+    assert palate.check(store)["damaged"] == [{"offset": 8, "kind": "event"}]
 
 
 def test_a_checkpoint_never_meets_a_commit(shop):

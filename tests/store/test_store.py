@@ -7,7 +7,8 @@ import pytest
 
 import palate
 from benchmarks.generated import tailed
-from palate.engine import importing
+from palate.engine import spool
+from palate.engine.changes import importing
 from palate.engine.replica import replay
 from palate.engine.state import learning
 from palate.store.places import copy_store
@@ -134,7 +135,7 @@ def test_changing_the_policy_relearns_the_whole_log(still_clock, store, films):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("step", [(importing, "Fit"), (learning, "_fit")], ids=["storing", "fitting"])
+@pytest.mark.parametrize("step", [(importing, "bulk_records"), (learning, "_fit")], ids=["storing", "fitting"])
 @pytest.mark.parametrize("in_memory", [False, True])
 def test_an_interrupted_import_leaves_the_store_as_it_was(step, in_memory, store, films, monkeypatch):
     def interrupt(*_):
@@ -144,7 +145,7 @@ def test_an_interrupted_import_leaves_the_store_as_it_was(step, in_memory, store
     with palate.Engine(None if in_memory else store) as engine:
         before = learned(engine), len(engine.events())
         with monkeypatch.context() as patch:
-            patch.setattr(importing, "BLOCK_ROWS", 1000)
+            patch.setattr(spool, "_MOST_BLOCK_ROWS", 1000)
             patch.setattr(*step, interrupt)
             with pytest.raises(KeyboardInterrupt):
                 engine.import_events(events, id="id")
@@ -153,17 +154,16 @@ def test_an_interrupted_import_leaves_the_store_as_it_was(step, in_memory, store
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*already in the store")
 def test_an_import_to_a_full_disk_leaves_nothing(shop, films, monkeypatch):
-    monkeypatch.setattr(importing, "BLOCK_ROWS", 1000)
+    monkeypatch.setattr(spool, "_MOST_BLOCK_ROWS", 1000)
     with palate.Engine(shop) as engine:
         before, pages = learned(engine), sql(shop, "PRAGMA page_count")[0][0]
         engine._transactions.log._db.execute(f"PRAGMA max_page_count = {pages + 5}")
         with pytest.raises(palate.StoreError, match="full"):
-            engine.import_events(films)
+            engine.import_events(films, skip_known=False)
         assert (learned(engine), len(engine.events())) == (before, len(films))
         engine._transactions.log._db.execute("PRAGMA max_page_count = 100000")
-        assert engine.import_events(films) == len(films)
+        assert engine.import_events(films, skip_known=False) == len(films)
 
 
 @pytest.mark.slow

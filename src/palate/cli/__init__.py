@@ -21,6 +21,7 @@ from palate.cli import (
     experiment,
     expire,
     export,
+    history,
     ignore,
     import_,
     inspect,
@@ -42,6 +43,8 @@ app.command("demo")(demo.run)
 app.command("inspect")(inspect.run)
 app.command("backtest")(backtest.run)
 app.command("import")(import_.run)
+app.command("history")(history.run)
+app.command("undo")(history.undo)
 app.command("recommend")(recommend.run)
 app.add_typer(placement.app, name="placement")
 app.command("audience")(audience.run)

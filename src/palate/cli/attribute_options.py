@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Tables = dict[str, Any]
 """The flags that were given."""
 
-_KINDS = "category, list, hierarchy, number, text or ignore"
+_KINDS = "category, list, hierarchy, number, date, text or ignore"
 takes_tables = with_flags(
     "tables",
     "Attributes",
@@ -47,7 +47,7 @@ def read_given(
 
     def of(side: str) -> "Features":
         ids = known[side].unique(maintain_order=True).to_list() if known is not None and f"{side}s" in tables else []
-        options = {name: reading[name] for name in ("decimal", "skip_bad_rows") if name in reading}
+        options = {name: reading[name] for name in ("decimal", "skip_bad_rows", "time_format") if name in reading}
         return read_features(tables.get(f"{side}s"), side, key=tables.get(f"{side}s_key"), known=ids, **options)
 
     given = map(of, SIDES)

@@ -42,6 +42,9 @@ def run(
     weight: Annotated[
         list[str] | None, typer.Option(metavar="KIND=W", help="Such as `purchase=3`. Repeatable.")
     ] = None,
+    meaning: Annotated[
+        list[str] | None, typer.Option(metavar="KIND=MEANING", help="Such as `share=like`. Repeatable.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")] = None,
     as_json: AsJson = False,
@@ -71,6 +74,7 @@ def run(
         visits=visits or None,
         repeats=repeats,
         weights=weights,
+        meanings=parse_pairs(",".join(meaning), "share=like") if meaning else None,
         seed=seed,
     )
     if as_json:

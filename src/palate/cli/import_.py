@@ -1,7 +1,7 @@
 """`palate import`."""
 
 import shlex
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,12 +9,13 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, chosen_kinds, print_features, read_given, takes_tables
+from palate.cli.dry_run import about_attributes, about_events, effects_of, existing_or_empty, report
 from palate.cli.flags import flags_of, with_flags
 from palate.cli.output import AsJson, print_json
 from palate.cli.reading import FILES, Reading, print_reading, reads_events
 from palate.cli.spark import SparkMaster
-from palate.cli.store_argument import Store, open_existing
-from palate.errors import SettingError, StoreError, unknown, without_password
+from palate.cli.store_argument import Store
+from palate.errors import SettingError, unknown, without_password
 from palate.settings import parse_pairs
 from palate.store.settings import AUTO, StoreSettings
 
@@ -24,7 +25,7 @@ _REPEATS = {
 }
 
 
-def _known_ids(store: str, events: Any) -> Any:
+def _known_ids(engine: "palate.Engine", events: Any) -> Any:
     """Those of the events that are being imported, or else of the store's."""
     import polars as pl
 
@@ -32,9 +33,7 @@ def _known_ids(store: str, events: Any) -> Any:
 
     if events is not None:
         return events.ids
-    with suppress(StoreError), open_existing(store) as engine:
-        return {side: pl.Series(ids_of(engine, side), dtype=pl.String) for side in ("user", "item")}
-    return None
+    return {side: pl.Series(ids_of(engine, side), dtype=pl.String) for side in ("user", "item")}
 
 
 def _attribute(wanted: str, names: list[str]) -> str:
@@ -61,8 +60,13 @@ def run(
         list[str] | None, typer.Option(metavar="KIND=MEANING", help="Such as `share=like`. Repeatable.")
     ] = None,
     skip_known: Annotated[
-        bool, typer.Option("--skip-known", help="Leave out rows that the store already has.")
+        bool, typer.Option("--skip-known/--no-skip-known", help="Leave out rows that the store already has.")
+    ] = True,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="--items is the whole catalogue: any other item becomes unavailable.")
     ] = False,
+    confirm: Annotated[bool, typer.Option("--confirm", help="Even if --replace removes many items.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")] = False,
     title_column: Annotated[str | None, typer.Option(metavar="NAME", help="The attribute that names an item.")] = None,
     spark: SparkMaster = None,
     as_json: AsJson = False,
@@ -73,38 +77,58 @@ def run(
     """Learn from past events, take in attributes, and set a store's settings. The store is made if it is new."""
     from palate.data.description import Description
     from palate.data.features import check_kinds
-    from palate.data.meanings import check_meanings
+    from palate.data.meanings import Meanings, check_meanings
     from palate.data.read import Reader
-    from palate.engine.engine import describe_kinds
+    from palate.engine.changes import feeds, importing
+    from palate.engine.checks import check_settings
+    from palate.engine.engine import transactions_of
     from palate.engine.spool import Spool
     from palate.store.backup import is_backup, restore
 
     if settings.get("rest", "").isdecimal():
         settings["rest"] = int(settings["rest"])
     weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
-    if spark and (skip_known or len(file or ()) > 1):
-        raise SettingError("--spark takes one folder of Parquet, as a store's first import, and so no --skip-known.")
+    settings = check_settings(scale=scale, weights=weights, **settings)
     meanings = check_meanings(parse_pairs(",".join(meaning or ()), "share=like"))
+    kinds, restored = check_kinds(chosen_kinds(tables)), bool(file and len(file) == 1 and is_backup(file[0]))
+    if spark and len(file or ()) > 1:
+        raise SettingError("--spark takes one folder of Parquet, as a store's first import.")
+    if replace and "items" not in tables:
+        raise SettingError("--replace needs the feed, as --items FILE.")
+    if dry_run and (spark or restored):
+        raise SettingError("--dry-run takes files of events or attributes, and neither a backup nor --spark.")
     with ExitStack() as stack:
-        # Files are read first, so that a bad one makes no store.
-        kinds, restored = check_kinds(chosen_kinds(tables)), bool(file and len(file) == 1 and is_backup(file[0]))
+        # All that can be refused comes first, so that it makes no store and changes none.
         (reader := Reader(file, **reading)).description = description = Description()
         events = None if not file or restored or spark else stack.enter_context(Spool.of(reader))
-        given = read_given(tables, reading, _known_ids(store, events) if tables else None, kinds=False)
         if file and restored:
             restore(file[0], store)
-        with palate.Engine(store, scale=scale, weights=weights, **settings) as engine:
+        with existing_or_empty(store, settings.get("policy")) as engine:
+            given = read_given(tables, reading, _known_ids(engine, events) if tables else None, kinds=False)
+            stored = engine.configure()
+            settings |= {"meanings": (stored["meanings"] or {}) | meanings} if meanings else {}
+            settings |= {"kinds": (stored["kinds"] or {}) | kinds} if kinds else {}
             if title_column:
                 names = [*given["items"].kinds, *engine.features().filter(side="item")["attribute"]]
-                engine.configure(title=_attribute(title_column, names))
-            if meanings:
-                engine.configure(meanings=(engine.configure()["meanings"] or {}) | meanings)
+                settings["title"] = _attribute(title_column, names)
             if kinds:
                 check_kinds(kinds, [*given["users"].kinds, *given["items"].kinds, *engine.features()["attribute"]])
-                engine.configure(kinds=(engine.configure()["kinds"] or {}) | kinds)
-            engine.put_items(given["items"])  # first, so that the events show what the attributes are worth
-            imported = 0 if events is None else engine.import_events(events, skip_known=skip_known)
-            meant = describe_kinds(engine, events.kinds) if events else []
+            meant = Meanings(*((stored | settings)[name] for name in ("meanings", "weights")))
+            effects = effects_of(engine, given, replace)
+            if dry_run:
+                outcome = importing.foresee(transactions_of(engine), events, skip_known, meant) if events else None
+                changed = {name: value for name, value in settings.items() if stored[name] != value}
+                report(outcome, effects, changed, replace, as_json)
+                return
+        if events:
+            importing.refuse_if_not_understood(meant, events)
+        if "items" in effects and not confirm:
+            feeds.check_removal(effects["items"])
+        with palate.Engine(store, **settings) as engine:
+            # Items come first, so that the events show what their attributes are worth.
+            engine.put_items(given["items"], replace=replace, confirm=confirm)
+            outcome = importing.import_events(transactions_of(engine), events, True, skip_known) if events else None
+            imported = outcome.new if outcome else engine.stats()["events"] * restored
             if spark and file and not restored:
                 with palate.Spark(spark) as cluster:
                     imported = cluster.import_events(store, file[0], **reading)
@@ -113,26 +137,28 @@ def run(
             engine.put_users(given["users"])
             is_automatic = engine.configure()["repeats"] == AUTO
             stats, features = engine.stats(), engine.features() if tables else None
-    imported = stats["events"] if restored else imported
+    described = meant.describe(events.kinds) if events else []
     if as_json:
         print_json(
             {"imported": imported}
+            | ({"known": outcome.known, "corrected": outcome.corrected} if outcome else {})
+            | ({"removed": effects["items"].removed} if replace and "items" in effects else {})
             | stats
-            | (description.as_json() | {"kinds": meant} if meant else {})
+            | (description.as_json() | {"kinds": described} if described else {})
             | ({} if features is None else {"features": features.to_dicts()})
         )
         return
-    cause = "were already there" if skip_known else "had ids that were already there"
-    left_out = events.events - imported if events is not None else 0
-    known = f" ({left_out:,} more {cause}, or were erased)" if left_out > 0 else ""
-    described = " and ".join(f"{len(table.rows):,} {side}" for side, table in given.items() if table)
-    print(f"Imported {imported:,} events{known}{described and f', and the attributes of {described}'}.")
+    rows = " and ".join(f"{len(table.rows):,} {side}" for side, table in given.items() if table)
+    counted = about_events(outcome) if outcome else f"{imported:,} events"
+    print(f"Imported {counted}{rows and f', and the attributes of {rows}'}.")
+    if replace and "items" in effects:
+        print(f"The feed left {about_attributes('items', effects['items'], True)}.")
     print("The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(**stats))
     if events is not None and is_automatic:
         print(_REPEATS[stats["repeats"]])
-    if meant:
+    if described:
         print()
-        print_reading(description, meant)
+        print_reading(description, described)
     if features is not None:
         print()
         print_features(features)

@@ -90,7 +90,7 @@ def _print_kinds(kinds: list[dict[str, Any]]) -> None:
     rows = [
         [
             own["kind"],
-            own["meaning"] + " (assumed)" * (not own["known"]),
+            own["meaning"],
             effect(own),
             f"{own['weight']:g}",
             f"{own['count']:,}",
@@ -101,6 +101,4 @@ def _print_kinds(kinds: list[dict[str, Any]]) -> None:
     if len(kinds) > _KINDS_SHOWN:
         print(f"There are {len(kinds) - _KINDS_SHOWN:,} more kinds.")
     if not all(own["known"] for own in kinds):
-        print(
-            "To say what a kind means, import with --meaning KIND=MEANING, such as view, purchase, dislike or ignore."
-        )
+        print("An unknown kind teaches nothing. To say what it means, import with --meaning KIND=MEANING.")

@@ -13,7 +13,7 @@ from palate.cluster.events import Events
 from palate.cluster.shards import Shard, Shards, kept
 from palate.data.ids import rows_of
 from palate.data.parsing import default_kind
-from palate.engine.importing import log_events
+from palate.engine.changes.importing import log_events
 from palate.engine.spool import Spool
 from palate.engine.state import learning
 from palate.engine.state.state import State
@@ -23,13 +23,13 @@ from palate.kernels.arrays import Floats
 from palate.policies.auto import Auto
 from palate.policies.bayes_mf import BayesMF, distributed
 from palate.progress import steps
-from palate.store.records import Block, Entry, Fit
+from palate.store.records import EVENT_KEYS, Block, Entry, Fit
 from palate.store.settings import LearningSettings
 
 
 def _pairs(events: pl.DataFrame, settings: LearningSettings, ids: tuple[pl.Series, ...]) -> tuple[Shard, Floats]:
     """A block's pairs, and its part of the totals."""
-    events = events.filter(pl.col("id").is_null() | pl.col("id").is_first_distinct())
+    events = events.filter(pl.col("id").is_null() | EVENT_KEYS.is_first_distinct())
     events = events.with_columns(
         pl.col("kind").fill_null(default_kind()), pl.col("time").fill_null(pl.datetime(9999, 1, 1, time_zone="UTC"))
     )
@@ -77,4 +77,4 @@ def import_events(transactions: Transactions, events: Events, progress: bool) ->
         vectors = pl.DataFrame(
             {"item": spool.ids["item"], "vector": _item_vectors(events, spool, policy, settings, progress)}
         )
-        return log_events(transactions, spool, progress, Fit(0, settings.seed, vectors, settings._asdict()))
+        return log_events(transactions, spool, progress, Fit(0, settings.seed, vectors, settings._asdict())).new

@@ -5,15 +5,25 @@ from typing import Any
 
 import polars as pl
 
+from palate.data import product_files
 from palate.data.attributes import Rows, as_attributes, from_mapping, merged
+from palate.data.dates import in_iso
 from palate.data.ids import as_id
 from palate.data.layout import numeric
 from palate.data.limits import MAX_TEXT
-from palate.data.names import HIDDEN, ORDERS, PRODUCT_OF_VARIANTS, TIERS, TITLES, TOTALS, plain
+from palate.data.names import HIDDEN, ORDERS, TIERS, TITLES, TOTALS, plain
 from palate.data.paths import is_paths, label_of
 from palate.data.sources import Form, source_table
-from palate.data.table import FAULT, LINE, SHOWN, BadRows, Table, warn
-from palate.data.values import ascii_numbers, likely_decimal, one_spelling, parse_ids, parse_numbers, trimmed
+from palate.data.table import FAULT, LINE, BadRows, Table, warn
+from palate.data.values import (
+    ascii_numbers,
+    likely_decimal,
+    one_spelling,
+    parse_ids,
+    parse_numbers,
+    shown_marks,
+    trimmed,
+)
 from palate.data.write import ITEMS_HEADER, USERS_HEADER
 from palate.errors import DataError, brief
 
@@ -25,7 +35,7 @@ _AMOUNT = r"^\p{Sc}?[-+−]?[\d.,\s']+[\p{Sc}%]?$"
 
 def read_attributes(
     source: Any, side: str, key: str | None = None, decimal: str | None = None,
-    known: Collection[str] = (), skip_bad_rows: bool = False,
+    known: Collection[str] = (), skip_bad_rows: bool = False, time_format: str | None = None,
 ) -> Rows:  # fmt: skip
     """The rows of files, a table or a list of mappings, for the `side` "item" or "user". A later row of an id wins.
 
@@ -39,7 +49,7 @@ def read_attributes(
         table = source_table(
             source, Form(lambda rows: _find_header(rows, set[str]().union(*names), side), {key or "id"})
         )
-        rows = _from_table(table, side, names, decimal, () if key else known, skip_bad_rows)
+        rows = _from_table(table, side, names, decimal, () if key else known, skip_bad_rows, time_format)
     except DataError as error:
         raise DataError(f"Cannot read {label}: {error}") from error.__cause__
     if rows and len(known) and rows.keys().isdisjoint(known) and is_paths(source):
@@ -98,25 +108,10 @@ def _key(
     return named[0]
 
 
-def _with_variants_filled(
-    names: dict[str, str], values: dict[str, pl.Series], key: str
-) -> tuple[dict[str, pl.Series], pl.Series]:
-    """Each variant with what its product's first row says, and a mark for the rows that only add a picture."""
-    product = next((column for column, name in names.items() if plain(name) == PRODUCT_OF_VARIANTS), None)
-    if product is None or product == key:
-        return values, values[key].is_null() & False
-    shared = [
-        column
-        for column, name in names.items()
-        if column not in (key, product) and not plain(name).startswith("variant")
-    ]
-    filled = pl.DataFrame(values).with_columns(pl.col(shared).forward_fill().over(product))
-    return filled.to_dict(), values[key].is_null() & ~values[product].is_first_distinct()
-
-
 def _from_table(
-    table: Table, side: str, id_names: list[set[str]], decimal: str | None, known: Collection[str], skip: bool
-) -> Rows:
+    table: Table, side: str, id_names: list[set[str]], decimal: str | None, known: Collection[str], skip: bool,
+    time_format: str | None,
+) -> Rows:  # fmt: skip
     if table.cells.is_empty() and ",".join(table.names or ()) in (ITEMS_HEADER, USERS_HEADER, "user"):  # an export
         return {}
     if table.cells.is_empty():
@@ -131,20 +126,27 @@ def _from_table(
         for column, name in zip(table.columns, given, strict=False)
         if name.strip() or values[column].filter(faults.is_null()).count()
     }
+    is_export = ",".join(given).startswith((ITEMS_HEADER, USERS_HEADER))  # which is just as a store had it
+    products = product_files.Columns(names, values)
+    if is_of_shop := side == "item" and not is_export:
+        product_files.fill_ids(products)
     key = _key(names, values, side, id_names, known if table.names else ())
-    values, is_picture = _with_variants_filled(names, values, key)
+    is_extra = product_files.extra_rows(products, key) if is_of_shop else faults.is_null() & False
+    if is_of_shop:
+        product_files.read_offers(products)
     del names[key]
     if twice := [name for name in set(names.values()) if list(names.values()).count(name) > 1]:
         raise DataError(f"two columns are called {brief(twice[0])}. Rename one.")
-    is_export = ",".join(given).startswith((ITEMS_HEADER, USERS_HEADER))  # whose ids are just as a store had them
     ids = parse_ids(values[key]) if is_export else one_spelling(parse_ids(values[key]))
-    kept = (ids.is_last_distinct() | ids.is_null() | faults.is_not_null()) & ~is_picture
-    if 2 * kept.sum() < len(ids) - is_picture.sum():
+    ids = ids.set(is_extra, None)
+    kept = (ids.is_last_distinct() | ids.is_null() | faults.is_not_null()) & ~is_extra
+    if 2 * kept.sum() < len(ids) - is_extra.sum():
         names, values = _of_events(names, values, ids, side, table.notes)
-    likely = likely_decimal(table)
-    columns = {
-        name: typed(name, values[column].filter(kept), decimal, likely, table.notes) for column, name in names.items()
-    }
+    likely, columns = likely_decimal(shown_marks(table), table.separator), {}
+    for column, name in names.items():
+        cells = values[column].filter(kept)
+        cells = in_iso(name, cells, time_format, table.notes) if cells.dtype == pl.String and not is_export else cells
+        columns[name] = typed(name, cells, decimal, likely, table.notes)
     if (
         side == "item"
         and "available" not in columns
@@ -158,7 +160,7 @@ def _from_table(
     )
     if plain(ids[-1] or "") in TOTALS:
         table.notes.append(f"the last row, {brief(ids[-1])}, is read as one more {side}. If it is a sum, delete it.")
-    if repeats := int((~kept & ~is_picture).sum()):
+    if repeats := int((~kept & ~is_extra).sum()):
         table.notes.append(f"{repeats:,} rows repeat an earlier {side}, and the last one holds.")
     return rows
 
@@ -177,7 +179,7 @@ def _checked_rows(table: Table, side: str, places: list[pl.Series], columns: dic
                     f"{table.place(line)}: {error} Mend it, or give --skip-bad-rows (skip_bad_rows=True)."
                 ) from None
             bad.count += 1
-            bad.first += [f"{table.place(line)}: {error}"] * (bad.count <= SHOWN)
+            bad.add(table, line, str(error))
     if bad.count and not rows:
         raise DataError(str(bad))
     table.notes += [f"left out {bad}"] * bool(bad.count)
@@ -187,14 +189,23 @@ def _checked_rows(table: Table, side: str, places: list[pl.Series], columns: dic
 def _of_events(
     names: dict[str, str], values: dict[str, pl.Series], ids: pl.Series, side: str, notes: list[str]
 ) -> tuple[dict[str, str], dict[str, pl.Series]]:
-    """In a table of events, such as invoices: the columns that describe the id, each with its last filled cell."""
+    """In a table of events, such as invoices: the columns that describe the id.
+
+    An item gets each one's usual value. A user, and an item's stock, get the last that was filled.
+    """
     of_events = ORDERS.union(
-        *(tiers[0] for role, tiers in TIERS.items() if role not in (side, "value", "label")), *TIERS["time"]
+        *(tiers[0] for role, tiers in TIERS.items() if role not in (side, "value", "label")),
+        *TIERS["time"],
+        TIERS["kind"][1],
     )
     if left := [name for name in names.values() if plain(name) in of_events]:
         notes.append(f"left out {', '.join(map(brief, left))}, which describe an event rather than its {side}.")
     names = {column: name for column, name in names.items() if name not in left}
     filled = pl.DataFrame({column: values[column] for column in names} | {"id": ids})
+    for column, name in names.items():
+        if side == "item" and name not in ("available", "stock") and not filled[column].dtype.is_nested():
+            filled = filled.with_columns(uses=pl.col(column).count().over("id", column))
+            filled = filled.with_columns(pl.when(pl.col("uses") == pl.max("uses").over("id")).then(column))
     return names, filled.with_columns(pl.exclude("id").forward_fill().over("id")).to_dict()
 
 

@@ -1,5 +1,6 @@
 """What is known of items and users, as checked rows."""
 
+import datetime
 import math
 import numbers
 import re
@@ -8,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from palate.data.dates import UNTIL, is_date
 from palate.data.ids import as_id
 from palate.data.limits import MAX_ATTRIBUTES, MAX_NUMBER, MAX_TEXT
 from palate.errors import DataError, brief
@@ -24,6 +26,8 @@ def as_scalar(what: str, value: Any) -> Scalar:
         return str(value).strip()
     if isinstance(value, bool):
         return value
+    if isinstance(value, datetime.date):
+        return value.isoformat()
     if isinstance(value, numbers.Real) and abs(value) <= MAX_NUMBER:  # type: ignore[operator]
         return int(value) if value == math.floor(value) != MAX_NUMBER else float(value)  # type: ignore[call-overload]
     raise DataError(
@@ -41,6 +45,8 @@ def as_attributes(row: Mapping[Any, Any]) -> dict[str, Any]:
             raise DataError(f"available must be true or false, not {brief(value)}.")
         if name == "stock" and (isinstance(value, bool) or not isinstance(value, numbers.Real | None)):
             raise DataError(f"stock must be a number, not {brief(value)}.")
+        if name == UNTIL and not (value is None or isinstance(value, datetime.date) or is_date(value)):
+            raise DataError(f"{UNTIL} must be a date or a time, such as 2030-01-31, not {brief(value)}.")
         if not isinstance(value, list | tuple):
             checked[name] = None if value is None else as_scalar(name, value)
         elif len(value) > MAX_ATTRIBUTES:

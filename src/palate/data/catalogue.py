@@ -3,6 +3,7 @@
 import contextlib
 import math
 import operator
+import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from palate.data.attributes import as_scalar, spellings
+from palate.data.dates import UNTIL, as_seconds, is_date, is_relative, seconds_from
+from palate.data.features import paths_of
 from palate.data.ids import Index, as_id
 from palate.data.limits import MAX_ATTRIBUTES, MAX_NUMBER
 from palate.errors import DataError, brief, unknown
 from palate.kernels.arrays import Array
 
 MAX_CONDITIONS = 32
+_DAY = 86_400
 IDS = "item", "id"  # what a filter calls the ids, unless an attribute has that name
 ORDERS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
 OPERATORS = ("eq", "ne", "in", "not_in", *ORDERS)
@@ -50,15 +54,31 @@ def _operand(op: Any, operand: Any) -> Any:
 
 
 def _number(value: Any) -> float:
+    """A date's is its seconds."""
     with contextlib.suppress(TypeError, ValueError):
         return float(value)
-    return math.nan
+    return as_seconds(value)
+
+
+def _present(now: int | None) -> int:
+    return time.time_ns() // 1000 if now is None else now
+
+
+def _texts(value: Any) -> set[str]:
+    """By which a filter finds it."""
+    texts = spellings(value)
+    return {*texts, *(path for text in texts if " > " in text or "→" in text for path in paths_of(text))}
+
+
+def has_relative_time(where: Where) -> bool:
+    return any(op in ORDERS and is_relative(operand) for tests in where.values() for op, operand in tests.items())
 
 
 class _Column:
-    """An index of one attribute."""
+    """An index of one attribute. In one that `ends` something, a date without a time includes that day."""
 
-    def __init__(self) -> None:
+    def __init__(self, ends: bool = False) -> None:
+        self._ends = ends
         self.rows = defaultdict[str, set[int]](set)  # by spelling
         self.numbers: Array = np.zeros(0)
         self.changes = 0
@@ -68,15 +88,15 @@ class _Column:
             self.numbers = np.append(self.numbers, np.full(size, math.nan))
 
     def change(self, row: int, old: Any, new: Any) -> None:
-        for text in spellings(old):
+        for text in _texts(old):
             self.rows[text].discard(row)
             if not self.rows[text]:
                 del self.rows[text]
-        for text in spellings(new):
+        for text in _texts(new):
             self.rows[text].add(row)
         self.reach(row + 1)
         self.changes += 1
-        self.numbers[row] = _number(new)
+        self.numbers[row] = _number(new) + _DAY * (self._ends and is_date(new) and len(new) == len("2030-01-31"))
 
     def has(self, text: str, rows: Array, size: int) -> Array:
         """Which of some rows have a value."""
@@ -88,14 +108,15 @@ class _Column:
         self.reach(size)
         if op in ORDERS and not math.isnan(_number(operand)):
             if self.rows and np.isnan(self.numbers).all():
-                raise DataError(
-                    f"{op} {operand} needs numbers, and the attribute holds text like {brief(min(self.rows))}."
-                )
+                needs = f"{op} needs numbers or ISO 8601 dates"
+                raise DataError(f"{needs}, and the attribute holds text like {brief(min(self.rows))}.")
             return ORDERS[op](self.numbers[:size], _number(operand))
         texts = [text for text in self.rows if ORDERS[op](text, operand)] if op in ORDERS else spellings(operand)
         found = np.zeros(size, bool)
         for text in set(texts):
             found[list(self.rows.get(text, ()))] = True
+            if is_date(text):
+                found |= self.numbers[:size] == as_seconds(text)
         return ~found if op in ("ne", "not_in") else found
 
 
@@ -133,26 +154,31 @@ class Catalogue:
     def set_complete(self, is_complete: bool) -> None:
         self.is_complete, self._open = is_complete, self._open[:0]
 
-    def allowed(self, size: int, *filters: Where | None) -> Array | None:
-        """For each of `size` rows, whether it is on offer and meets the filters. None if all do."""
-        if not (self._closed or self.is_complete or any(filters)):
+    def allowed(self, size: int, now: int | None, *filters: Where | None) -> Array | None:
+        """For each of `size` rows, whether it is on offer `now` and meets the filters. None if all do."""
+        expires = self.names[UNTIL] > 0
+        if not (self._closed or self.is_complete or expires or any(filters)):
             return None
         if size > len(self._open):
             self._open = np.full(2 * size, not self.is_complete)
             self._open[list(self.rows) if self.is_complete else []] = True
             self._open[list(self._closed)] = False
         allowed = self._open[:size]
+        if expires:
+            (ends := self.column(UNTIL)).reach(size)
+            allowed = allowed & ~(ends.numbers[:size] <= seconds_from("now", _present(now)))
         for where in filter(None, filters):
-            allowed = allowed & self.matching(size, where)
+            allowed = allowed & self.matching(size, where, now)
         return allowed
 
-    def matching(self, size: int, where: Where) -> Array:
+    def matching(self, size: int, where: Where, now: int | None = None) -> Array:
         found = np.ones(size, bool)
         try:
             for name, tests in where.items():
                 test = self._test_ids if self._means_ids(name) else self.column(name).test
                 for op, operand in tests.items():
-                    found &= test(op, operand, size)
+                    is_moving = op in ORDERS and is_relative(operand)
+                    found &= test(op, seconds_from(operand, _present(now)) if is_moving else operand, size)
         except DataError as error:
             raise error.at(f"where.{name}") from None
         return found
@@ -178,7 +204,7 @@ class Catalogue:
         if name not in self._columns:
             if name not in self.names:
                 raise DataError(str(unknown("attribute", name, list(self.names)[:50]))).at(f"{argument}.{name}")
-            column = self._columns[name] = _Column()
+            column = self._columns[name] = _Column(ends=name == UNTIL)
             for row, own in self.rows.items():
                 column.change(row, None, own.get(name))
         return self._columns[name]

@@ -12,6 +12,8 @@ from palate.data.table import Table
 
 _ROWS = 5
 _CONTEXTS = re.compile("^(device|browser|platform|region|country|city|language|referr?er|channel|campaign)")
+_MONEY = re.compile("sales|amount|total|spen[dt]|paid|turnover")
+_MOST_STARS = 10  # in size
 _MANY_ZEROS = 0.05  # of the ratings
 
 
@@ -23,15 +25,19 @@ def _flag_for(table: Table, column: str, roles: dict[str, str]) -> str:
         return "--items"
     if _CONTEXTS.search(spellings[0]):
         return "--context-column"
+    if is_numeric and "value" not in roles and _MONEY.search(spellings[0]):
+        return "--value-column"
     if spellings[0] in ("session", "sessionid") and "order" not in roles:
         return "--order-column"  # a session is then a basket
+    is_on_a_scale = is_numeric and values.n_unique() > 1 and not spellings[-1].endswith("id")
+    is_on_a_scale = is_on_a_scale and bool((values.cast(pl.Float64).abs() <= _MOST_STARS).all())
     by_name = (role for role, tiers in TIERS.items() if any(tier.intersection(spellings) for tier in tiers))
     by_values = {
         "time": holds_times(values),
         "kind": holds_kinds(values),
         "label": "rating" not in roles and holds_labels(values) and values.n_unique() == 2,
         "count": "count" not in roles and is_numeric and values.n_unique() > 20 and not spellings[-1].endswith("id"),
-        "rating": "rating" not in roles and is_numeric and values.n_unique() > 1 and not spellings[-1].endswith("id"),
+        "rating": "rating" not in roles and is_on_a_scale and not _MONEY.search(spellings[0]),
         "context": True,
     }
     return f"--{next(by_name, None) or next(role for role, fits in by_values.items() if fits)}-column"
@@ -49,6 +55,8 @@ class Description:
     def add(self, table: Table, roles: dict[str, str], events: pl.DataFrame) -> None:
         if "rating" in events and "rating" not in roles and "value" in roles:
             roles = roles | {"rating": roles["value"]}
+        if "count" in events and "count" not in roles and "value" in roles:
+            roles = roles | {"count": roles["value"]}
         used = {role: [own, stand_in_for(table, role, own)] for role, own in roles.items() if role in events}
         used.get("time", []).append(clock_column(table, roles))
         self.columns = {
@@ -83,7 +91,9 @@ class Description:
             share = ratings["zero"] / ratings["all"]
             found.append(f"{share:.0%} of the ratings are 0, the lowest. If 0 means unrated, give --unrated 0.")
         if "order" in self.columns and set(self.kinds) == {"click"} and "kind" not in self.columns:
-            found.append("The rows have orders, and count as clicks. If they are sales, give --event-kind purchase.")
+            found.append(
+                "The rows have orders, and count as clicks. If they are sales, import again with --event-kind purchase."
+            )
         return found
 
     def as_json(self) -> dict[str, Any]:

@@ -5,9 +5,10 @@ import polars as pl
 from palate.data.limits import MAX_COUNT, MAX_ID_LENGTH, MAX_RATING
 from palate.data.names import TIERS
 from palate.data.roles import option
-from palate.data.table import FAULT, LINE, SHOWN, BadRows, Table
+from palate.data.table import FAULT, LINE, BadRows, Table
 from palate.errors import DataError, brief
 
+_NO_USER = "A user that is spelled as missing, such as NA or NULL, is empty too. "
 Fault = tuple[str, pl.Expr, str]
 """A way in which a row can be bad: the role, the test, and what to say of the raw value."""
 
@@ -46,29 +47,34 @@ def event_faults(frame: pl.DataFrame) -> list[Fault]:
     return faults
 
 
+def refuse(found: BadRows, skip: bool) -> None:
+    """Unless the bad rows of a whole source may be skipped."""
+    if 2 * found.count > found.among and not (skip and found.count < found.among):
+        raise DataError(f"{found}\n{found.remark}{found.advice}To leave bad rows out, give --skip-bad-rows.")
+    if found.count and not skip:
+        raise DataError(
+            f"{found}\n{found.remark}Mend them, or leave them out with --skip-bad-rows (skip_bad_rows=True)."
+        )
+    if not found.among:
+        raise DataError("it has no rows of events.")
+
+
 def refuse_bad_rows(table: Table, frame: pl.DataFrame, faults: list[Fault], skip: bool, hint: str = "") -> pl.DataFrame:
-    """The good rows, if all are good or the others may be skipped. `hint` is for a file where most are bad."""
+    """The good rows. Those of a part are only counted. `hint` is for a file where most are bad."""
     first = pl.coalesce(pl.when(test).then(n) for n, (_, test, _) in enumerate(faults))
     frame = frame.with_columns(fault=first)
     is_bad = pl.col("fault").is_not_null() | pl.col(FAULT).is_not_null()
     bad, good = frame.filter(is_bad), frame.filter(~is_bad)
     found = table.skipped or BadRows()
     found.count, found.among = found.count + len(bad), found.among + len(frame)
-    for row in bad.head(SHOWN).cast({pl.selectors.temporal(): pl.Int64}).iter_rows(named=True):
+    for row in bad.head(found.shown).cast({pl.selectors.temporal(): pl.Int64}).iter_rows(named=True):
         role, _, text = faults[row["fault"] or 0]
-        reason = row[FAULT] or f"the {role} {text.format(brief(row[f'raw {role}']))}"
-        found.first.append(f"{table.place(row[LINE])}: {reason}")
-    if len(bad) and 2 * found.count > found.among and not (skip and (len(good) or table.skipped)):
-        role, _, text = faults[bad["fault"][0] or 0]
+        found.add(table, row[LINE], row[FAULT] or f"the {role} {text.format(brief(row[f'raw {role}']))}")
         role = "rating" if text.endswith("no rating") else role
-        raise DataError(
-            f"{found}\nIf that is the wrong column, name the right one, or none, with {option(role)}. "
-            f"{hint}To leave bad rows out, give --skip-bad-rows."
-        )
-    if len(bad) and not skip:
-        raise DataError(f"{found}\nMend them, or leave them out with --skip-bad-rows (skip_bad_rows=True).")
-    if not found.among:
-        raise DataError("it has no rows of events.")
-    if len(bad) and not table.skipped:
-        table.notes.append(f"left out {found}")
+        advice = f"If that is the wrong column, name the right one, or none, with {option(role)}. {hint}"
+        found.advice = found.advice or advice
+        found.remark = found.remark or _NO_USER * (role == "user" and row["raw user"] is None)
+    if not table.skipped:
+        refuse(found, skip)
+        table.notes += [f"left out {found}"] * bool(found.count)
     return good.drop("fault")

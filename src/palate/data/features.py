@@ -10,12 +10,13 @@ from decimal import Decimal
 from typing import Any
 
 from palate.data.attributes import spellings
+from palate.data.dates import UNTIL, is_date
 from palate.data.ids import as_id
 from palate.data.limits import MAX_ATTRIBUTES
 from palate.data.names import plain
 from palate.errors import SettingError, brief, unknown
 
-KINDS = ("category", "list", "hierarchy", "number", "text", "ignore")
+KINDS = ("category", "list", "hierarchy", "number", "date", "text", "ignore")
 SAMPLE = 1_000  # values from which a kind is inferred
 MAX_CODES = 24  # distinct numbers that may be categories, as hours are
 MAX_WORDS = 100  # distinct ones that a text is known by
@@ -24,8 +25,9 @@ FULL_STRENGTH = 8  # traits of one attribute; more than that share the strength,
 Trait = tuple[str, str]
 """An attribute's name, and one thing that its value says: `("genre", "Comedy")`, `("price", "4 to 5")`."""
 
-_STATUS = ("available", "stock")
+_STATUS = ("available", "stock", UNTIL)
 _PROSE = ("title", "name", "description", "summary", "text")
+_MOST_LEVELS = 16
 _LEVELS = re.compile(r"\s*[>→]\s*")
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
 _UNSPACED = re.compile(r"([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)")
@@ -65,6 +67,8 @@ def infer_kind(name: str, values: list[Any]) -> str:
     if all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
         codes = all(isinstance(value, int) for value in values) and distinct <= min(MAX_CODES, len(values) / 5)
         return "category" if codes else "number"
+    if all(map(is_date, values)):
+        return "date"
     if 5 * sum(" > " in text or "→" in text for text in texts) >= len(values):
         return "hierarchy"
     wordy = sum(len(words(text[:200].partition("|")[0])) for text in texts) / len(values)
@@ -105,13 +109,20 @@ def _ranges(number: float) -> list[str]:
     return ["{:.12g} to {:.12g}".format(*sorted(sign * float(end) for end in pair)) for pair in ends]
 
 
+def paths_of(text: str) -> list[str]:
+    """`Gifts > Bag` is in `Gifts` too."""
+    return list(itertools.accumulate(_LEVELS.split(text, _MOST_LEVELS), "{} > {}".format))
+
+
 def traits(kind: str, value: Any) -> list[str]:
     """What a value says, each thing once. A missing one says nothing."""
     found = [] if kind == "ignore" else [text for text in spellings(value) if text]
     if kind == "number":
         found = [text for number in map(as_number, found) if not math.isnan(number) for text in _ranges(number)]
     elif kind == "hierarchy":
-        found = [path for text in found for path in itertools.accumulate(_LEVELS.split(text), "{} > {}".format)]
+        found = [path for text in found for path in paths_of(text)]
+    elif kind == "date":
+        found = [text[:digits] for text in filter(is_date, found) for digits in (4, 7)]  # its year, and its month
     elif kind == "text":
         return list(dict.fromkeys(words(" ".join(found))))[:MAX_WORDS]
     return list(dict.fromkeys(unicodedata.normalize("NFC", text) for text in found))

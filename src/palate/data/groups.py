@@ -15,7 +15,7 @@ from palate.data.names import TIERS, TOTALS, plain
 from palate.data.paths import PARQUET, ZIP, File, content, decode, files_of, is_paths, label_of
 from palate.data.sources import Form, source_table
 from palate.data.table import FAULT, LINE, warn
-from palate.data.values import likely_decimal, parse_ids, parse_numbers, trimmed
+from palate.data.values import likely_decimal, parse_ids, parse_numbers, shown_marks, trimmed
 from palate.errors import DataError, brief, unknown
 from palate.extras import require
 from palate.kernels.arrays import Array, Floats
@@ -156,7 +156,7 @@ def _from_table(source: Any, wanted: dict[str, str | None], decimal: str | None)
     for name, own in columns.items():
         if own.dtype.is_nested() and (name in (group, label) or plain(name) in kept):
             raise DataError(f"the column {brief(name)} holds {own.dtype}. It needs one value a row.")
-    groups, likely = parse_ids(columns.pop(group)).alias(group), likely_decimal(table)
+    groups, likely = parse_ids(columns.pop(group)).alias(group), likely_decimal(shown_marks(table), table.separator)
     labels = parse_numbers(columns.pop(label), decimal, likely).fill_nan(None) if label else None
     faults = {"the group is empty": groups.is_null()}
     faults |= {"it has more fields than the header": table.cells[FAULT].is_not_null()} if FAULT in table.cells else {}

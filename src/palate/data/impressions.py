@@ -14,7 +14,7 @@ from palate.data.roles import TRUTH, Choices, chosen_names, column_by_name, colu
 from palate.data.sources import Form, source_table
 from palate.data.table import FAULT, LINE, Table, warn
 from palate.data.times import parse_times
-from palate.data.values import likely_decimal, one_spelling, parse_ids, parse_numbers, trimmed
+from palate.data.values import likely_decimal, one_spelling, parse_ids, parse_numbers, shown_marks, trimmed
 from palate.errors import DataError
 
 _NAMES = {
@@ -79,7 +79,7 @@ def _roles(table: Table, choices: Choices) -> dict[str, str]:
 
 def _parse(table: Table, roles: dict[str, str], decimal: str | None, time_format: str | None) -> pl.DataFrame:
     cells = table.cells if FAULT in table.cells else table.cells.with_columns(pl.lit(None, pl.String).alias(FAULT))
-    columns, likely = [cells[LINE], cells[FAULT]], likely_decimal(table)
+    columns, likely = [cells[LINE], cells[FAULT]], likely_decimal(shown_marks(table), table.separator)
     for role, column in roles.items():
         if (raw := trimmed(cells[column])).dtype.is_nested():
             raise DataError(f"the {role} column holds lists. Give a row for each item that was shown.")

@@ -45,28 +45,39 @@ MEANINGS = {
         Meaning("ignore", 0.0, uses_up=False),
     )
 }
+UNKNOWN = Meaning("unknown", 0.0, uses_up=False)
+# Beside everyday names, these are the shop events of GA4, Segment, Shopify, Snowplow, Algolia, Google Retail and Meta.
 _SPELLINGS = {
-    "view": "views viewed pv seen visit visited browse detail details viewdetail detailview viewcart cartviewed",
+    "view": "views viewed pv seen visit visited browse detail details viewdetail detailview viewcart cartviewed "
+    "shoppingcartview customize",
     "cart": "add added addcart cartadd addedcart atc basket addbasket addedbasket addbag addedbag checkout "
-    "begincheckout addshippinginfo addpaymentinfo checkoutstarted initiatecheckout",
+    "begincheckout addshippinginfo addpaymentinfo checkoutstarted checkoutstart initiatecheckout wishlistaddedcart "
+    "paymentinfoentered paymentinfosubmitted",
     "wish": "wishlist addwishlist addedwishlist wishlistadd wishlisted save saved bookmark bookmarked watchlist "
-    "addwatchlist",
-    "click": "clicks clicked select tap read play played watch watched listen listened",
+    "addwatchlist addtolist",
+    "click": "clicks clicked select tap read play played watch watched listen listened listclick mediaplay "
+    "mediacomplete",
     "like": "likes liked love loved fav favorite favourite favorited favourited star starred thumbsup thumbup upvote",
     "rating": "rate rated review reviewed",
     "purchase": "purchases purchased buy bought transaction order ordered ordercompleted completedorder orderplaced "
-    "placeorder placedorder checkoutcompleted sale sold conversion",
+    "placeorder placedorder checkoutcompleted sale sold conversion converted purchasecomplete inapppurchase "
+    "ecommercepurchase appstoresubscriptionconvert appstoresubscriptionrenew",
     "dislike": "dislikes disliked notinterested uninterested hide hidden dismiss dismissed thumbsdown thumbdown "
     "downvote hate hated block",
     "removal": "remove removed removecart removedcart cartremove cartremoval removebasket removebag removewishlist "
-    "removedwishlist wishlistremove unsave",
+    "removedwishlist wishlistremove unsave removelist",
     "unlike": "unliked unfavorite unfavourite unstar",
     "refund": "refunds refunded return returns returned orderrefunded orderreturned cancel cancelled canceled "
-    "cancellation ordercancelled ordercanceled chargeback",
+    "cancellation ordercancelled ordercanceled chargeback appstorerefund purchaserefund",
     "skip": "skips skipped",
-    "ignore": "impression viewlist listviewed listfiltered viewpromotion",
+    "ignore": "impression impressions viewlist listview listviewed listfiltered collectionviewed categoryview homeview "
+    "search searched searchsubmitted viewsearchresults viewedfilters clickedfilters convertedfilters "
+    "viewpromotion selectpromotion promotionviewed promotionclicked promoview promoclick promotionoffered "
+    "promotionnotoffered couponentered couponapplied coupondenied couponremoved orderupdated cartshared trnserror "
+    "checkoutstep checkoutstepviewed checkoutstepcompleted checkoutcontactinfosubmitted checkoutaddressinfosubmitted "
+    "checkoutshippinginfosubmitted",
 }
-_FILLERS = re.compile(r"products?|items?|page|content|event|from|to(?=cart|ba|w)")
+_FILLERS = re.compile(r"products?|items?|page|content|event|from|to(?=cart|ba|w)|objectids|aftersearch")
 _COMMON = {spelling: name for name, own in _SPELLINGS.items() for spelling in (name, *own.split())}
 
 
@@ -111,7 +122,7 @@ def check_weights(weights: Any) -> dict[str, float]:
 
 
 class Meanings:
-    """Under a store's settings. A kind that neither the store nor common use defines is a click."""
+    """Under a store's settings. A kind that has no meaning, no weight and no common use is `UNKNOWN`."""
 
     def __init__(self, defined: Mapping[str, Any] | None = None, weights: Mapping[str, float] | None = None) -> None:
         self._defined = {_letters(kind): own for kind, own in (defined or {}).items()}
@@ -119,7 +130,8 @@ class Meanings:
         self._found: dict[str, Meaning] = {}
 
     def knows(self, kind: str) -> bool:
-        return _letters(kind) in self._defined or _common_name(kind) is not None
+        letters = _letters(kind)
+        return letters in self._defined or letters in self._weights or _common_name(kind) is not None
 
     def weighed_as(self, kind: str) -> list[str]:
         """The names under which a weight applies to a kind, the closest first."""
@@ -137,6 +149,8 @@ class Meanings:
         if kind not in self._found:
             if len(self._found) > MAX_KINDS:
                 self._found.clear()
+            if not self.knows(kind):
+                return self._found.setdefault(kind, UNKNOWN)
             own = dict(self._defined.get(_letters(kind), {}))
             meaning = MEANINGS[own.pop("like", None) or _common_name(kind) or "click"]
             if own.get("sign", meaning.sign) != meaning.sign:

@@ -21,12 +21,14 @@ def _names(things: str) -> set[str]:
 
 
 ORDERS = _ids("order invoice basket transaction")
-UNIT_PRICES = {"price", "unitprice", "lineitemprice"}
+UNIT_PRICES = {"price", "unitprice", "lineitemprice", "productprice", "itemprice"}
 OPTIONAL = "value", "order", "duration"  # roles whose column, if it was only guessed, is left out rather than refused
-VISITORS = {"anonymousid", "userpseudoid"}  # who an event is of, before they have signed in
+VISITORS = {"anonymousid", "userpseudoid", "domainuserid", "cookieid", "cookie"}  # who it is, before they sign in
+SESSIONS = {"sessionid", "session"}
+MISSING = ["NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "\\N", "undefined", "None", "NaN", "nan", "(not set)"]
+GORSE_KINDS = "feedbacktype"  # the column by which its exports are known
 TITLES = [{"title"}, {"name"}, _names(f"{_ITEMS} prod lineitem") | {"displayname", "headline"}, {"description"}]
 HIDDEN = {"hidden", "ishidden"}  # the opposite of available
-PRODUCT_OF_VARIANTS = "handle"  # rows that share it are one product's, and only the first has its attributes
 NOT_SET = "(not set)"  # how Google Analytics writes no id
 
 _ACTS = "event order invoice purchase review rating transaction unixreview"
@@ -35,8 +37,9 @@ TIERS: dict[str, list[set[str]]] = {
     "user": [
         _ids(_USERS) | {"user", "uid", "custid"},
         {*_USERS.split(), "username", "customername"},
-        {"sessionid", "session", "email"},
-        VISITORS | {"customeremail"},
+        VISITORS,
+        SESSIONS | {"email"},
+        {"customeremail"},
     ],
     "item": [
         _ids(_ITEMS) | {"item", "iid", "sku", "skuid", "stockcode", "isbn", "asin"},
@@ -52,16 +55,18 @@ TIERS: dict[str, list[set[str]]] = {
         {"time", "timestamp", "datetime", "date", "ts", "eventtime", "unixtime", "epoch"},
         {"createdat", "created", "ratedat", "occurredat", "purchasedat", "when"}
         | {act + end for act in _ACTS.split() for end in ("date", "time", "timestamp", "datetime")},
-        {"tdat", "timestampms", "timems", "originaltimestamp"},
+        {"tdat", "timestampms", "timems", "originaltimestamp", "derivedtstamp"},
+        {"collectortstamp"},
     ],
     "kind": [
+        {"ecommerceactiontype"},
         {"kind", "eventtype", "eventkind", "event", "action", "interaction", "interactiontype"},
-        {"eventname", "feedbacktype", "actiontype", "behaviortype", "behaviourtype", "behavior", "behaviour"},
+        {"eventname", GORSE_KINDS, "actiontype", "behaviortype", "behaviourtype", "behavior", "behaviour"},
     ],
     "count": [
         {"count", "plays", "playcount", "quantity", "qty"},
         {"weight"},
-        {"lineitemquantity", "hours", "hoursplayed", "playtime", "listencount"},
+        {"lineitemquantity", "productquantity", "hours", "hoursplayed", "playtime", "listencount"},
     ],
     "id": [{"eventid"}, {"messageid"}],
     "propensity": [{"propensity", "propensityscore"}],

@@ -36,15 +36,15 @@ def flat_columns(column: pl.Series, depth: int = 0) -> Iterator[pl.Series]:
         yield from flat_columns(field.alias(f"{column.name}.{field.name}"), depth + 1)
 
 
-def _flattened(record: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
+def flattened(record: dict[str, Any], prefix: str = "", depth: int = 0) -> dict[str, Any]:
     if depth > MAX_DEPTH:
         raise _too_deep()
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if type(value) is dict:
-            flat |= _flattened(value, f"{prefix}{key}.", depth + 1)
+            flat |= flattened(value, f"{prefix}{key}.", depth + 1)
         elif type(value) is list and value and all(type(own) is dict for own in value):
-            rows = [_flattened(own, f"{prefix}{key}.", depth + 1) for own in value]
+            rows = [flattened(own, f"{prefix}{key}.", depth + 1) for own in value]
             names = list(dict.fromkeys(name for row in rows for name in row))[:_MOST_NESTED]
             flat |= {name: [row.get(name) for row in rows] for name in names}
         else:
@@ -74,7 +74,7 @@ def json_table(text: str) -> Table:
     for place, record in objects:
         if isinstance(record, dict):
             outer.update(record)
-            for key, value in _flattened(record).items():
+            for key, value in flattened(record).items():
                 if key in columns or key in outer or len(columns) < _MOST_NESTED:
                     columns.setdefault(key, {})[len(places)] = value
                 elif not notes:

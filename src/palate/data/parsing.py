@@ -4,19 +4,30 @@ from typing import NamedTuple
 
 import polars as pl
 
+from palate.data.evidence import Evidence
 from palate.data.faults import event_faults, refuse_bad_rows
 from palate.data.limits import MAX_COUNT
 from palate.data.meanings import Meanings
-from palate.data.names import CONTEXT, NOT_SET, OPTIONAL, UNIT_PRICES, spellings_of
-from palate.data.roles import TRUTH, clock_column, option, stand_in_for
+from palate.data.names import (
+    CONTEXT,
+    GORSE_KINDS,
+    MISSING,
+    NOT_SET,
+    OPTIONAL,
+    SESSIONS,
+    UNIT_PRICES,
+    plain,
+    spellings_of,
+)
+from palate.data.roles import TRUTH, clock_column, is_export, option, stand_in_for
 from palate.data.table import FAULT, LINE, Table
 from palate.data.times import parse_times
-from palate.data.values import likely_decimal, one_spelling, parse_ids, parse_numbers, trimmed
-from palate.data.write import HEADER
+from palate.data.values import likely_decimal, one_spelling, parse_ids, parse_numbers, shown_marks, trimmed
 from palate.errors import DataError, brief
 
 _NUMBERS = "rating", "count", "propensity", "value", "label", "duration"
 _OF_AN_ORDER = "user", "time"  # which its later lines may leave empty
+_MAY_BE_MISSING = "user", "count", "value", "order", "duration", "id"  # an item may well be called NA
 
 
 class Settings(NamedTuple):
@@ -27,6 +38,7 @@ class Settings(NamedTuple):
     event_kind: str | None
     unrated: float | None
     skip_bad_rows: bool
+    evidence: Evidence  # of a file's other parts
 
 
 def default_kind() -> pl.Expr:
@@ -48,6 +60,16 @@ def _one_row_an_item(cells: pl.DataFrame, item: str, lists: list[str]) -> pl.Dat
     return cells.with_columns(*aligned, entry=pl.int_ranges(1, lengths.clip(1) + 1)).explode(*lists, "entry")
 
 
+def _cells_of(table: Table, role: str, column: str, values: pl.Series, is_stand_in: bool) -> pl.Series:
+    """Empty where they are spelled as missing. A session's number must not be taken for a user's."""
+    values = trimmed(values)
+    if role in _MAY_BE_MISSING and values.dtype == pl.String and not is_export(table):
+        values = values.set(values.is_in(MISSING).fill_null(False), None)
+    if is_stand_in and role == "user" and plain(table.name_of(column)) in SESSIONS and not values.dtype.is_nested():
+        return parse_ids(values).str.replace(r"^\d+$", "session-$0")
+    return values
+
+
 def _raw_columns(table: Table, roles: dict[str, str]) -> pl.DataFrame:
     """Each role's cells, with a row for each item, beside LINE and FAULT."""
     cells = table.cells if FAULT in table.cells else table.cells.with_columns(pl.lit(None, pl.String).alias(FAULT))
@@ -58,7 +80,7 @@ def _raw_columns(table: Table, roles: dict[str, str]) -> pl.DataFrame:
         cells = _one_row_an_item(cells, items, list(dict.fromkeys(siblings)))
     raw = {}
     for role, given in sources.items():
-        first, *others = (trimmed(cells[own]) for own in given)
+        first, *others = (_cells_of(table, role, own, cells[own], own != given[0]) for own in given)
         if first.dtype.is_nested() and role in OPTIONAL:
             continue
         is_time = role == "time" and first.dtype in (pl.Date, pl.Datetime)
@@ -76,8 +98,20 @@ def _raw_columns(table: Table, roles: dict[str, str]) -> pl.DataFrame:
         raw["time"] = trimmed(raw["time"].cast(pl.String) + " " + trimmed(cells[clock].cast(pl.String)).fill_null(""))
     frame = pl.DataFrame({LINE: cells[LINE], FAULT: cells[FAULT]} | raw)
     if items and "id" in frame:
-        frame = frame.with_columns(id=pl.format("{}/{}", "id", cells["entry"]))
+        frame = frame.with_columns(
+            id=pl.when(cells["entry"] > 1).then(pl.format("{}/{}", "id", cells["entry"])).otherwise("id")
+        )
+    if any(plain(name) == "userpseudoid" for name in table.names or ()):
+        frame = _without_unconsented(table, frame)
     return _without_other_events(table, frame, bool(items) or "." in table.name_of(roles["item"]))
+
+
+def _without_unconsented(table: Table, raw: pl.DataFrame) -> pl.DataFrame:
+    """Under Google's consent mode, a visitor who refuses cookies has no id."""
+    kept = raw.filter(pl.col("user").is_not_null() | pl.col(FAULT).is_not_null())
+    if len(kept) < len(raw):
+        table.notes.append(f"left out {len(raw) - len(kept):,} events of visitors who gave no consent, and have no id.")
+    return kept
 
 
 def _without_other_events(table: Table, raw: pl.DataFrame, is_nested: bool) -> pl.DataFrame:
@@ -107,18 +141,17 @@ def _shows_choice(kinds: pl.Series) -> pl.Expr:
 
 def _values(role: str, raw: pl.Series, table: Table, settings: Settings, likely: str | None) -> pl.Series:
     if role == "time":
-        return parse_times(raw, settings.time_format)
+        return parse_times(settings.evidence.after(role, raw), settings.time_format)[: len(raw)]
     if role in _NUMBERS:
         spelled = raw.str.to_lowercase().replace(TRUTH) if role == "label" and raw.dtype == pl.String else raw
-        return parse_numbers(spelled, settings.decimal, likely)
+        return parse_numbers(settings.evidence.after(role, spelled), settings.decimal, likely)[: len(raw)]
     if role == "kind":
         return parse_ids(raw).str.to_lowercase()
-    is_export = ",".join(table.names or ()).startswith(HEADER)  # whose ids are just as a store had them
-    return parse_ids(raw) if is_export else one_spelling(parse_ids(raw))
+    return parse_ids(raw) if is_export(table) else one_spelling(parse_ids(raw))
 
 
 def _if_sound(role: str, raw: pl.Series, table: Table, settings: Settings, likely: str | None) -> list[pl.Series]:
-    """The values and the raw ones of a guessed column of values or of orders, or nothing if any of them is bad."""
+    """The values and the raw ones of a guessed column that is optional. Bad ones are empty, unless most are bad."""
     raw = raw.fill_nan(None) if raw.dtype.is_float() else raw
     if raw.null_count() == len(raw) or raw.dtype == pl.Boolean:
         return []
@@ -126,13 +159,26 @@ def _if_sound(role: str, raw: pl.Series, table: Table, settings: Settings, likel
         frame = pl.DataFrame([_values(role, raw, table, settings, likely).alias(role), raw.alias(f"raw {role}")])
     except DataError:
         return []
-    is_bad = frame.select(pl.any_horizontal(test for _, test, _ in event_faults(frame)).any()).item()
-    return [] if is_bad else frame.get_columns()
+    is_bad = pl.any_horizontal(test for _, test, _ in event_faults(frame)).fill_null(False)
+    bad = frame.filter(is_bad)[f"raw {role}"]
+    if 2 * len(bad) > raw.count():
+        return []
+    if len(bad):
+        table.notes.append(f"left the {role} of {len(bad):,} rows empty, for it is no {role}, such as {brief(bad[0])}.")
+    return frame.select(pl.when(~is_bad).then(pl.all()).name.keep()).get_columns()
+
+
+def gather_evidence(table: Table, roles: dict[str, str], evidence: Evidence) -> None:
+    evidence.marks |= shown_marks(table)
+    cells = _raw_columns(table, roles)
+    for role in {"time", *_NUMBERS}.intersection(cells.columns) - {"label"}:
+        evidence.add(role, cells[role])
 
 
 def _parsed(table: Table, roles: dict[str, str], guessed: set[str], settings: Settings) -> pl.DataFrame:
     """Each role's values, beside the raw ones (`raw user`, ...), LINE and FAULT."""
-    cells, likely = _raw_columns(table, roles), None if settings.decimal else likely_decimal(table)
+    cells = _raw_columns(table, roles)
+    likely = None if settings.decimal else likely_decimal(settings.evidence.marks | shown_marks(table), table.separator)
     if "order" in cells and (gaps := [role for role in _OF_AN_ORDER if role in cells and cells[role].has_nulls()]):
         filled = (
             pl.when(pl.col("order").is_null()).then(role).otherwise(pl.col(role).forward_fill().over("order"))
@@ -188,13 +234,32 @@ def _with_what_follows(frame: pl.DataFrame, value_name: str, settings: Settings)
     return frame
 
 
+def _as_gorse_means_them(frame: pl.DataFrame, is_value_guessed: bool) -> pl.DataFrame:
+    """Its `read` is an item that was shown. Its `Value` is an amount, and 0 where none was given."""
+    frame = frame.with_columns(pl.col("kind").replace("read", "skip"))
+    if is_value_guessed and "value" in frame and "count" not in frame:
+        frame = frame.with_columns(pl.col("value").replace(0, None)).with_columns(pl.col("value").alias("raw value"))
+        return frame.rename({"value": "count", "raw value": "raw count"})
+    return frame
+
+
+def _with_orders(events: pl.DataFrame) -> pl.DataFrame:
+    """One event id with several items is one order."""
+    if "id" not in events or "order" in events or not events["id"].drop_nulls().is_duplicated().any():
+        return events
+    orders = events.select(order=pl.when(pl.col("item").n_unique().over("id") > 1).then("id")).to_series()
+    return events.with_columns(orders) if orders.count() else events
+
+
 def events_of(table: Table, roles: dict[str, str], guessed: set[str], settings: Settings) -> pl.DataFrame:
     """`guessed` are the roles whose columns the caller did not name. A column `label` says which rows are skips."""
     frame = _parsed(table, roles, guessed, settings)
     frame = _with_what_follows(frame, table.name_of(roles["value"]) if "value" in roles else "", settings)
+    if "kind" in frame and "kind" in roles and plain(table.name_of(roles["kind"])) == GORSE_KINDS:
+        frame = _as_gorse_means_them(frame, "value" in guessed)
     hint = "For one basket a line, give --baskets. " * (table.names is None)
     good = refuse_bad_rows(table, frame, event_faults(frame), settings.skip_bad_rows, hint)
-    events = good.drop(LINE, FAULT, "^raw .*$")
+    events = _with_orders(good.drop(LINE, FAULT, "^raw .*$"))
     if "rating" in events and "kind" not in events and (unrated := events["rating"].null_count()):
         if settings.unrated is None:
             first = table.place(good.filter(pl.col("rating").is_null())[LINE][0])

@@ -1,4 +1,4 @@
-"""Reading a large file a part at a time. Each part is checked as a whole file is."""
+"""Reading a large file a part at a time. It is read twice: first for how it spells numbers and times."""
 
 import itertools
 import re
@@ -8,6 +8,7 @@ from typing import IO, Any
 
 import polars as pl
 
+from palate.data.faults import refuse
 from palate.data.layout import take_header
 from palate.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_IMPORT
 from palate.data.paths import PARQUET, ZIP, File, decode, files_of, is_paths, opened
@@ -33,14 +34,24 @@ def read_parts(source: Any, progress: bool, **options: Any) -> Iterator[pl.DataF
         return
     done, skipped = 0, BadRows()
     with progress_bar("Reading", 1000, progress) as advance, reader.naming_the_source():
-        with closing(_tables(files_of(reader.source), reader.form)) as tables:
+        files = files_of(reader.source)
+        with closing(_tables(files, reader.form)) as tables:
+            for n, (table, share) in enumerate(tables):
+                if not n and share == 1:
+                    yield reader.events(table)
+                    return
+                reader.take_evidence(table)
+        if not all(file.path.is_file() for file in files):
+            raise DataError("a pipe cannot be read twice, as it must be beside large files. Save it to a file first.")
+        with closing(_tables(files, reader.form)) as tables:
             for table, share in tables:
-                table.skipped = None if share == 1 and not done else skipped
-                yield reader.events(table)
-                advance((now := max(round(1000 * share), 1)) - done)
+                table.skipped = skipped
+                events = reader.events(table)
+                if reader.skips_bad_rows or not skipped.count:
+                    yield events
+                advance((now := round(1000 * share)) - done)
                 done = now
-        if skipped.count == skipped.among > 0:
-            raise DataError(f"{skipped}\nIf a column is the wrong one, name the right one with its flag.")
+        refuse(skipped, reader.skips_bad_rows)
     if skipped.count:
         warn(f"{reader.label}: left out {skipped}")
 

@@ -8,18 +8,19 @@ import polars as pl
 
 from palate.data.baskets import basket_table
 from palate.data.description import Description
+from palate.data.evidence import Evidence
 from palate.data.layout import find_header
 from palate.data.limits import MAX_RATING
 from palate.data.meanings import Meanings, check_kind
-from palate.data.names import CONTEXT, TIERS
-from palate.data.parsing import Settings, events_of
+from palate.data.names import CONTEXT, TIERS, VISITORS, plain
+from palate.data.parsing import Settings, events_of, gather_evidence
 from palate.data.paths import files_of, is_paths, label_of
 from palate.data.roles import Choices, assign_roles, chosen_names
 from palate.data.sources import Form, source_table
 from palate.data.table import Table, warn
 from palate.data.times import TIME_FORMATS
 from palate.data.write import HEADER
-from palate.errors import DataError, unknown
+from palate.errors import DataError, brief, unknown
 from palate.settings import number
 
 Column = str | int | None
@@ -72,17 +73,20 @@ def read(
 
 
 def chosen(events: pl.DataFrame) -> pl.DataFrame:
-    """Without skips, dislikes and what undoes, unless they have a rating: to a batch model every row is a choice."""
+    """Only what shows interest, or has a rating: to a batch model every row is a choice."""
     if "kind" not in events:
         return events
-    against = [kind for kind in events["kind"].drop_nulls().unique() if Meanings().of(kind).sign < 0]
-    is_against = pl.col("kind").is_in(against).fill_null(False) & (
-        pl.col("rating").is_null() if "rating" in events else True
-    )
-    if len(kept := events.filter(~is_against)) < len(events):
+    meanings = {kind: Meanings().of(kind) for kind in events["kind"].drop_nulls().unique()}
+    others = [kind for kind, meaning in meanings.items() if meaning.sign * meaning.weight <= 0]
+    is_other = pl.col("kind").is_in(others).fill_null(False)
+    kept = events.filter(~(is_other & pl.col("rating").is_null() if "rating" in events else is_other))
+    if len(kept) < len(events):
+        names = ", ".join(map(brief, sorted(others)[:10]))
         if kept.is_empty():
-            raise DataError("Every event is a skip, a dislike or a refund, and a model needs some choices.")
-        warn(f"Left out {len(events) - len(kept):,} skips, dislikes and refunds, from which only a store learns.")
+            raise DataError(
+                f"A model needs some choices, and no kind here is one: {names}. If all are, give --event-kind click."
+            )
+        warn(f"Left out {len(events) - len(kept):,} events that are no choices, or whose kinds are not known: {names}.")
     return kept
 
 
@@ -108,7 +112,8 @@ class Reader:
         }
         named, unrated = chosen_names(self._choices), unrated and number("unrated", unrated, -MAX_RATING, MAX_RATING)
         self.form = Form(lambda rows: find_header(rows, header, named), named, separator, sheet)
-        self._settings = Settings(decimal, time_format, event_kind and check_kind(event_kind), unrated, skip_bad_rows)
+        self.event_kind, self.skips_bad_rows = event_kind and check_kind(event_kind), skip_bad_rows
+        self._settings = Settings(decimal, time_format, self.event_kind, unrated, skip_bad_rows, Evidence())
         self.source, self.label, self.baskets = source, label_of(source), baskets and is_paths(source)
         self.description: Description | None = None  # a caller who wants one sets it
         self._first_roles: dict[str, str] = {}  # by the columns' names
@@ -130,9 +135,16 @@ class Reader:
     def _roles(self, table: Table) -> dict[str, str]:
         columns = {table.name_of(column): column for column in table.columns}
         kept = {role: columns[name] for role, name in self._first_roles.items() if name in columns}
+        if plain(self._first_roles.get("user", "")) in VISITORS and "user" not in self._choices:
+            kept.pop("user", None)  # users who have signed in may only come in a later part
         roles = assign_roles(table, self._choices | {role: table.columns.index(own) + 1 for role, own in kept.items()})
         self._first_roles = {role: table.name_of(column) for role, column in roles.items()} | self._first_roles
         return roles
+
+    def take_evidence(self, table: Table) -> None:
+        """Of each part, before any is read."""
+        if not table.cells.is_empty():
+            gather_evidence(table, self._roles(table), self._settings.evidence)
 
     def events(self, table: Table) -> pl.DataFrame:
         """Of the whole source, or of a part."""

@@ -1,12 +1,14 @@
 """Which column plays which role: by the caller's choice, by its name, and by its values."""
 
 import contextlib
+import re
 
 import polars as pl
 
 from palate.data.layout import POSITIONS
+from palate.data.limits import MAX_RATING
 from palate.data.meanings import Meanings
-from palate.data.names import CONTEXT, OPTIONAL, TIERS, VISITORS, plain, spellings_of
+from palate.data.names import CONTEXT, MISSING, OPTIONAL, SESSIONS, TIERS, VISITORS, plain, spellings_of
 from palate.data.table import Table
 from palate.data.times import parse_times
 from palate.errors import DataError, brief
@@ -18,6 +20,7 @@ TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _OWN_COLUMNS = ["user", "item", "kind", "rating", "count", "time", "id"]  # of `Engine.events`
 _FEW_VALUES = 10  # of a column that is more likely a platform or a shop than the item
 _MOSTLY = 0.8
+_LEAST_ID = 1000  # whole numbers that are mostly above this are no ratings
 _EPOCH_TIME = r"^[6-9]\d{8}(\.\d*)?$|^[1-3]\d{9}(\d{3}){0,3}(\.\d*)?$"  # from 1989 to 2096
 _DATE = r"^\d{4}[-/.]\d\d?[-/.]\d\d?\b|^\d{4}-\d\d-\d\dT|^\d\d?[-/.]\d\d?[-/.]\d{4}\b"
 _SAME_TIME = 2 * 86_400 * 10**6  # a date in one time zone, and a time in another
@@ -59,6 +62,17 @@ def holds_labels(values: pl.Series) -> bool:
     )
 
 
+def holds_ids(values: pl.Series) -> bool:
+    return _mostly(values.cast(pl.Int64, strict=False).is_between(_LEAST_ID, MAX_RATING).fill_null(False))
+
+
+def is_export(table: Table) -> bool:
+    """Of a store's events, whose ids are just as it had them."""
+    return (
+        table.names is not None and table.names[:6] == _OWN_COLUMNS[:6] and table.names[6:7] in (["id"], ["event_id"])
+    )
+
+
 def assign_roles(table: Table, choices: Choices) -> dict[str, str]:
     """For each role that the table fills, its column in `table.cells`."""
     roles = {role: column_chosen(table, role, column) for role, column in choices.items() if column != "none"}
@@ -92,7 +106,7 @@ def _assign_by_place(table: Table, choices: Choices, roles: dict[str, str]) -> N
         roles |= {
             role: own
             for role, own in zip(POSITIONS, columns, strict=False)
-            if role not in choices | roles and own in free()
+            if role not in choices | roles and own in free() and not (role == "rating" and holds_ids(samples[own]))
         }
     if not choices and any(len(table.sample(column)) for column in free()):
         table.notes.append(f"has no header, so its columns other than the {', '.join(roles)} were left out.")
@@ -119,18 +133,42 @@ def _is_list(table: Table, column: str) -> bool:
 
 
 def _outside_the_items(table: Table, item: str) -> list[str]:
-    """Beside a list of items, a value is the whole order's."""
-    lists = [own for own in (item, stand_in_for(table, "item", item)) if own and _is_list(table, own)]
-    return [own for own in table.columns if lists and not (_is_list(table, own) or stand_in_for(table, "value", own))]
+    """Beside a list of items, a value is the whole order's. One in any other list is no item's."""
+
+    def parent(column: str) -> str:
+        return table.name_of(column).rpartition(".")[0]
+
+    lists = [parent(own) for own in (item, stand_in_for(table, "item", item)) if own and _is_list(table, own)]
+    return [
+        own
+        for own in table.columns
+        if (parent(own) not in lists if _is_list(table, own) else lists and not stand_in_for(table, "value", own))
+    ]
+
+
+def _is_named(table: Table, column: str, names: set[str]) -> bool:
+    return plain(table.name_of(column)) in names
+
+
+def _visitors_column(table: Table, user: str) -> str | None:
+    """A cookie's id, or if the users have gaps, a session's."""
+    others = [own for own in table.columns if own != user]
+    if cookie := next((own for own in others if _is_named(table, own, VISITORS)), None):
+        return cookie
+    session = next((own for own in others if _is_named(table, own, SESSIONS)), None)
+    if session is None or table.cells[user].dtype.is_nested():
+        return None
+    users = table.cells[user].cast(pl.String).str.strip_chars()
+    return session if users.is_in(["", *MISSING]).fill_null(True).any() else None
 
 
 def stand_in_for(table: Table, role: str, column: str) -> str | None:
     """The column that fills the gaps of another: a visitor's id, or the same field in or beside a list of objects."""
+    if role == "user" and (visitors := _visitors_column(table, column)):
+        return visitors
     *path, leaf = table.name_of(column).split(".")
     for other, name in zip(table.columns, table.names or (), strict=False):
         *its_path, its_leaf = name.split(".")
-        if role == "user" and plain(name) in VISITORS and other != column:
-            return other
         is_twin = its_leaf == leaf and (its_path[:-1] == path or its_path == path[:-1])
         if is_twin and _is_list(table, other) != _is_list(table, column):
             return other
@@ -155,7 +193,10 @@ def column_by_name(table: Table, role: str, tiers: list[set[str]], taken: set[st
         ]
         if fits and column not in taken and _suits(table, role, column):
             ranks[column] = min(fits)
-    ranks = {column: rank for column, rank in ranks.items() if len(ranks) == 1 or len(table.sample(column))} or ranks
+    if role == "user":  # an id deep inside an event is some other account's, such as an advertiser's
+        ranks = {own: rank for own, rank in ranks.items() if table.name_of(own).count(".") < 2} or ranks
+    may_be_empty = len(ranks) == 1 or (role == "user" and any(_is_named(table, own, VISITORS) for own in ranks))
+    ranks = {column: rank for column, rank in ranks.items() if may_be_empty or len(table.sample(column))} or ranks
     if role == "item" and len(ranks) > 1:
         sizes = {column: table.sample(column).n_unique() for column in ranks}
         ranks = {
@@ -163,6 +204,8 @@ def column_by_name(table: Table, role: str, tiers: list[set[str]], taken: set[st
         }
     best = [column for column, rank in ranks.items() if rank == min(ranks.values())]
     best = [own for own in best if not (_is_list(table, own) and stand_in_for(table, role, own) in best)]
+    if role == "item":  # in Segment's messages, `sku` is the optional one
+        best = [own for own in best if re.fullmatch(r"properties\.(products\.)?product_id", table.name_of(own))] or best
     if role == "time" and len(best) > 1:
         best = _one_time(table, best)
     if len(best) > 1 and role not in (*OPTIONAL, "label"):

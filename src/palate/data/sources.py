@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import fastexcel
 import polars as pl
 
+from palate.data import xml_feeds
 from palate.data.delimited import split_text
 from palate.data.layout import take_header
 from palate.data.limits import MAX_COLUMNS, MAX_ROWS
@@ -112,6 +113,8 @@ def file_tables(files: list[File], form: Form, among_others: bool = False) -> It
 def text_table(text: str, form: Form) -> Table:
     if re.match(r'\s*(\[\s*)?\{\s*"', text):
         return json_table(text)
+    if xml_feeds.START.match(text):
+        return xml_feeds.xml_table(text)
     is_export = text.startswith((HEADER, ITEMS_HEADER, f"{USERS_HEADER},", f"{USERS_HEADER}\n"))  # as Palate wrote it
     table = split_text(text, form.separator or ("," if is_export else None), form.named)
     if text.startswith((HEADER, ITEMS_HEADER, USERS_HEADER)):

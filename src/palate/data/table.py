@@ -18,13 +18,20 @@ _SAMPLE = 1000  # cells by which a column is judged
 class BadRows:
     count: int = 0
     among: int = 0
-    first: list[str] = field(default_factory=list)
+    shown: int = SHOWN  # how many of them are named
+    reasons: list[tuple[int, str]] = field(default_factory=list)  # the LINE of each of those, and what is wrong with it
+    first: list[str] = field(default_factory=list)  # the same, for a message
+    remark: str = ""
+    advice: str = ""  # for when most rows are bad
 
     def __str__(self) -> str:
-        more = [f"and {self.count - SHOWN:,} more"] * (self.count > SHOWN)
-        return "\n  ".join(
-            [f"{self.count:,} bad row{'s' * (self.count > 1)} of {self.among:,}.", *self.first[:SHOWN], *more]
-        )
+        more = [f"and {self.count - self.shown:,} more"] * (self.count > self.shown)
+        return "\n  ".join([f"{self.count:,} bad row{'s' * (self.count > 1)} of {self.among:,}.", *self.first, *more])
+
+    def add(self, table: "Table", line: int, reason: str) -> None:
+        if len(self.reasons) < self.shown:
+            self.reasons.append((line, reason))
+            self.first.append(f"{table.place(line)}: {reason}")
 
 
 @dataclass

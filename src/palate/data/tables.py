@@ -3,7 +3,8 @@
 import itertools
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,7 @@ import polars as pl
 from palate.data.attribute_files import read_attributes
 from palate.data.attributes import Rows
 from palate.data.features import check_kinds, infer_kind, sampled, traits
+from palate.data.paths import is_paths, label_of
 from palate.data.table import warn
 
 SIDES = ("user", "item")
@@ -22,6 +24,7 @@ class Features:
 
     rows: Rows
     kinds: dict[str, str]
+    name: str = ""  # of its file
 
     def of(self, ids: pl.Series) -> list[dict[str, Any]]:
         return [self.rows.get(id, {}) for id in ids]
@@ -35,14 +38,17 @@ def read_features(source: Any, side: str, **options: Any) -> Features:
     if isinstance(source, Features) or source is None:
         return source or Features({}, {})
     rows = dict(sorted(read_attributes(source, side, **options).items()))
-    return Features(rows, {name: infer_kind(name, values) for name, values in sampled(rows.values()).items()})
+    kinds = {name: infer_kind(name, values) for name, values in sampled(rows.values()).items()}
+    return Features(rows, kinds, Path(label_of(source)).name if is_paths(source) else "")
 
 
 def read_tables(users: Any, items: Any, kinds: Any) -> tuple[Features, Features]:
     """Both tables, either of which may be None. `kinds` overrides the inferred kind of the attributes that it names."""
     tables = read_features(users, "user"), read_features(items, "item")
     chosen = check_kinds({} if kinds is None else kinds, tables[0].kinds | tables[1].kinds)
-    first, second = (Features(t.rows, {name: chosen.get(name, kind) for name, kind in t.kinds.items()}) for t in tables)
+    first, second = (
+        replace(own, kinds={name: chosen.get(name, kind) for name, kind in own.kinds.items()}) for own in tables
+    )
     return first, second
 
 

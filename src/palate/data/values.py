@@ -64,11 +64,17 @@ def _shown_mark(values: pl.Series) -> str | None:
     return None
 
 
-def likely_decimal(table: Table) -> str | None:
-    """What the table's columns of numbers show. "?" for a point that may mark thousands, as beside semicolons."""
-    samples = (table.sample(column) for column in table.columns if table.cells[column].dtype == pl.String)
-    marks = {_shown_mark(own) for own in samples if own.str.contains(_NUMBER).all()} - {None}
-    return marks.pop() if len(marks) == 1 else "?" if table.separator == ";" and not marks else None
+def shown_marks(table: Table) -> set[str]:
+    """The decimal marks that the table's columns of numbers show."""
+    texts = (column for column in table.columns if table.cells[column].dtype == pl.String)
+    numbers = (table.cells[column] for column in texts if table.sample(column).str.contains(_NUMBER).all())
+    marked = (own.filter(own.str.contains_any([".", ","])).unique().str.strip_chars() for own in numbers)
+    return set(filter(None, map(_shown_mark, marked)))
+
+
+def likely_decimal(marks: set[str], separator: str | None) -> str | None:
+    """Given the `shown_marks`. "?" for a point that may mark thousands, as beside semicolons."""
+    return min(marks) if len(marks) == 1 else "?" if separator == ";" and not marks else None
 
 
 def _decimal_mark(values: pl.Series, likely: str | None) -> str:

@@ -10,16 +10,17 @@ import numpy as np
 import polars as pl
 
 from palate.data.attribute_files import read_attributes
-from palate.data.attributes import attribute_table
+from palate.data.attributes import Rows, attribute_table
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_DAYS, MAX_ERASED
-from palate.data.paths import is_paths
+from palate.data.paths import is_paths, label_of
+from palate.data.table import warn
 from palate.data.tables import Features, summary
 from palate.engine import lookups, operations, recording, refitting
+from palate.engine.changes import feeds, history, importing, undoing
 from palate.engine.checks import SETTING_CHECKS, check_settings
 from palate.engine.experiments import control as experiments
 from palate.engine.export import all_actions, all_slates
-from palate.engine.importing import import_events, without_erased_users
 from palate.engine.personal_data import personal_data
 from palate.engine.replica.relearning import WarmUp
 from palate.engine.spool import Spool
@@ -65,7 +66,8 @@ class Engine:
     Both are "auto" by default, and then follow the data. `holdout` is a share of users who get plain best sellers.
     `objective` is "click" (the default) or "rating". `explore` is a share of
     lists that are wholly random. `weights` gives some kinds of event another weight than their meaning has.
-    `kinds` says of some attributes that they are a "category", "list", "hierarchy", "number" or "text", or to "ignore".
+    `kinds` says of some attributes that they are a "category", "list", "hierarchy", "number", "date" or "text", or
+    to "ignore".
     `meanings` defines the store's own kinds of event, like `{"share": "like", "report": {"sign": -1, "weight": 3}}`.
     With `catalogue_only`, no list holds an item that `put_items` never named. `public` lists the attributes that the
     service shows to holders of the site key. `title` is the attribute that names an item, if that is not recognised.
@@ -278,16 +280,43 @@ class Engine:
         reported = recording.check_event(
             user, item, rating, kind, count, time, id, value, order, slate, duration, context
         )
-        self._transactions.commit(recording.record([reported]))
+        for unknown in self._transactions.commit(recording.record([reported])).unknown_kinds:
+            warn(f"The kind {brief(unknown)} is not known, so its events teach nothing until `meanings` defines it.")
 
-    def import_events(self, source: Any, *, progress: bool = True, skip_known: bool = False, **options: Any) -> int:
+    def import_events(
+        self, source: Any, *, progress: bool = True, skip_known: bool = True, dry_run: bool = False, **options: Any
+    ) -> int:
         """Learn from all the events of a path or a table, or from none if that fails. Returns how many were new.
 
-        `options` are those of `palate.read`. A large file is read in parts. With `skip_known`, rows that the store
-        already holds are left out, even without ids.
+        `options` are those of `palate.read`. Events may come in any order, and those that the store already holds are
+        left out. With `skip_known=False` only their ids say so. A `dry_run` changes nothing.
         """
         with source if isinstance(source, Spool) else Spool.of(source, progress, **options) as spool:
-            return import_events(self._transactions, spool, progress, skip_known)
+            if dry_run:
+                return importing.foresee(self._transactions, spool, skip_known).new
+            return importing.import_events(self._transactions, spool, progress, skip_known).new
+
+    def history(self, most: int = 10_000) -> pl.DataFrame:
+        """The store's imports, feeds, settings, placements and promotions, the newest first.
+
+        Each has its number as `change`, and its `time`, `kind` and `summary`, and whether it is `undone`.
+        """
+        self._transactions.refuse_if_closed()
+        with self._transactions.log.reader() as log:
+            return history.latest(log, whole("most", most, 1, 10**9))
+
+    def undo(self, change: int) -> int:
+        """Make the store as it would be without a change of its `history`. All later events and changes stay.
+
+        Returns the number of the undoing, which can be undone in turn.
+        """
+        number = undoing.undo(self._transactions, whole("change", change, 0, 2**62))
+        with self._transactions.view() as replayed:
+            lost_network = replayed.state.revision == number - 1 and refitting.is_due(replayed)
+        if lost_network and not self._transactions.replica.warm_up:  # a server fits one in the background
+            importing.reorder(self._transactions, progress=True)
+        self._transactions.save()
+        return number
 
     def refit(self, *, progress: bool = True) -> bool:
         """Fit the sequence model of `auto` if that is due, and return whether it did. A server does so by itself.
@@ -298,28 +327,51 @@ class Engine:
         return refitting.refit(self._transactions, progress=progress)
 
     def put_items(
-        self, source: Any, *, key: str | None = None, decimal: str | None = None, skip_bad_rows: bool = False
+        self,
+        source: Any,
+        *,
+        key: str | None = None,
+        decimal: str | None = None,
+        skip_bad_rows: bool = False,
+        time_format: str | None = None,
+        replace: bool = False,
+        confirm: bool = False,
     ) -> int:
         """Add or change items, from a path, a table or a list like `[{"item": "mug", "price": 4, "stock": 12}]`.
 
-        Attributes that a row does not name stay, and None removes one. An item whose `available` is false, or whose
-        `stock` is 0, is in no list. `key` names the column of ids, by default the one that has the events' ids,
-        and `decimal` a file's decimal mark.
+        Attributes that a row does not name stay, and None removes one. An item whose `available` is false, whose
+        `stock` is 0 or whose `available_until` has passed is in no list. `key` names the column of ids, by default the
+        one that has the events' ids. `decimal` is a file's decimal mark, and `time_format` the order of its dates.
+
+        With `replace`, these are all the items on offer, and any other becomes unavailable. If that is a large share
+        of the catalogue, it raises `ConflictError` unless you `confirm` it.
         """
-        return self._put("item", source, key, decimal, skip_bad_rows)
+        rows, name = self._rows("item", source, key, decimal, skip_bad_rows, time_format)
+        return self._transactions.commit(feeds.put("item", rows, name, bool(replace), bool(confirm)))
 
     def put_users(
-        self, source: Any, *, key: str | None = None, decimal: str | None = None, skip_bad_rows: bool = False
+        self,
+        source: Any,
+        *,
+        key: str | None = None,
+        decimal: str | None = None,
+        skip_bad_rows: bool = False,
+        time_format: str | None = None,
     ) -> int:
         """Add or change what is known of users, like `[{"user": "ada", "country": "FR"}]`, as `put_items` does."""
-        return self._put("user", source, key, decimal, skip_bad_rows)
+        rows, name = self._rows("user", source, key, decimal, skip_bad_rows, time_format)
+        if name or isinstance(source, Features):
+            rows = importing.without_erased_users(self._transactions, rows)
+        return self._transactions.commit(feeds.put("user", rows, name))
 
-    def _put(self, side: str, source: Any, key: str | None, decimal: str | None, skip: bool) -> int:
-        known = ids_of(self, side) if is_paths(source) else []
-        rows = source.rows if isinstance(source, Features) else read_attributes(source, side, key, decimal, known, skip)
-        if side == "user" and (is_paths(source) or isinstance(source, Features)):
-            rows = without_erased_users(self._transactions, rows)
-        return self._transactions.commit(operations.put(side, rows))
+    def _rows(
+        self, side: str, source: Any, key: str | None, decimal: str | None, skip: bool, time_format: str | None
+    ) -> tuple[Rows, str]:
+        """And the name of their file, if they have one."""
+        if isinstance(source, Features):
+            return source.rows, source.name
+        known, name = (ids_of(self, side), Path(label_of(source)).name) if is_paths(source) else ([], "")
+        return read_attributes(source, side, key, decimal, known, skip, time_format), name
 
     def similar(
         self, item: Id, k: int = 10, *, exclude: Iterable[Id] | None = None, where: Mapping[str, Any] | None = None
@@ -360,8 +412,9 @@ class Engine:
     def stats(self) -> dict[str, Any]:
         """The numbers of `events`, `users` with one, `items` and `available` ones; the `policy` and the `scale`.
 
-        If any ratings lie outside that scale, `outliers` counts them. `repeats` is the rule in force. With a holdout,
-        `holdout` has the `lift` of the other users over it in `clicks`, `conversions` and `revenue`.
+        If any ratings lie outside that scale, `outliers` counts them. `unknown_kinds` counts the events that teach
+        nothing for want of a meaning. `repeats` is the rule in force.
+        With a holdout, `holdout` has the `lift` of the other users over it in `clicks`, `conversions` and `revenue`.
         """
         with self._transactions.view() as replayed:
             return lookups.stats(replayed.state) | ({"holdout": replayed.holdout.status()} if replayed.holdout else {})
@@ -371,10 +424,13 @@ class Engine:
         with self._transactions.view() as replayed:
             upto, events, owners = replayed.offset, replayed.state.events, replayed.state.identities.owners()
             items = pl.Series(replayed.state.items.ids, dtype=pl.String)  # an id that only browsers named is no item
+            meanings = replayed.state.meanings
         require_memory(_EVENT_BYTES * events, f"A table of {events:,} events", "Back the store up instead.")
         with self._transactions.log.reader() as log:
             log.verify()
-            return all_actions(log.read(0, upto), owners).filter(pl.col("item").is_in(items.implode()))
+            actions = all_actions(log.read(0, upto), owners)
+        unknown = [kind for kind in actions["kind"].unique() if not meanings.knows(kind)]
+        return actions.filter(pl.col("item").is_in(items.implode()) | pl.col("kind").is_in(unknown))
 
     def slates(self) -> pl.DataFrame:
         """A row for each item of each slate that has not expired, with its `propensity` and what came of it."""
@@ -500,6 +556,10 @@ def _check_version(version: Any) -> int | None:
     return None if version is None else whole("version", version, 0, 2**62)
 
 
+def transactions_of(engine: Engine) -> Transactions:
+    return engine._transactions
+
+
 def reader_of(engine: Engine) -> AbstractContextManager[Log]:
     return engine._transactions.log.reader()
 
@@ -511,11 +571,6 @@ def ids_of(engine: Engine, side: str) -> list[str]:
         index = state.items if side == "item" else state.users
         counts = state.history.tallies.sum(axis=1) if side == "item" else state.history.actions
         return [index.ids[row] for row in np.flatnonzero(counts[: len(index)])]
-
-
-def describe_kinds(engine: Engine, counts: Mapping[str, int]) -> list[dict[str, Any]]:
-    with engine._transactions.view() as replayed:
-        return replayed.state.meanings.describe(counts)
 
 
 def labels(engine: Engine, items: list[str]) -> list[str | None]:

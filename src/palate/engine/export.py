@@ -14,7 +14,7 @@ from palate.data.names import CONTEXT, OPTIONAL
 from palate.engine.slates import arm_of
 from palate.kernels.contract import CLICKED, UNSEEN
 from palate.ranking.request import Request
-from palate.store.records import EVENT_COLUMNS, Block, Credit, Entry, Event, Feedback, Shown
+from palate.store.records import EVENT_COLUMNS, EVENT_KEYS, Block, Credit, Entry, Event, Feedback, Shown
 
 _ENTRIES = 50_000  # that become one frame
 _CONTEXT_COLUMNS = 256
@@ -41,7 +41,7 @@ def all_actions(entries: Iterable[Entry], owners: dict[str, str]) -> pl.DataFram
     """
     actions = pl.concat([pl.DataFrame(schema=EVENT_COLUMNS), *action_frames(entries)])
     actions = _with_context_columns(actions.drop(name for name in OPTIONAL if not actions[name].count()))
-    return actions.filter(pl.col("id").is_null() | pl.col("id").is_last_distinct()).with_columns(
+    return actions.filter(pl.col("id").is_null() | EVENT_KEYS.is_last_distinct()).with_columns(
         pl.col("user").replace(owners)
     )
 

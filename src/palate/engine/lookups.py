@@ -31,6 +31,11 @@ def _available(state: State) -> Array:
 def stats(state: State) -> dict[str, Any]:
     n, learner = len(state.items), state.learner
     signals = learner.influence() if has_capability(learner, BlendsSignals) else None
+    optional = {
+        "outliers": state.outliers,
+        "unknown_kinds": dict(state.unknown_kinds.most_common()),
+        "signals": signals,
+    }
     return {
         "events": state.events,
         "users": int(np.count_nonzero(state.history.actions)),
@@ -39,7 +44,7 @@ def stats(state: State) -> dict[str, Any]:
         "policy": state.settings.policy,
         "repeats": repeats_of(state),
         "scale": state.ratings.ends.copy() or None,
-    } | {name: value for name, value in (("outliers", state.outliers), ("signals", signals)) if value}
+    } | {name: value for name, value in optional.items() if value}
 
 
 def count_available(state: State, items: list[str]) -> int:

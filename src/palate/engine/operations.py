@@ -2,20 +2,17 @@
 
 from typing import Any
 
-from palate.data.attributes import Rows
 from palate.data.ids import as_id
-from palate.data.limits import MAX_ATTRIBUTES
+from palate.data.names import MISSING
 from palate.engine.browsers import Browser
-from palate.engine.recording import MORE_MEMORY
+from palate.engine.changes import history
 from palate.engine.slates import Recommend
 from palate.engine.state.identities import MAX_ALIASES
 from palate.engine.transactions import Operation, Transaction
 from palate.errors import ConflictError, DataError, SettingError, brief
 from palate.ranking.placements.settings import BUILT_IN, MAX_PLACEMENTS
 from palate.ranking.request import Request
-from palate.store.records import Attributes, Merge, PlacementChange
-
-_ROWS_A_RECORD = 10_000
+from palate.store.records import Merge, PlacementChange
 
 
 def recommend(user: Any, request: Request, seen: bool = True) -> Recommend:
@@ -24,6 +21,9 @@ def recommend(user: Any, request: Request, seen: bool = True) -> Recommend:
 
 def merge_visitor(visitor: str, user: str, browser: Browser | None = None) -> Operation[bool]:
     """Its answer is whether they were two until now."""
+
+    if not {visitor, user}.isdisjoint(MISSING):
+        raise DataError("A merge needs two real ids. One of these is how a program spells none.").at("user")
 
     def join(transaction: Transaction) -> bool:
         if browser:
@@ -57,6 +57,12 @@ def _check_version(transaction: Transaction, name: str, version: int | None) -> 
         )
 
 
+def _change_placement(transaction: Transaction, name: str, settings: dict[str, Any] | None) -> None:
+    before = transaction.replayed.state.placements.settings.get(name)
+    transaction.append(PlacementChange(name, settings))
+    transaction.append(history.of_placement(name, before and before._asdict(), settings))
+
+
 def put_placement(name: str, given: dict[str, Any], version: int | None = None) -> Operation[None]:
     """`given` are checked settings. Those left out are a built-in placement's first ones, or else those of `home`."""
 
@@ -66,7 +72,7 @@ def put_placement(name: str, given: dict[str, Any], version: int | None = None) 
         if name not in state.placements.settings and len(state.placements.settings) >= MAX_PLACEMENTS + len(BUILT_IN):
             raise SettingError(f"A store may have {MAX_PLACEMENTS} placements of its own. Delete one first.").at("name")
         placement = state.placement_from(BUILT_IN.get(name, BUILT_IN["home"]), given)
-        transaction.append(PlacementChange(name, placement._asdict()))
+        _change_placement(transaction, name, placement._asdict())
 
     return change
 
@@ -75,24 +81,7 @@ def delete_placement(name: str, version: int | None = None) -> Operation[bool]:
     def change(transaction: Transaction) -> bool:
         _check_version(transaction, name, version)
         if exists := name in transaction.replayed.state.placements.settings:
-            transaction.append(PlacementChange(name, None))
+            _change_placement(transaction, name, None)
         return exists
-
-    return change
-
-
-def put(side: str, rows: Rows) -> Operation[int]:
-    def change(transaction: Transaction) -> int:
-        table = transaction.replayed.state.catalogue if side == "item" else transaction.replayed.state.profiles
-        if len(set(table.names).union(*rows.values())) > MAX_ATTRIBUTES:
-            raise DataError(f"The {side}s would have over {MAX_ATTRIBUTES:,} attribute names, the limit.").at(
-                f"{side}s"
-            )
-        users, items = ((), rows) if side == "item" else (rows, ())
-        transaction.replayed.require_room(users, items, 0, f"Adding {len(rows):,} {side}s", MORE_MEMORY)
-        pairs = list(rows.items())
-        for at in range(0, len(pairs), _ROWS_A_RECORD):
-            transaction.append(Attributes(side, dict(pairs[at : at + _ROWS_A_RECORD])))
-        return len(rows)
 
     return change

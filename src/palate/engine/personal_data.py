@@ -8,22 +8,22 @@ import polars as pl
 
 from palate.data.times import as_text
 from palate.engine.transactions import Transactions
-from palate.store.records import KINDS, Attributes, Block, Record
+from palate.store.records import KIND_OF, Attributes, Block, Record, SetAside
 
-_KIND_OF = {record: kind for kind, record in KINDS.items()}
 _TIMES = "time", "shown_at", "shown_for"
 
 
 def _parts(record: Record, ids: list[str]) -> Iterator[tuple[str, dict[str, Any]]]:
     """Of a record that names others too, only what is this person's."""
-    if isinstance(record, Block):
+    if isinstance(record, Block | SetAside):
         events = record.events.filter(pl.col("user").is_in(ids)).with_columns(pl.col("time").to_physical())
-        yield from (("event", event) for event in events.iter_rows(named=True))
+        kind = "event" if isinstance(record, Block) else KIND_OF[SetAside]
+        yield from ((kind, event) for event in events.iter_rows(named=True))
     elif isinstance(record, Attributes):
         yield from (("attributes", {"user": id, "attributes": record.rows[id]}) for id in ids if id in record.rows)
     else:
         fields = record._asdict()
-        yield _KIND_OF[type(record)], {"count" if name == "quantity" else name: value for name, value in fields.items()}
+        yield KIND_OF[type(record)], {"count" if name == "quantity" else name: value for name, value in fields.items()}
 
 
 def personal_data(transactions: Transactions, user: str) -> dict[str, Any]:

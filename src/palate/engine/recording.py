@@ -1,12 +1,14 @@
 """Logging what users did: feedback to a list, and events outside lists with the credit and the sale of a purchase."""
 
 import contextlib
+import itertools
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_COUNT, MAX_K
-from palate.data.meanings import check_kind
+from palate.data.meanings import UNKNOWN, check_kind
 from palate.data.times import check_time
 from palate.engine.browsers import Browser, as_sent_by_browser
 from palate.engine.checks import check_amount, check_scale
@@ -14,16 +16,18 @@ from palate.engine.experiments.arms import Arms
 from palate.engine.experiments.assignment import end_of
 from palate.engine.experiments.following import member
 from palate.engine.feedback import merge
+from palate.engine.overlap import Likeness, were_imported
 from palate.engine.slates import find_slate, was_shown_to
 from palate.engine.state.state import State
 from palate.engine.transactions import Operation, Transaction
 from palate.errors import DataError, ExpiredSlateError, brief
 from palate.kernels.contract import CLICKED, UNSEEN
+from palate.kernels.rows import find
 from palate.ranking.request import MAX_FILTER
 from palate.ranking.request_checks import check_context
 from palate.settings import number, whole
 from palate.signals.history import last_click
-from palate.store.records import Credit, Entry, Event, Exposure, Feedback, Sale, Shown
+from palate.store.records import Credit, Duplicate, Entry, Event, Exposure, Feedback, Sale, Shown, event_key
 
 CREDIT_DAYS = 7  # after a click, for which a purchase of its item is credited to its list
 MORE_MEMORY = "Give the store more memory, or a smaller policy."
@@ -188,12 +192,42 @@ def _append_event(transaction: Transaction, reported: Reported, named: Entry | N
     return True
 
 
-def record(reports: list[Reported], browser: Browser | None = None) -> Operation[int]:
-    """Its answer is the number of events that were new."""
+class Recorded(NamedTuple):
+    new: int
+    unknown_kinds: Counter[str]  # of those
+
+
+def _with_orders(reports: list[Reported]) -> list[Reported]:
+    """One event id with several items is one order."""
+    items = Counter(id for id, _ in {(event.id, event.item) for event, _ in reports if event.id and not event.order})
+    return [
+        Reported(event._replace(order=event.id) if items[event.id or ""] > 1 and not event.order else event, slate)
+        for event, slate in reports
+    ]
+
+
+def _may_have_been_imported(state: State, event: Event) -> bool:
+    if event.time == _NOW or event.time > state.imported_until:
+        return False
+    return find(state.history.by_user, state.users.row(event.user), state.items.row(event.item)) >= 0
+
+
+def _imported(transaction: Transaction, events: list[Event]) -> set[int]:
+    """The places of those that an import already had."""
+    state = transaction.replayed.state
+    if not (places := [at for at, event in enumerate(events) if _may_have_been_imported(state, event)]):
+        return set()
+    likeness = Likeness(state.meanings, state.identities.owners())
+    return set(itertools.compress(places, were_imported([events[at] for at in places], transaction.log, likeness)))
+
+
+def record(reports: list[Reported], browser: Browser | None = None) -> Operation[Recorded]:
     if browser:
         reports = [Reported(as_sent_by_browser(event, _NOW), slate) for event, slate in reports]
+    elif len(reports) > 1:
+        reports = _with_orders(reports)
 
-    def note(transaction: Transaction) -> int:
+    def note(transaction: Transaction) -> Recorded:
         replayed = transaction.replayed
         events = [event for event, _ in reports]
         users, items = [event.user for event in events], [event.item for event in events]
@@ -201,12 +235,17 @@ def record(reports: list[Reported], browser: Browser | None = None) -> Operation
             browser.speak_for(replayed.state, user)  # type: ignore[union-attr]
         check_scale(replayed.state.settings.scale, *(event.rating for event in events))
         replayed.require_room(users, items, len(events), f"Learning {len(events):,} events", MORE_MEMORY)
-        ids = [event.id for event in events if event.id is not None]
-        known, fresh = transaction.log.known(ids) if ids else set(), []
-        for reported in reports:
-            if (id := reported.event.id) not in known:
+        keys = [event.id and event_key(event.id, event.item) for event in events]
+        known, fresh = transaction.log.known([*filter(None, keys)]) if any(keys) else set(), []
+        imported = _imported(transaction, events)
+        for at, (reported, key) in enumerate(zip(reports, keys, strict=True)):
+            if key not in known and at not in imported:
                 fresh.append((reported, _named_slate(transaction, reported)))
-                known.update([id] if id else [])
-        return sum(_append_event(transaction, reported, named, browser) for reported, named in fresh)
+                known.update([key] if key else [])
+        for at in sorted(imported):
+            fields = events[at]._asdict()
+            transaction.append(Duplicate(fields.pop("user"), fields))
+        new = [own.event.kind for own, named in fresh if _append_event(transaction, own, named, browser)]
+        return Recorded(len(new), Counter(kind for kind in new if replayed.state.meanings.of(kind) is UNKNOWN))
 
     return note

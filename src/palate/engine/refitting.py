@@ -3,7 +3,7 @@
 import itertools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 
 import numpy as np
 import polars as pl
@@ -14,9 +14,11 @@ from palate.data.scale import RatingScale
 from palate.data.table import warn
 from palate.data.visits import has_order_of_rows
 from palate.engine.export import action_frames
+from palate.engine.replica.backfills import last_backfill
 from palate.engine.replica.replayed import Replayed
 from palate.engine.state.ignoring import heeded
 from palate.engine.state.state import State
+from palate.engine.time_order import TimeOrder
 from palate.engine.transactions import Transactions
 from palate.errors import PalateError
 from palate.kernels.arrays import Ints
@@ -29,6 +31,7 @@ from palate.models.recurrent.trainer import Recipe, Trainer
 from palate.policies.capabilities import UsesNetwork, has_capability
 from palate.progress import progress_bar
 from palate.signals import backlog
+from palate.store.log import Log, last_revision
 from palate.store.records import Network
 from palate.store.settings import LearningSettings
 
@@ -36,14 +39,14 @@ MOST_EVENTS = 4_000_000  # the latest, that a fit learns from
 _FEWEST_STEPS = 5000  # from one visit of a user to their next
 
 
-def wants_network(state: State, more: int) -> bool:
+def wants_network(state: State, more: int, anew: bool = False) -> bool:
     """Once it has that many `more` events."""
-    return has_capability(state.learner, UsesNetwork) and state.learner.wants_network(state.events + more)
+    return has_capability(state.learner, UsesNetwork) and state.learner.wants_network(state.events + more, anew)
 
 
-def is_due(replayed: Replayed, more: int = 0) -> bool:
+def is_due(replayed: Replayed, more: int = 0, anew: bool = False) -> bool:
     """Never during an experiment, whose arms would all learn from it."""
-    return not replayed.arms and wants_network(replayed.state, more)
+    return not replayed.arms and wants_network(replayed.state, more, anew)
 
 
 def _latest(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -119,34 +122,44 @@ def fit_networks(
     return nothing._replace(vectors=networks[0]), nothing._replace(vectors=networks[1], continues=True)
 
 
+def voiding_mark(log: Log) -> int:
+    """It changes with each erasure or revision, after which a fit that began earlier is void."""
+    return max(log.last_erasure(), last_revision(log))
+
+
 def fit_for_store(
     transactions: Transactions,
     blocks: Iterable[pl.DataFrame] = (),
     imported: int = 0,
     threads: int | None = None,
     progress: bool = False,
+    is_backfill: bool = False,
+    left_out: Container[int] = (),
 ) -> tuple[int, tuple[Network, Network] | None]:
-    """The offset of the last erasure, and if a fit is due, its networks. They are void if another erasure follows."""
+    """The `voiding_mark`, and if a fit is due, its networks. `left_out` are the offsets of some blocks."""
     with transactions.view() as replayed:
-        erasure, upto, state = transactions.log.last_erasure(), replayed.offset, replayed.state
-        if not is_due(replayed, imported) or state.erasure != erasure:
-            return erasure, None
+        mark, upto, state = voiding_mark(transactions.log), replayed.offset, replayed.state
+        if not is_due(replayed, imported, is_backfill) or max(state.erasure, state.revision) != mark:
+            return mark, None
         total = state.events + imported
-    with transactions.log.reader() as log:
-        shared = (entry for entry in log.read(0, upto) if not getattr(entry.record, "personal", False))
-        frames = itertools.chain(action_frames(shared), blocks)
-        return erasure, fit_networks(
-            frames, total, imported, state.settings, threads, progress, transactions.refuse_if_closed
-        )
+    with transactions.log.reader() as log, TimeOrder() as events:
+        entries = (entry for entry in log.read(0, upto) if entry.offset not in left_out)
+        frames = action_frames(entry for entry in entries if not getattr(entry.record, "personal", False))
+        ordered: Iterable[pl.DataFrame] = itertools.chain(frames, blocks)
+        if is_backfill or last_backfill(log):
+            ordered = events.of(ordered)
+        held_back = total if is_backfill else imported
+        each = transactions.refuse_if_closed
+        return mark, fit_networks(ordered, total, held_back, state.settings, threads, progress, each)
 
 
 def refit(transactions: Transactions, threads: int | None = None, progress: bool = False) -> bool:
     """If one is due. Returns whether a network was logged."""
-    erasure, networks = fit_for_store(transactions, threads=threads, progress=progress)
+    mark, networks = fit_for_store(transactions, threads=threads, progress=progress)
     if networks is None:
         return False
     with transactions.appending() as append:
-        if holds := transactions.log.last_erasure() == erasure:
+        if holds := voiding_mark(transactions.log) == mark:
             append(networks[1]._replace(continues=False))
     with transactions.view():
         return holds and networks[1].vectors is not None

@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
 from palate.engine import slates
+from palate.engine.changes import history
 from palate.engine.replica import replay
 from palate.engine.replica.relearning import WarmUp
 from palate.engine.replica.replayed import Replayed
@@ -143,7 +144,7 @@ class Transactions:
             yield self.replica.current()
 
     @contextmanager
-    def appending(self, learning: bool = False) -> Iterator[Callable[[Record], int]]:
+    def appending(self, learning: bool = False, long: bool = False) -> Iterator[Callable[[Record], int]]:
         """A transaction that needs no learned state, and the function that appends a record and returns its offset.
 
         With `learning`, the caller may catch the replica up before the commit. If there is none, that is forgotten.
@@ -153,12 +154,15 @@ class Transactions:
             self.log.append(entry := Entry(next(offsets), time.time_ns() // 1000, record))
             return entry.offset
 
-        with self._locked(), self.replica.importing() if learning else nullcontext(), self.log.writing(learning):
+        importing = self.replica.importing() if learning else nullcontext()
+        with self._locked(), importing, self.log.writing(learning or long):
             offsets = itertools.count(self.log.last() + 1)  # taken before any deletion, so that none is used twice
             yield append
 
     @contextmanager
-    def changing(self, settings: dict[str, Any], plan: Experiment | None = None) -> Iterator[Callable[[Record], int]]:
+    def changing(
+        self, settings: dict[str, Any], plan: Experiment | None = None, long: bool = False
+    ) -> Iterator[Callable[[Record], int]]:
         """As `appending`, for new settings or a new experiment. What will not fit in memory is refused first.
 
         Outside a server the new state is also learned first, so that a change that fails is never logged.
@@ -173,7 +177,7 @@ class Transactions:
         if relearns and not self.replica.warm_up:
             with self.log.reader() as log:
                 replay.try_out(learned := replay.learn(log, basis, proposed=True))
-        with self.appending() as append:
+        with self.appending(long=long) as append:
             yield append
             start = replay.Basis.of(self.log).experiment
         if learned:
@@ -191,18 +195,26 @@ class Transactions:
         if relearning:
             wait([relearning.replayed], _PATIENCE)
 
+    def _append_settings(self, append: Callable[[Record], int], given: dict[str, Any]) -> StoreSettings:
+        """A new store's first settings are no change."""
+        before = self.log.settings()
+        append(after := (before or StoreSettings())._replace(**given))
+        if before and before != after:
+            append(history.of_settings(before, after))
+        return after
+
     def configure(self, given: dict[str, Any]) -> StoreSettings:
         with self._locked():
             settings = earlier = self.log.settings()
         if settings is None or settings._replace(**given) != settings:
             self.replica.set_aside.pop(given.get("policy", ""), None)
             with self.changing(given) as append:
-                append(settings := (self.log.settings() or StoreSettings())._replace(**given))
+                settings = self._append_settings(append, given)
             with self.view():
                 cause = self.replica.set_aside.get(given.get("policy", ""))
             if cause and earlier:
                 with self.appending() as append:
-                    append(earlier)
+                    self._append_settings(append, earlier._asdict())
                 raise SettingError(cause)
         return settings
 

@@ -13,9 +13,9 @@ import polars as pl
 from palate.data.matrix import number_pairs
 from palate.data.read import read
 from palate.data.tables import SIDES, Features
-from palate.engine import operations
+from palate.engine.changes import feeds
+from palate.engine.changes.importing import import_events
 from palate.engine.checks import check_settings
-from palate.engine.importing import import_events
 from palate.engine.spool import Spool
 from palate.engine.state.state import State
 from palate.engine.transactions import Transactions
@@ -96,7 +96,7 @@ class Served(Model):
         agreed = {name: kind for name, kind in (first | second).items() if first.get(name, kind) == kind}
         store = Transactions(None, check_settings(policy=self.policy, seed=seed, repeats="always", kinds=agreed))
         for side, table in zip(SIDES, tables, strict=True):
-            store.commit(operations.put(side, table.rows))
+            store.commit(feeds.put(side, table.rows))
         with Spool([events]) as spool:
             import_events(store, spool, progress=True)
         return store.replica.current().state

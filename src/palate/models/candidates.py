@@ -29,7 +29,7 @@ class Candidates:
     ) -> None:
         self._fitted, self._context, n = fitted, context, len(fitted.items)
         self._seen = fitted.seen._replace(starts=np.zeros_like(fitted.seen.starts)) if repeats else fitted.seen
-        self._allowed = fitted.catalogue.allowed(n + 1, None if where is None else check_where(where))
+        self._allowed = fitted.catalogue.allowed(n + 1, None, None if where is None else check_where(where))
         excluded = id_series("excluded item", [] if exclude is None else exclude)
         viewed = id_series("recent item", [] if recent is None else recent)
         excluded, self.recent = (

@@ -4,10 +4,14 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from palate.data.catalogue import Catalogue
+from palate.data.dates import birth_attribute
 from palate.data.features import SAMPLE, infer_kind, sampled
 from palate.data.ids import Index
 from palate.data.names import TITLES, plain
+from palate.kernels.arrays import Array
 from palate.policies.feature_vocabulary import Vocabulary
 
 _UNNAMED = re.compile(r"column\d+")  # of a file without a header
@@ -19,7 +23,8 @@ class AttributeTable(Catalogue):
 
     def __init__(self, ids: Index, chosen: Mapping[str, str] | None, saved: list[Any] | None = None) -> None:
         super().__init__(ids)
-        names, rows, traits, kinds, inferred_from = saved or ((), (), (), {}, {})
+        names, rows, traits, kinds, inferred_from, dropped = saved or ((), (), (), {}, {}, None)
+        self._dropped = None if dropped is None else set[int](dropped)  # the rows that its feed lacks, if it has one
         self.vocabulary, self.kinds = Vocabulary(traits), dict[str, str](kinds)
         self._chosen, self._inferred_from = chosen or {}, dict[str, int](inferred_from)
         self.names.update(dict.fromkeys(names, 0))
@@ -36,12 +41,35 @@ class AttributeTable(Catalogue):
         }
         for row, own in changes.items():
             self.update(row, own)
+        if self._dropped:
+            self._dropped -= {row for row, own in changes.items() if "available" in own}
         before = self.kinds.copy()
         self._infer({name for names in altered.values() for name in names})
         rows = [row for row, names in altered.items() if any(self.kinds.get(name) != "ignore" for name in names)]
         if revised := {name for name, kind in before.items() if self.kinds[name] != kind}:
             rows += [row for row, own in self.rows.items() if not revised.isdisjoint(own)]
         return list(dict.fromkeys(rows))
+
+    def replace(self, rows: list[int]) -> None:
+        """Only these are on offer from now on. One that an earlier feed lacked is available again."""
+        listed, dropped = set(rows), self._dropped or set()
+        others = (row for row in range(len(self._ids)) if row not in listed)
+        gone = {row for row in others if self.rows.get(row, {}).get("available", True)}
+        back = dropped & listed
+        self.change({row: {"available": False if row in gone else None} for row in sorted(gone | back)})
+        self._dropped = (dropped - back) | gone
+        self.set_complete(True)
+
+    def set_complete(self, is_complete: bool) -> None:
+        super().set_complete(is_complete or self._dropped is not None)
+
+    def birth_dates(self, size: int) -> Array | None:
+        """By row, if an attribute says how new each is. A row without one counts as the oldest."""
+        name = birth_attribute([name for name, kind in self.kinds.items() if kind == "date" and self.names[name]])
+        if name is None:
+            return None
+        (column := self.column(name)).reach(size)
+        return np.nan_to_num(column.numbers[:size], nan=-np.inf)
 
     def _infer(self, names: set[str]) -> None:
         due = {name for name in names if 2 * self._inferred_from.get(name, 0) <= min(self.names[name], SAMPLE)}
@@ -63,4 +91,6 @@ class AttributeTable(Catalogue):
     def as_json(self) -> list[Any]:
         """A copy of all of it, for a snapshot."""
         rows = [(row, own.copy()) for row, own in self.rows.items()]
-        return [list(self.names), rows, self.vocabulary.traits.copy(), self.kinds.copy(), self._inferred_from.copy()]
+        dropped = None if self._dropped is None else sorted(self._dropped)
+        inferred = self.kinds.copy(), self._inferred_from.copy()
+        return [list(self.names), rows, self.vocabulary.traits.copy(), *inferred, dropped]

@@ -67,8 +67,8 @@ class UsesContext(Protocol):
 class UsesNetwork(Protocol):
     """The network of `sequence`, which the store fits for it."""
 
-    def wants_network(self, events: int) -> bool:
-        """Whether a store of that many events should fit one."""
+    def wants_network(self, events: int, anew: bool = False) -> bool:
+        """Whether a store of that many events should fit one. `anew`, it could not keep the one that it has."""
 
     def install(self, events: int, network: Unpacked | None, rows: Ints, continues: bool) -> None:
         """Take the result of a fit, whose items are in those `rows`."""
@@ -81,6 +81,7 @@ class Search(NamedTuple):
     viewed: Ints  # the items that the request says are being viewed
     context: Ints
     seed: bytes  # of the list's draws
+    time: int
     is_first: bool = True  # else an earlier search has found its trial, and what signals other than taste give
 
 

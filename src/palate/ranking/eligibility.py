@@ -57,10 +57,15 @@ class Filter(NamedTuple):
 
 
 def filter_of(
-    state: StateView, request: Request, rule: int, where: Where | None = None, among: Ints | None = None
+    state: StateView,
+    request: Request,
+    rule: int,
+    where: Where | None = None,
+    among: Ints | None = None,
+    time: int | None = None,
 ) -> Filter:
-    """The last two are a placement's. Raises a `DataError` for a condition that the catalogue cannot test."""
-    allowed = state.catalogue.allowed(len(state.items) + 1, request.where, where)
+    """`where` and `among` are a placement's. Raises a `DataError` for a condition that the catalogue cannot test."""
+    allowed = state.catalogue.allowed(len(state.items) + 1, time, request.where, where)
     if among is not None:
         (marks := np.zeros(len(state.items) + 1, bool))[among] = True
         allowed = marks if allowed is None else marks & allowed

@@ -113,7 +113,7 @@ def _filter_under(state: StateView, placement: Placement, user: int, request: Re
     else:
         rule = UNFILTERED if placement.source == "search" else stores_rule(state, user, time)
     among = _AMONG[placement.source](state, user) if placement.source in _AMONG else None
-    return filter_of(state, request, rule, placement.where, among)
+    return filter_of(state, request, rule, placement.where, among, time)
 
 
 def _scorer(state: StateView, subject: Subject, name: str, placement: Placement) -> Scorer | None:
@@ -123,11 +123,13 @@ def _scorer(state: StateView, subject: Subject, name: str, placement: Placement)
 
 
 def _leave_room_for_pins(state: StateView, job: Job, placement: Placement) -> None:
+    """An item that is pinned to a later page waits for that."""
     first = len(job.request.earlier or ())
-    places = range(first, first + job.k)
-    if placement.pins and (pins := pins_of(state, placement, job.user, job.filter, job.time, places)):
+    if not (placement.pins and (due := pins_of(state, placement, job.user, job.filter, job.time, first))):
+        return
+    job.filter = without(state, job.filter, [*due.values()])
+    if pins := {place: item for place, item in due.items() if place < job.k}:
         job.pins = pins
-        job.filter = without(state, job.filter, [*pins.values()])
         job.k = max(job.k - len(pins), 1)
 
 

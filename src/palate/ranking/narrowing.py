@@ -19,7 +19,7 @@ def _wanted(job: Job) -> retrieval.Wanted:
     tiers = job.scorer.factors.tiers if job.scorer and job.scorer.factors else ()
     depth = job.k * (RIVALS if job.request.is_varied or job.terms else 1)
     viewed, context = np.array(job.viewed, np.uint32), np.array(job.context, np.uint32)
-    return retrieval.Wanted(job.user, job.k, depth, job.filter, viewed, context, job.seed, tiers)
+    return retrieval.Wanted(job.user, job.k, depth, job.filter, viewed, context, job.seed, job.time, tiers)
 
 
 def _by_source(state: StateView, job: Job, scorer: Scorer) -> retrieval.Retrieved | None:

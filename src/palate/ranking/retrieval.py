@@ -28,6 +28,7 @@ class Wanted(NamedTuple):
     viewed: Ints
     context: Ints
     seed: bytes
+    time: int
     tiers: Sequence[Array] = ()  # sets of items, by a mark for each, whose own best are wanted too
 
 
@@ -39,9 +40,9 @@ def retrieve(state: StateView, wanted: list[Wanted]) -> list[Retrieved | None]:
     """None where every item must be scored."""
     assert has_capability(state.learner, Retrieves)
     searches, counts = list[list[Search]](), list[int]()
-    for user, k, depth, filter, viewed, context, seed, tiers in wanted:
+    for user, k, depth, filter, viewed, context, seed, time, tiers in wanted:
         barred, count = barred_rows(state, user, filter)
-        first = Search(user, k, TopK(depth, filter.allowed, barred), viewed, context, seed)
+        first = Search(user, k, TopK(depth, filter.allowed, barred), viewed, context, seed, time)
         tops = [TopK(depth, tier if filter.allowed is None else tier & filter.allowed, barred) for tier in tiers]
         further = [first._replace(top=top, is_first=False) for top in tops]
         is_narrowed = filter.named is None and count > depth  # else resting items may be called back

@@ -48,6 +48,35 @@ class Done(BaseModel):
 
 class Recorded(Done):
     recorded: int = Field(description="Events that were new.")
+    unknown_kinds: dict[str, int] | None = Field(None, description="Those of them that teach nothing, by kind.")
+
+
+class Rejected(BaseModel):
+    record: int = Field(description="Its place in the request, from 0.")
+    id: str | None = Field(description="Its messageId or event_id.")
+    error: str
+
+
+class Ingested(Recorded):
+    identified: int = Field(description="Messages that merged a visitor or set a user's attributes.")
+    left_out: int = Field(description="Records that concern no item, such as page views.")
+    rejected: list[Rejected]
+
+
+class Change(BaseModel):
+    change: int = Field(description="Its number.")
+    time: str
+    kind: str = Field(description="import, items, feed, users, settings, placement, promotion or undo.")
+    summary: str
+    undone: bool
+
+
+class History(BaseModel):
+    changes: list[Change]
+
+
+class Undone(Done):
+    change: int = Field(description="The number of the undoing, which can be undone in turn.")
 
 
 class Changed(Done):
@@ -111,6 +140,7 @@ class Stats(BaseModel):
     repeats: str = Field(description="The rule in force, which under auto follows the events.")
     scale: list[float] | None
     outliers: int | None = Field(None, description="Ratings that count as an end of the scale, if there are any.")
+    unknown_kinds: dict[str, int] | None = Field(None, description="Events that teach nothing for want of a meaning.")
     signals: dict[str, float] | None = Field(None, description="Under `auto`, how much each signal counts.")
     holdout: dict[str, Any] | None = Field(
         None, description="The other users' lift in clicks, conversions and revenue."

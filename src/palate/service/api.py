@@ -12,7 +12,8 @@ from starlette.responses import FileResponse, Response
 
 from palate.data.attributes import merged
 from palate.data.write import write_events, write_table, write_users
-from palate.engine import operations
+from palate.engine import ingesting
+from palate.engine.changes import feeds
 from palate.errors import DataError, StoreError
 from palate.service import answers, bodies
 from palate.service.access import ADMIN, SERVER
@@ -41,15 +42,24 @@ def route_adder(app: FastAPI, role: str) -> Callable[..., Callable[[Any], Any]]:
 def add_back_end_routes(app: FastAPI, gate: Gate) -> None:
     route, worker = route_adder(app, SERVER), gate.worker
 
-    @route("PUT", "items", answers.Changed)
+    @route("PUT", "items", answers.Changed, 409)
     async def put_items(body: bodies.Items) -> Any:
         """Add or change items. One that is hidden or sold out leaves every list at once."""
-        return {"ok": True, "changed": await worker.commit(operations.put("item", merged(body.items)))}  # type: ignore[arg-type]
+        operation = feeds.put("item", merged(body.items), replace=body.replace, confirm=body.confirm)  # type: ignore[arg-type]
+        return {"ok": True, "changed": await worker.commit(operation)}
 
     @route("PUT", "users", answers.Changed)
     async def put_users(body: bodies.Users) -> Any:
         """Add or change what is known of users."""
-        return {"ok": True, "changed": await worker.commit(operations.put("user", merged(body.users)))}  # type: ignore[arg-type]
+        return {"ok": True, "changed": await worker.commit(feeds.put("user", merged(body.users)))}  # type: ignore[arg-type]
+
+    @route("POST", "ingest", answers.Ingested)
+    async def ingest(body: bodies.Ingest) -> Any:
+        """Segment's track, identify and batch messages, or the records of a JSON Lines import.
+
+        A bad one harms no other. The query may name the field of any role, as in `?item=properties.sku`.
+        """
+        return {"ok": True} | await to_thread(ingesting.ingest, worker.transactions, **body.model_extra or {})
 
     @route("GET", "features", answers.Features)
     async def features() -> Any:
@@ -94,6 +104,16 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
     async def configure(body: bodies.Settings) -> Any:
         """Change some settings. The history is relearned in the background, and the old policy serves meanwhile."""
         return await to_thread(worker.engine.configure, **body.model_dump())
+
+    @route("GET", "history", answers.History)
+    async def history(query: Annotated[bodies.History, Query()]) -> Any:
+        """The latest imports, feeds, settings, placements and promotions, the newest first."""
+        return {"changes": (await to_thread(worker.engine.history, query.most)).to_dicts()}
+
+    @route("POST", "undo", answers.Undone, 409)
+    async def undo(body: bodies.Undo) -> Any:
+        """Take a change back, and keep all that came after it. The old state serves during any relearning."""
+        return {"ok": True, "change": await to_thread(worker.engine.undo, body.change)}
 
     @route("POST", "erase", answers.Erased)
     async def erase(body: bodies.Erase) -> Any:

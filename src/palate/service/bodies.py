@@ -20,12 +20,14 @@ from palate.data.attributes import as_attributes
 from palate.data.catalogue import check_where
 from palate.data.ids import as_id
 from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ERASED, MAX_ID_LENGTH, MAX_K, MAX_RATING
+from palate.data.names import TIERS
 from palate.data.options import Checks
 from palate.data.times import check_time
 from palate.engine.checks import SETTING_CHECKS
 from palate.engine.experiments.control import MAX_ARMS
 from palate.engine.recording import Reported, check_event
 from palate.engine.state.ignoring import MAX_IGNORED
+from palate.errors import unknown
 from palate.ranking.placements.settings import check_placement
 from palate.ranking.request_checks import REQUEST_CHECKS, check_cap, check_context
 
@@ -129,6 +131,21 @@ class Events(Body):
     events: Annotated[list[Annotated[OneEvent, AfterValidator(OneEvent.checked)]], _BATCH]
 
 
+class Ingest(Body, extra="allow"):
+    """One record, a `batch` or an array of them, or one a line. It is read as a file is, and not by this model."""
+
+    model_config = _example(
+        type="track", event="Product Viewed", userId="example-user", properties={"product_id": "example-item"}
+    )
+
+    @classmethod
+    def unread(cls, text: bytes, columns: dict[str, str]) -> Self:
+        """It keeps the two as they are. `columns` name the fields of some roles."""
+        for role in columns.keys() - TIERS.keys():
+            raise unknown("role", role, TIERS).at("query")
+        return cls.model_construct(text=text, columns=columns)
+
+
 class OneItem(Body, extra="allow"):
     """Any other field is an attribute. One that is not named stays, and null removes it."""
 
@@ -144,6 +161,8 @@ class OneItem(Body, extra="allow"):
 class Items(Body):
     model_config = _example(items=[{"item": "example-item", "title": "Blue mug", "available": False}])
     items: Annotated[list[Annotated[OneItem, AfterValidator(OneItem.checked)]], _BATCH]
+    replace: bool = _about("These are all the items on offer, and any other becomes unavailable.", False)
+    confirm: bool = _about("Even if that is a large share of the catalogue.", False)
 
 
 class OneUser(Body, extra="allow"):
@@ -235,6 +254,16 @@ class Erase(Body):
         if (self.user is None) == (self.users is None):
             raise ValueError("Give either user or users.")
         return self
+
+
+class History(Body):
+    model_config = _example(most=10)
+    most: Annotated[int, Field(ge=1, le=MAX_BATCH, strict=False)] = _about("How many changes.", 100)
+
+
+class Undo(Body):
+    model_config = _example(change=3)
+    change: Annotated[int, Field(ge=0, le=2**62)] = _about("Its number in the history.", ...)
 
 
 class Ignore(Body):

@@ -35,6 +35,9 @@ ANSWERS: dict[str, Any] = {  # by the route's function; some fields are left out
     "audience": {"users": [{"user": "ada", "score": 0.52}, {"user": "bob", "score": 0.44}]},
     "settings": _SETTINGS,
     "configure": _SETTINGS,
+    "ingest": {"ok": True, "recorded": 1, "identified": 0, "left_out": 0, "rejected": []},
+    "history": {"changes": [{"change": 3, "kind": "items", "summary": "4 added, 0 changed", "undone": False}]},
+    "undo": {"ok": True, "change": 42},
     "erase": {"ok": True, "found": True},
     "ignore": {"ok": True, "ignored": 1},
     "expire": {"ok": True, "expired": 0},
@@ -53,6 +56,7 @@ _QUERIES: dict[str, type[bodies.Body]] = {
     "export_user": bodies.User,
     "item": bodies.Item,
     "export": bodies.Export,
+    "history": bodies.History,
 }
 _FILES = {"backup": "store.palate", "export": "events.csv"}
 _SLATE_OF_ANSWER = """sed 's/.*"slate":"\\([^"]*\\)".*/\\1/'"""

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from palate.errors import PalateError, StoreError
 from palate.service.access import OPEN, PROMPT, SITE, Access
+from palate.service.bodies import Ingest
 from palate.service.callers import CALLER, Browsers, Caller
 from palate.service.monitor import Monitor, log
 from palate.service.refusals import Refusal, answer_to, as_json, invalid
@@ -145,6 +146,8 @@ class Gate:
                 return await endpoint(model.model_validate(dict(request.query_params)))
             if not (body or request.scope["path"] == _NEEDS_NO_BODY):
                 raise Refusal(422, "The request has no body. If it was sent with one, a proxy lost that.").at("body")
+            if model is Ingest:
+                return await endpoint(Ingest.unread(body, dict(request.query_params)))
             if work > 1:
                 return await endpoint(await asyncio.to_thread(model.model_validate_json, body))
             return await endpoint(model.model_validate_json(body or b"{}"))

@@ -68,6 +68,9 @@ class Monitor:
             ["about"],
             registry=self.registry,
         )
+        self._unknown = Gauge(
+            "palate_unknown_kind_events", "Events that teach nothing, by kind.", ["kind"], registry=self.registry
+        )
         self._counted: dict[str, int] = {}
         self._totals = {
             name: Gauge(f"palate_placement_{name}", text, ["placement"], registry=self.registry)
@@ -88,6 +91,9 @@ class Monitor:
         for placement, count in figures.get("lists", {}).items():
             self._lists.labels(placement).inc(count - self._counted.get(placement, 0))
             self._counted[placement] = count
+        self._unknown.clear()
+        for kind, count in figures.get("unknown_kinds", {}).items():
+            self._unknown.labels(kind).set(count)
         for name, gauge in self._totals.items():
             gauge.clear()
             for placement in figures.get("placements", ()):

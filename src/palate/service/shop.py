@@ -77,7 +77,7 @@ def add_shop(app: FastAPI, gate: Gate) -> None:
             )
             for line, film in enumerate(body.films)
         ]
-        return {"recorded": await gate.worker.commit(recording.record(purchases))}
+        return {"recorded": (await gate.worker.commit(recording.record(purchases))).new}
 
     @hidden_route(app, "/shop/search", SITE)
     async def search(query: Annotated[Search, Query()]) -> Any:

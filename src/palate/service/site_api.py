@@ -68,7 +68,8 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
             _check_limits(body)
         if browsers.is_crawler():
             return {"ok": True, "recorded": 0}
-        return {"ok": True, "recorded": await worker.commit(recording.record(body.events, browser))}  # type: ignore[arg-type]
+        new, unknown = await worker.commit(recording.record(body.events, browser))  # type: ignore[arg-type]
+        return {"ok": True, "recorded": new} | ({"unknown_kinds": dict(unknown)} if unknown else {})
 
     @route("POST", "merge", answers.Merged)
     async def merge(body: bodies.Merge) -> Any:

@@ -13,12 +13,12 @@ from palate.signals.clock import DAY, MICROSECONDS
 from palate.signals.shortlist import Shortlist, listed
 
 YOUTH, IDLENESS = range(2)
-FIRST, LAST, LAST_TIME, EVENTS, TOTAL_THEN = range(5)  # of an item. LAST_TIME is real, and the first two are not
-TOTAL, LATEST, CROWD_TIME, ARRIVED, CHOSEN = range(5)  # of the store. CROWD_TIME is the latest events' mean real time
+FIRST, LAST, LAST_TIME, EVENTS, TOTAL_THEN, USERS = range(6)  # of an item. LAST_TIME is real, and the first two are not
+TOTAL, LATEST, LATEST_TIME = range(3)  # of the store
 _YOUNG, _NEWBORN = 30 * DAY, 600.0  # the ages between which youth falls as its logarithm
 _YEAR = 365 * DAY
 _MISSED_EVENTS = 3.0  # that an item would have had by now, from which its silence is believed
-_CROWD = 200  # events
+_LONG_SILENCE, _SILENCES = 90 * DAY, 4  # of a whole store; how many of those are remembered
 
 
 class Ages(NamedTuple):
@@ -26,16 +26,17 @@ class Ages(NamedTuple):
     arrival: Ints  # by item: the earliest real time that the store has for it, or 0
     is_chosen: Ints  # by item: whether anyone has chosen it
     totals: Floats
+    silences: Floats  # the store's total at each, the latest first
 
 
 def new_ages(users: int, items: int, pairs: int) -> Ages:
-    return Ages(np.zeros((items, 5)), np.zeros(items, np.int64), np.zeros(items, np.uint8), np.zeros(5))
+    by_item = np.zeros((items, 6)), np.zeros(items, np.int64), np.zeros(items, np.uint8)
+    return Ages(*by_item, np.zeros(3), np.zeros(_SILENCES))
 
 
 def note_arrivals(ages: Ages, items: list[int], time: int) -> None:
     """Of items that are put in the catalogue."""
     known = ages.arrival[items]
-    ages.totals[ARRIVED] += np.count_nonzero(known == 0)
     ages.arrival[items] = np.where(known, known, time)
 
 
@@ -45,24 +46,25 @@ def observe(ages: Ages, event: Observation) -> None:
     item = interaction.item
     if interaction.kind & PERSONAL:
         return
-    totals[ARRIVED] += ages.arrival[item] == 0 and interaction.time != 0
     ages.arrival[item] = min(ages.arrival[item], interaction.time) if ages.arrival[item] else interaction.time
     if not (event.interest and event.vote):
         return
     row, time = ages.items[item], interaction.time / MICROSECONDS
     if not ages.is_chosen[item]:
         ages.is_chosen[item] = 1
-        totals[CHOSEN] += 1
         row[FIRST], row[LAST], row[LAST_TIME] = event.seconds, event.seconds, time
-    if interaction.outcome == OUTSIDE:  # lists give no events to what they leave out
+    if time > totals[LATEST_TIME] + _LONG_SILENCE:
+        for at in range(_SILENCES - 1, -1, -1):
+            ages.silences[at] = ages.silences[at - 1] if at else totals[TOTAL]
+    row[USERS] += event.vote * (event.pair_uses == 0)
+    if interaction.outcome == OUTSIDE and row[USERS] > 1:  # lists give no events to what they leave out
         row[EVENTS] += event.vote
         totals[TOTAL] += event.vote
     row[FIRST] = min(row[FIRST], event.seconds)
     if event.seconds >= row[LAST]:
         row[LAST], row[LAST_TIME], row[TOTAL_THEN] = event.seconds, time, totals[TOTAL]
     if event.seconds >= totals[LATEST]:
-        totals[LATEST] = event.seconds
-        totals[CROWD_TIME] += (time - totals[CROWD_TIME]) * (event.vote / _CROWD if totals[CROWD_TIME] else 1)
+        totals[LATEST], totals[LATEST_TIME] = event.seconds, time
 
 
 @inline
@@ -70,13 +72,16 @@ def idleness(ages: Ages, item: int) -> float:
     """The square of the years since its last event, while other items had some.
 
     The store's clock leaves out long silences, so that an old file serves today. They count once the item has missed
-    several events that its earlier share would have given it.
+    several events since then, that its earlier share would have given it.
     """
     if not ages.is_chosen[item]:
         return 0.0
     row, totals = ages.items[item], ages.totals
-    missed = row[EVENTS] / (row[TOTAL_THEN] + 1) * (totals[TOTAL] - row[TOTAL_THEN])
-    real = min((max(totals[CROWD_TIME] - row[LAST_TIME], 0.0) / _YEAR) ** 2, missed / _MISSED_EVENTS - 1)
+    since = totals[TOTAL]
+    for total in ages.silences:
+        since = total if total >= row[TOTAL_THEN] else since
+    missed = row[EVENTS] / (row[TOTAL_THEN] + 1) * (totals[TOTAL] - since)
+    real = min(((totals[LATEST_TIME] - row[LAST_TIME]) / _YEAR) ** 2, missed / _MISSED_EVENTS - 1)
     return max(((totals[LATEST] - row[LAST]) / _YEAR) ** 2, real)
 
 
@@ -88,10 +93,12 @@ def fill_idleness(ages: Ages, items: Ints, values: Floats) -> None:
 
 @kernel
 def describe(ages: Ages, subject: Subject, shortlist: Shortlist, X: Floats) -> None:
+    """Youth counts from an item's second user, since one alone could make any number of new items."""
     is_dated = ages.totals[LATEST] > 0
     for n, item in enumerate(listed(shortlist)):
         if is_dated and ages.is_chosen[item]:
-            X[YOUTH, n] = _YOUNG / (max(subject.trend_seconds - ages.items[item, FIRST], 0.0) + _NEWBORN)
+            age = max(subject.trend_seconds - ages.items[item, FIRST], 0.0)
+            X[YOUTH, n] = (ages.items[item, USERS] > 1) * _YOUNG / (age + _NEWBORN)
             X[IDLENESS, n] = idleness(ages, item)
 
 

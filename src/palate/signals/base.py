@@ -47,6 +47,7 @@ class Observation(NamedTuple):
 
     interaction: Interaction
     seconds: float
+    trend_seconds: float
     interest: float  # from 0 to 1
     retracts: bool  # it is a dislike, or takes back the last of the user's interest in the item
     vote: float  # how much it counts for other users

@@ -11,18 +11,21 @@ HOUR, DAY = 3600.0, 86400.0
 MICROSECONDS = 1_000_000
 _LONGEST_SILENCE = int(DAY) * MICROSECONDS
 _SILENCES = 64  # that are remembered. To an event older than them all, the earlier ones count in full
-STARTED, LATEST, OFFSET = range(3)
+STARTED, LATEST, OFFSET, HELD, LONE_USER = range(5)
 
 
 class Clock(NamedTuple):
-    """Times are in microseconds. The offset is a real time less the store's."""
+    """Times are in microseconds. The offset is a real time less the store's.
+
+    Trends are `HELD` at the store's time of an hour into a long silence, until a second user has broken it.
+    """
 
     now: Ints
     silences: Ints  # the newest first: its start, its end, and the offset before it
 
 
 def new_clock() -> Clock:
-    return Clock(np.zeros(3, np.int64), np.zeros((_SILENCES, 3), np.int64))
+    return Clock(np.zeros(5, np.int64), np.zeros((_SILENCES, 3), np.int64))
 
 
 @kernel
@@ -59,10 +62,30 @@ def request_seconds(clock: Clock, time: int) -> float:
 
 
 @kernel
-def advance(clock: Clock, time: int) -> None:
+def trend_seconds(clock: Clock, seconds: float) -> float:
+    """As of which trends are counted and read. While a whole store is silent, they hold."""
+    held = clock.now[HELD] or clock.now[LATEST] - clock.now[OFFSET] + HOUR * MICROSECONDS
+    return min(seconds, held / MICROSECONDS)
+
+
+@kernel
+def is_stale(clock: Clock, time: int) -> bool:
+    """Whether the signals already know much of what came after that time."""
+    return bool(clock.now[STARTED] and time < clock.now[LATEST] - HOUR * MICROSECONDS)
+
+
+@kernel
+def advance(clock: Clock, time: int, user: int) -> None:
+    """`user` is −1 for an event that counts for nobody else."""
     now, silences = clock.now, clock.silences
     if not now[STARTED]:
         now[STARTED], now[LATEST], now[OFFSET] = 1, time, time
+    if now[HELD] and now[LONE_USER] < 0:
+        now[LONE_USER] = user
+    elif now[HELD] and user not in (-1, now[LONE_USER]):
+        now[HELD] = 0
+    elif time - now[LATEST] > _LONGEST_SILENCE and not now[HELD]:
+        now[HELD], now[LONE_USER] = now[LATEST] - now[OFFSET] + int(HOUR) * MICROSECONDS, user
     if time - now[LATEST] > _LONGEST_SILENCE:
         for at in range(len(silences) - 1, 0, -1):
             for column in range(3):

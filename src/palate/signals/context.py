@@ -27,6 +27,7 @@ LOG_LIFT = 4  # its row. The four before it are each half-life's lift above 1 an
 _SLOTS, _RINGS, _RING = 2**19, 1021, 8
 _ANY_TRAIT, _ANY_ITEM = 0, -1
 _PRIOR_COUNT = 1.0
+_DOUBT = 40.0  # times that, for the lift that counts before the blend has learned how far to trust one
 _MOST_DOUBLINGS = 500
 
 
@@ -108,7 +109,8 @@ def observe(contexts: Contexts, event: Observation) -> None:
     item, vote = event.interaction.item, event.interest * event.vote
     if not (vote and event.interaction.context[0]):
         return
-    weights = vote * _weight_at(contexts, int64(0), event.seconds), vote * _weight_at(contexts, int64(1), event.seconds)
+    seconds = event.trend_seconds
+    weights = vote * _weight_at(contexts, int64(0), seconds), vote * _weight_at(contexts, int64(1), seconds)
     _count(contexts, int64(_ANY_TRAIT), int64(_ANY_ITEM), weights)
     _count(contexts, int64(_ANY_TRAIT), item, weights)
     for trait in event.interaction.context:
@@ -147,15 +149,16 @@ def describe(contexts: Contexts, subject: Subject, shortlist: Shortlist, X: Floa
     lasting_prior = _prior_count(contexts, 1, subject.trend_seconds)
     for n, item in enumerate(listed(shortlist)):
         hourly, lasting = _counts(contexts, _ANY_TRAIT, item)
-        hourly_lift = lasting_lift = 1.0
+        hourly_lift = lasting_lift = sure_lift = 1.0
         for at, trait in enumerate(subject.context if lasting else subject.context[:0]):
             there = _counts(contexts, trait, item)
             hourly_lift *= (there[0] + hourly_prior) / (hourly * contexts.work[at, 0] + hourly_prior)
             lasting_lift *= (there[1] + lasting_prior) / (lasting * contexts.work[at, 1] + lasting_prior)
+            sure_lift *= (there[1] + _DOUBT * lasting_prior) / (lasting * contexts.work[at, 1] + _DOUBT * lasting_prior)
         for life, lift in enumerate((hourly_lift, lasting_lift)):
             X[2 * life, n] = max(lift - 1, 0.0)
             X[2 * life + 1, n] = max(1 / lift - 1, 0.0)
-        X[LOG_LIFT, n] = math.log(lasting_lift)
+        X[LOG_LIFT, n] = math.log(sure_lift)
 
 
 def reason(contexts: Contexts, subject: Subject, item: int, features: Mapping[str, float]) -> Why | None:
@@ -169,7 +172,7 @@ SIGNAL = Signal(
         Feature("less this hour", prior=-0.5, scale=1.0),
         Feature("more", prior=1.5, scale=1.0),
         Feature("less", prior=-1.5, scale=1.0),
-        Feature("log lift", prior=0.0, from_lists=True, early_prior=0.7),
+        Feature("log lift", prior=0.0, from_lists=True, early_prior=1.0),
     ),
     start=new_contexts,
     observe=observe,

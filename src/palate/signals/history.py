@@ -18,7 +18,7 @@ HOLDS_SESSION = 4  # what the user viewed or saved in their latest session is he
 VIEWS_USE_UP = 8
 FANS = 0  # a column of `tallies`; the others are numbered by outcome
 FOREVER = 2**32 - 1
-USED_UP, SKIPPED_LAST, DISLIKED, VIEWED, RESTING = 1, 2, 4, 8, 16  # the bits of a pair's status
+USED_UP, SKIPPED_LAST, DISLIKED, VIEWED, RESTING, BOUGHT_LAST = 1, 2, 4, 8, 16, 32  # the bits of a pair's status
 FIXED, BY_ATTENTION, BY_POLICY = range(3)  # who decides how long a skipped item rests
 
 
@@ -44,6 +44,9 @@ class History(NamedTuple):
     kept: Floats  # by pair: the summed weight of its events that leave the item eligible,
     bought: Floats  # of its purchases,
     used: Floats  # and of the others
+    used_at: Ints  # by pair, in epoch seconds: of the latest event that used the item up,
+    opposed_at: Ints  # and of the latest dislike, or undoing that is `owed`
+    owed: Floats  # by pair: the weight that refunds found no purchase for yet. If negative, of other undoings
     answered: Ints  # by user: slates with feedback
     actions: Ints  # by user: events, and clicks in lists
     shared_actions: Ints  # by user: those of them that are not personal
@@ -71,6 +74,9 @@ def new_history(habits: Habits, users: int, items: int, pairs: int, lines: int) 
         kept=np.zeros(pairs, np.float32),
         bought=np.zeros(pairs, np.float32),
         used=np.zeros(pairs, np.float32),
+        used_at=np.zeros(pairs, np.uint32),
+        opposed_at=np.zeros(pairs, np.uint32),
+        owed=np.zeros(pairs, np.float32),
         answered=np.zeros(users, np.int64),
         actions=np.zeros(users, np.int64),
         shared_actions=np.zeros(users, np.uint32),

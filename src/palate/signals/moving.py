@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from palate.kernels.arrays import int64
 from palate.kernels.contract import (
     BUYS,
@@ -18,8 +20,9 @@ from palate.kernels.contract import (
 )
 from palate.kernels.jit import inline, kernel
 from palate.kernels.rows import append, find
-from palate.signals.history import DISLIKED, FANS, RESTING, USED_UP, History
-from palate.signals.noting import amounts_of, withdraw
+from palate.signals.clock import MICROSECONDS
+from palate.signals.history import BOUGHT_LAST, DISLIKED, FANS, RESTING, USED_UP, History
+from palate.signals.noting import amounts_of, undo, withdraw
 
 
 @inline
@@ -44,17 +47,43 @@ def _move_amounts(history: History, source: int, pair: int) -> float:
     return moved
 
 
+@inline
+def _move_status(history: History, source: int, pair: int) -> int:
+    """A dislike holds unless the item was used after it. Returns what the user takes of the visitor's status."""
+    status = history.status[source]
+    if history.opposed_at[source] < history.used_at[pair]:
+        status &= ~DISLIKED
+    if history.opposed_at[pair] < history.used_at[source]:
+        history.status[pair] &= ~DISLIKED
+    if history.used_at[source] >= history.used_at[pair]:
+        history.status[pair] &= ~BOUGHT_LAST
+    else:
+        status &= ~BOUGHT_LAST
+    history.status[pair] |= status
+    for times in history.used_at, history.opposed_at:
+        times[pair] = max(times[pair], times[source])
+    return status
+
+
+@inline
+def _settle(history: History, policy: Handle, scale: Scale, user: int, item: int, pair: int, owed: float) -> None:
+    """Let what one of the two undid take back what the other did."""
+    if owed:
+        kind, time = MOVED | UNDOES | (BUYS if owed > 0 else 0), int64(history.opposed_at[pair]) * MICROSECONDS
+        undoing = new_interaction(scale, user, item, OUTSIDE, kind=kind, weight=-abs(owed), time=time)
+        undo(history, policy, undoing, pair)
+
+
 @kernel
 def move_pair(history: History, policy: Handle, scale: Scale, visitor: int, user: int, item: int, time: int) -> None:
     """`time` is when the visitor last met the item."""
     source, pair = find(history.by_user, visitor, item), find(history.by_user, user, item)
     if pair < 0:
         pair = append(history.by_user, user, item)
-    status = history.status[source]
+    status = _move_status(history, source, pair)
     if status & (USED_UP | RESTING):
         rest = max(history.back[source] - history.answered[visitor], 0)
         history.back[pair] = max(history.back[pair], history.answered[user] + rest)
-    history.status[pair] |= status
     if history.kept_in[source] == history.session[visitor] and history.last_time[visitor] >= history.last_time[user]:
         history.kept_in[pair] = history.session[user]
     rating, replaced = _move_rating(history, source, pair)
@@ -71,3 +100,5 @@ def move_pair(history: History, policy: Handle, scale: Scale, visitor: int, user
         tell(policy, new_interaction(scale, user, item, OUTSIDE, rating, replaced, kind=kind, weight=weight, time=time))
         tell(policy, new_interaction(scale, visitor, item, OUTSIDE, kind=moved | UNDOES, weight=-weight, time=time))
     history.is_chosen[source] = history.is_fan[source] = 0
+    owed, history.owed[pair] = np.float64(history.owed[pair] + history.owed[source]), 0
+    _settle(history, policy, scale, user, item, pair, owed)

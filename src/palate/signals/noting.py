@@ -1,4 +1,7 @@
-"""Taking an interaction into its user's history, on its way to the signals and the policy."""
+"""Taking an interaction into its user's history, on its way to the signals and the policy.
+
+Whether an item is used up, refunded or hidden follows the events' own times, in whatever order they arrive.
+"""
 
 import math
 from typing import NamedTuple
@@ -35,6 +38,7 @@ from palate.kernels.rows import active_rows, append, find, span
 from palate.signals.baskets import add_line, take_back
 from palate.signals.clock import MICROSECONDS
 from palate.signals.history import (
+    BOUGHT_LAST,
     BY_ATTENTION,
     BY_POLICY,
     DISLIKED,
@@ -51,6 +55,7 @@ from palate.signals.skips import Skips, look_at
 
 SKIP = -1  # in place of the bits of an event's kind
 _LEAST_AMOUNT = 1e-6
+_WHOLE = 1 - 1e-5  # of an amount, but for rounding
 
 
 @slicer
@@ -68,16 +73,47 @@ def withdraw(history: History, user: int, item: int, pair: int) -> None:
         take_back(history.sessions, user, item)
 
 
+@inline
+def _second_of(event: Interaction) -> int:
+    return min(max(event.time // MICROSECONDS, 0), FOREVER)
+
+
+@inline
+def _owe(history: History, event: Interaction, pair: int, weight: float) -> None:
+    """For an earlier event that has yet to arrive."""
+    if weight and not event.kind & KEEPS_ITEM:
+        history.owed[pair] += weight if event.kind & BUYS else -weight
+        history.opposed_at[pair] = max(history.opposed_at[pair], _second_of(event))
+
+
+@inline
+def _was_taken_back(history: History, event: Interaction, pair: int) -> bool:
+    """Whether a later event, which arrived first, undid this one or disliked its item."""
+    if event.kind & KEEPS_ITEM or _second_of(event) >= history.opposed_at[pair]:
+        return False
+    sign = 1.0 if event.kind & BUYS else -1.0
+    paid = min(max(sign * history.owed[pair], 0.0), event.weight)
+    history.owed[pair] -= sign * paid
+    if paid > event.weight * _WHOLE or history.status[pair] & DISLIKED:
+        return True
+    amounts_of(history, event.kind)[pair] -= paid
+    return False
+
+
 @kernel
-def _undo(history: History, policy: Handle, event: Interaction) -> None:
+def undo(history: History, policy: Handle, event: Interaction, pair: int) -> None:
     """It takes back no more than the user's earlier events of its kind gave."""
     user, item, kind = event.user, event.item, event.kind
     amounts = amounts_of(history, kind)
-    pair = find(history.by_user, user, item)
-    if pair < 0 or not amounts[pair] or history.status[pair] & DISLIKED:
+    if history.status[pair] & DISLIKED:
         return
-    is_whole = -event.weight > amounts[pair] * (1 - 1e-5)
+    is_whole = -event.weight > amounts[pair] * _WHOLE
+    is_same_kind = not kind & KEEPS_ITEM and (kind & BUYS > 0) == (history.status[pair] & BOUGHT_LAST > 0)
+    if not amounts[pair] or (is_whole and is_same_kind and _second_of(event) < history.used_at[pair]):
+        _owe(history, event, pair, -event.weight)
+        return
     taken = float(amounts[pair]) if is_whole else -event.weight
+    _owe(history, event, pair, max(-event.weight - taken, 0.0))
     amounts[pair] -= taken
     if is_whole and kind & BUYS and not kind & PERSONAL:
         take_back(history.purchases, user, item)
@@ -101,7 +137,10 @@ def _choose(history: History, interaction: Interaction, pair: int, order: int) -
         if interaction.time >= history.last_time[user] - SESSION * MICROSECONDS:
             history.kept_in[pair] = history.session[user]
     else:
-        history.status[pair] = USED_UP | history.status[pair] & VIEWED
+        history.status[pair] = USED_UP | history.status[pair] & (VIEWED | BOUGHT_LAST)
+        if _second_of(interaction) >= history.used_at[pair]:
+            history.used_at[pair] = _second_of(interaction)
+            history.status[pair] = history.status[pair] & ~BOUGHT_LAST | (BOUGHT_LAST if kind & BUYS else 0)
         history.back[pair] = min(history.answered[user] + history.habits.rest, FOREVER)
     if history.status[pair] & DISLIKED:
         return
@@ -149,19 +188,24 @@ def note(history: History, policy: Handle, interaction: Interaction, order: int)
     """
     user, item = interaction.user, interaction.item
     _count(history, interaction)
-    if interaction.kind & UNDOES:
-        _undo(history, policy, interaction)
-        return
     if interaction.kind & KEEPS_ITEM and not interaction.weight:
         return
     pair = find(history.by_user, user, item)
     if pair < 0:
         pair = append(history.by_user, user, item)
+    if interaction.kind & UNDOES:
+        undo(history, policy, interaction, pair)
+        return
     if interaction.outcome == SKIPPED:
         _skip(history, interaction, pair)
     elif interaction.kind & DISLIKES:
+        if _second_of(interaction) < history.used_at[pair]:
+            return
         history.status[pair] |= DISLIKED
+        history.opposed_at[pair] = max(history.opposed_at[pair], _second_of(interaction))
         withdraw(history, user, item, pair)
+    elif _was_taken_back(history, interaction, pair):
+        return
     else:
         _choose(history, interaction, pair, order)
         if history.status[pair] & DISLIKED:

@@ -11,7 +11,7 @@ from palate.kernels.jit import field_reader, in_turn, kernel, shared
 from palate.kernels.rows import Rows, append, find, new_rows, pair_count, span
 from palate.signals import age, context, follows, kinds, repeats, skips, trending
 from palate.signals.base import IN_SESSION, NEW, NOBODY, RETURNING, Observation, Signal, Subject
-from palate.signals.clock import DAY, HOUR, LATEST, Clock, advance, new_clock, request_seconds, seconds_at
+from palate.signals.clock import DAY, LATEST, Clock, advance, new_clock, request_seconds, seconds_at, trend_seconds
 from palate.signals.recent import RECENT, SESSION, Recent, insert, new_recent, opens_visit, place_for, remove
 from palate.signals.trust import cast_vote, new_tallies
 
@@ -70,7 +70,7 @@ def observe(signals: Signals, interaction: Interaction) -> None:
     user, item, recent = interaction.user, interaction.item, signals.recent
     weight, is_retraction = interest(interaction), retracts(interaction)
     if weight:
-        advance(signals.clock, interaction.time)
+        advance(signals.clock, interaction.time, -1 if interaction.kind & PERSONAL else user)
     seconds = seconds_at(signals.clock, interaction.time)
     pair = find(signals.pairs, user, item)
     if weight and pair < 0:
@@ -83,7 +83,8 @@ def observe(signals: Signals, interaction: Interaction) -> None:
     opens = weight > 0 and opens_visit(recent, interaction, seconds)
     known, later = min(recent.events[user], RECENT), place_for(recent, user, seconds)
     event = Observation(
-        interaction, seconds, weight, is_retraction, vote, pair, uses, signals.repeat.seconds[pair] if uses else 0.0,
+        interaction, seconds, trend_seconds(signals.clock, seconds), weight, is_retraction, vote,
+        pair, uses, signals.repeat.seconds[pair] if uses else 0.0,
         pair_count(signals.pairs), opens, recent.visits[user] + opens, recent.events[user],
         recent.items[user, :known], recent.seconds[user, :known], later,
     )  # fmt: skip
@@ -108,17 +109,16 @@ def subject_of(
     for at in range(count):
         signals.work[at] = viewed[len(viewed) - 1 - at] if at < shown else recent.items[row, at - shown]
     seconds = request_seconds(signals.clock, time)
-    latest = seconds_at(signals.clock, signals.clock.now[LATEST])
-    trend_seconds = min(seconds, latest + HOUR)  # while a whole store is silent, its trends hold
+    trends_at = trend_seconds(signals.clock, seconds)
     if placement == MAILING:
-        seconds = trend_seconds = max(seconds, latest + DAY)
+        seconds = trends_at = max(seconds, seconds_at(signals.clock, signals.clock.now[LATEST]) + DAY)
     is_dated = events and not (shown or recent.is_undated[row])
     away = max(seconds - recent.seconds[row, 0], 0.0) if is_dated else 0.0
     case = NEW if not count else IN_SESSION if away <= SESSION else RETURNING
     start, stop = span(signals.pairs, row)
     stop = start if user == NOBODY else stop
     return Subject(
-        int64(user), int64(case), seconds, trend_seconds, away, signals.work[:count], int64(shown), int64(events),
+        int64(user), int64(case), seconds, trends_at, away, signals.work[:count], int64(shown), int64(events),
         int64(0 if user == NOBODY else recent.visits[row]), int64(list_number),
         signals.pairs.other[start:stop], signals.pairs.pair[start:stop], context, bool(is_few),
     )  # fmt: skip

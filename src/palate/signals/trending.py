@@ -132,11 +132,13 @@ def discount_event(trending: Trending, item: int, seconds: float, weight: float)
 def observe(trending: Trending, event: Observation) -> None:
     item = event.interaction.item
     if event.retracts and event.pair_uses:
-        discount_event(trending, item, event.pair_seconds, event.vote * min(event.pair_uses, 1.0))
+        discount_event(
+            trending, item, min(event.pair_seconds, event.trend_seconds), event.vote * min(event.pair_uses, 1.0)
+        )
     elif event.interest and event.vote:
         fresh = min(abs(event.seconds - event.pair_seconds) / DAY, 1.0) if event.pair_uses else 1.0
         unspent = 1 - min(event.pair_uses, 1.0)  # a purchase adds to the view before it
-        count_event(trending, item, event.seconds, event.vote * min(event.interest, max(fresh, unspent)))
+        count_event(trending, item, event.trend_seconds, event.vote * min(event.interest, max(fresh, unspent)))
 
 
 @kernel

@@ -8,7 +8,7 @@ from palate.errors import DamagedStoreError
 from palate.files import PathLike
 from palate.store.codec import Row
 from palate.store.places import open_log
-from palate.store.records import KINDS, Block, Entry, Fit, event_ids
+from palate.store.records import KINDS, Block, Entry, Fit, event_keys
 from palate.store.rows import PAGE
 from palate.store.settings import StoreSettings
 from palate.store.sql import SQLLog
@@ -72,7 +72,7 @@ class Inspection:
 
     def _check_ids(self, entry: Entry) -> None:
         try:
-            whole = not (ids := event_ids(entry.record)) or len(self._log.known(ids)) == len(ids)
+            whole = not (ids := event_keys(entry.record)) or len(self._log.known(ids)) == len(ids)
         except DamagedStoreError:
             whole = False
         if not whole:

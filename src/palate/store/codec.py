@@ -9,12 +9,11 @@ import orjson
 import polars as pl
 
 from palate.store.ranges import in_range
-from palate.store.records import KINDS, Attributes, Block, Entry, Erasing, Fit, Network, Record
+from palate.store.records import KIND_OF, KINDS, Attributes, Block, Entry, Erasing, Fit, Network, Record, SetAside
 from palate.store.sealing import digest, seal, unseal, unwrap
 
 SHARED = "shared-"  # starts the owner of a record that names several users, and so has a key of its own
-_KIND_OF = {record: kind for kind, record in KINDS.items()}
-_FRAME_OF: dict[type, str] = {Block: "events", Fit: "factors", Network: "vectors"}  # the field that is kept as Parquet
+_FRAME_OF: dict[type, str] = {Block: "events", SetAside: "events", Fit: "factors", Network: "vectors"}  # as Parquet
 
 
 class Row(NamedTuple):
@@ -58,7 +57,7 @@ def new_shared_owner() -> str:
 
 
 def _owner_of(record: Record) -> str | None:
-    if isinstance(record, Block | Erasing) or (isinstance(record, Attributes) and record.side == "user"):
+    if isinstance(record, Block | SetAside | Erasing) or (isinstance(record, Attributes) and record.side == "user"):
         return new_shared_owner()
     user = getattr(record, "user", None)
     return user and digest(user)
@@ -73,7 +72,7 @@ def encode(entry: Entry) -> Row:
     if kind in _FRAME_OF and (frame := fields.pop(_FRAME_OF[kind])) is not None:
         frame.write_parquet(file := io.BytesIO())
         packed = file.getvalue()
-    return Row(offset, time, _KIND_OF[kind], _owner_of(record), fields.get("slate"), orjson.dumps(fields), packed)
+    return Row(offset, time, KIND_OF[kind], _owner_of(record), fields.get("slate"), orjson.dumps(fields), packed)
 
 
 def sealed(row: Row, key: bytes | None) -> Row:

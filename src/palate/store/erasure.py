@@ -12,7 +12,7 @@ from typing import NamedTuple
 from palate.errors import DamagedStoreError
 from palate.store.codec import SHARED, Row, as_json, encode, users_in
 from palate.store.log import Appending
-from palate.store.records import Entry, Erased, Erasing, Erasure, Tombstone, event_ids, users_of, without
+from palate.store.records import Entry, Erased, Erasing, Erasure, Tombstone, event_keys, users_of, without
 from palate.store.rows import RowTable
 from palate.store.sealing import digest
 
@@ -82,7 +82,7 @@ def _changes(log: RowTable, offsets: Iterable[int], users: list[str]) -> list[Ch
     for row in filter(None, map(log.row, offsets)):
         entry = log.entry(row)
         if (rest := without(entry.record, erased)) is not entry.record:
-            freed = set(event_ids(entry.record)).difference(event_ids(rest) if rest else ())
+            freed = set(event_keys(entry.record)).difference(event_keys(rest) if rest else ())
             changes.append(Change(row, encode(entry._replace(record=rest)) if rest else _blank(row.seq), list(freed)))
     return changes
 
@@ -91,8 +91,7 @@ def _make(log: RowTable, change: Change) -> bool:
     """Returns False if its row has changed since it was read."""
     if not log.replace(change.old, change.new):
         return False
-    if change.freed_ids:
-        log._all(f"DELETE FROM event_ids WHERE id IN ({log.EACH})", as_json(list(map(digest, change.freed_ids))))
+    log.forget_keys(change.freed_ids)
     return True
 
 

@@ -4,7 +4,7 @@ import bisect
 import contextlib
 import heapq
 import itertools
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,11 +12,13 @@ from palate.store.log import Appending
 from palate.store.records import (
     Entry,
     Erasure,
+    Event,
     Experiment,
     Feedback,
+    Record,
     Shown,
     Tombstone,
-    event_ids,
+    event_keys,
     users_of,
     without,
 )
@@ -35,7 +37,8 @@ class MemoryLog:
     def __init__(self) -> None:
         self._entries: list[Entry] = []
         self._slates = OrderedDict[int, tuple[Entry, Feedback | None]]()
-        self._experiments: list[Entry] = []
+        self._offsets = defaultdict[type, list[int]](list)  # by kind, of the entries that were that when appended
+        self._rewritten: list[Entry] = []  # in this transaction, as they were
         self._ids: set[str] = set()
         self._settings: StoreSettings | None = None
         self._last = self._forgotten = self._erasure = 0
@@ -44,13 +47,19 @@ class MemoryLog:
         return self
 
     def __enter__(self) -> None:
-        self._begun = self._last
+        self._begun, self._rewritten = self._last, []
 
     def __exit__(self, failure: object, *_: object) -> None:
         """Only an import can fail once it has begun to append."""
         if failure:
             while self._entries and self._entries[-1].offset > self._begun:
-                self._ids.difference_update(event_ids(self._entries.pop().record))
+                self._ids.difference_update(event_keys(self._entries.pop().record))
+            for entry in reversed(self._rewritten):
+                if entry.offset <= self._begun:
+                    self._entries[self._place(entry.offset)] = entry
+                    self._ids.update(event_keys(entry.record))
+            for offsets in self._offsets.values():
+                del offsets[bisect.bisect(offsets, self._begun) :]
             self._last = self._begun
 
     def append(self, entry: Entry) -> None:
@@ -61,27 +70,48 @@ class MemoryLog:
                 self._forgotten, _ = self._slates.popitem(last=False)
             return
         self._entries.append(entry)
+        if not isinstance(record, Event | Feedback):
+            self._offsets[type(record)].append(entry.offset)
         if isinstance(record, Feedback):
             self._slates[record.slate] = self._slates[record.slate][0], record
         elif isinstance(record, StoreSettings):
             self._settings = record
-        elif isinstance(record, Experiment):
-            self._experiments.append(entry)
         elif isinstance(record, Erasure):
             self._erasure = entry.offset
         else:
-            self._ids.update(event_ids(record))
+            self._ids.update(event_keys(record))
+
+    def _place(self, offset: int) -> int:
+        return bisect.bisect_left(self._entries, offset, key=lambda entry: entry.offset)
+
+    def rewrite(self, entry: Entry, record: Record) -> None:
+        self._rewritten.append(entry)
+        self._entries[self._place(entry.offset)] = entry._replace(record=record)
+        self._ids.difference_update(event_keys(entry.record))
 
     def last(self) -> int:
         return self._last
 
     def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
-        start, stop = (bisect.bisect(self._entries, end, key=lambda entry: entry.offset) for end in (after, upto))
+        start, stop = self._place(after + 1), self._place(upto + 1)
         shown = [entry for entry, _ in list(self._slates.values()) if after < entry.offset <= upto] if slates else []
         return heapq.merge(self._entries[start:stop], shown)
 
     def entry_at(self, offset: int) -> Entry | None:
         return next(self.read(offset - 1, offset), None)
+
+    def offsets_of(self, kind: type[Record]) -> list[int]:
+        return [entry.offset for entry in self.entries_of(kind)]
+
+    def entries_of(self, kind: type[Record], after: int = 0, most: int = -1) -> list[Entry]:
+        offsets = self._offsets[kind]
+        first = max(bisect.bisect(offsets, after), len(offsets) - most if most > 0 else 0)
+        entries = filter(None, map(self.entry_at, offsets[first:]))
+        return [entry for entry in entries if isinstance(entry.record, kind)]
+
+    def live_actions(self, since: int) -> Iterator[Entry]:
+        entries = self.read(0, self._last)
+        return (entry for entry in entries if isinstance(entry.record, Event | Feedback) and entry.time >= since)
 
     def reader(self) -> contextlib.nullcontext["MemoryLog"]:
         return contextlib.nullcontext(self)
@@ -90,7 +120,7 @@ class MemoryLog:
         return self._settings
 
     def experiments(self, most: int = -1) -> list[Entry]:
-        return self._experiments[-most if most > 0 else 0 :]
+        return self.entries_of(Experiment, most=most)
 
     def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         return self._slates.get(offset, (None, None))
@@ -108,7 +138,7 @@ class MemoryLog:
                 self._slates = OrderedDict(pair for pair in self._slates.items() if without(pair[1][0].record, found))
                 rests = ((entry, without(entry.record, found)) for entry in self._entries)
                 self._entries = [entry._replace(record=rest) for entry, rest in rests if rest]
-                self._ids = {id for entry in self._entries for id in event_ids(entry.record)}
+                self._ids = {id for entry in self._entries for id in event_keys(entry.record)}
             erasure = Erasure.of(users)
             append(erasure if found else Tombstone(*erasure))
         return found
@@ -134,8 +164,8 @@ class MemoryLog:
     def last_expired(self) -> int:
         return self._forgotten
 
-    def known(self, ids: list[str]) -> set[str]:
-        return self._ids.intersection(ids)
+    def known(self, keys: list[str]) -> set[str]:
+        return self._ids.intersection(keys)
 
     def _nothing_to_do(self, *_: object, **__: object) -> Any:
         """It has no files."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Protocol
 
-from palate.store.records import Entry, Feedback, Record
+from palate.store.records import Entry, Feedback, Record, Revision
 from palate.store.rows import Damage
 from palate.store.settings import StoreSettings
 from palate.store.snapshot import Piece
@@ -14,7 +14,7 @@ Appending = Callable[[], AbstractContextManager[Callable[[Record], int]]]
 
 
 class Log(Protocol):
-    """An append-only sequence of records, numbered from 1. One thread uses it at a time."""
+    """A sequence of records, numbered from 1. Only an erasure or an undo changes one. One thread uses it at a time."""
 
     name: str  # for messages
     durable: bool  # it outlasts the process, and others may write to it
@@ -39,6 +39,9 @@ class Log(Protocol):
     def append(self, entry: Entry) -> None:
         """Add the entry that follows the last, inside `writing`."""
 
+    def rewrite(self, entry: Entry, record: Record) -> None:
+        """Put a record in the place of an entry's, inside `writing`. The keys of that one's events are then unknown."""
+
     def last(self) -> int:
         """The offset of the last entry, or 0."""
 
@@ -47,6 +50,15 @@ class Log(Protocol):
 
     def entry_at(self, offset: int) -> Entry | None:
         """One that is no slate."""
+
+    def offsets_of(self, kind: type[Record]) -> list[int]:
+        """Of blocks or of networks, in order."""
+
+    def entries_of(self, kind: type[Record], after: int = 0, most: int = -1) -> list[Entry]:
+        """Of imports, duplicates, revisions or changes, in order: all that follow an offset, or the last `most`."""
+
+    def live_actions(self, since: int) -> Iterator[Entry]:
+        """The events and the feedback that were logged from a time on."""
 
     def reader(self) -> AbstractContextManager["Log"]:
         """The same log, for a long read in another thread."""
@@ -98,8 +110,8 @@ class Log(Protocol):
     def last_expired(self) -> int:
         """The offset up to which slates are no longer kept, or 0."""
 
-    def known(self, ids: list[str]) -> set[str]:
-        """Those of the event ids that are in the log."""
+    def known(self, keys: list[str]) -> set[str]:
+        """Those of some events' keys that are in the log."""
 
     def save_snapshot(self, pieces: Iterable[Piece]) -> None:
         """Replace the snapshot that is kept beside the log, whole or not at all."""
@@ -111,3 +123,8 @@ class Log(Protocol):
         """Returns whether it is gone."""
 
     def close(self) -> None: ...
+
+
+def last_revision(log: Log) -> int:
+    """Its offset, or 0."""
+    return next((entry.offset for entry in log.entries_of(Revision, most=1)), 0)

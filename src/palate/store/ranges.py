@@ -20,6 +20,7 @@ from palate.store.records import (
     Network,
     Record,
     Sale,
+    SetAside,
     Shown,
     with_event_columns,
 )
@@ -68,8 +69,10 @@ def _is_valid(record: Record) -> bool:
             return _are_ids(*record)
         case Block():
             return _block_is_valid(record.events) and 0 <= record.expected < 2**32
-        case Network(events, vectors):
-            return 0 <= events < 2**62 and (vectors is None or is_sound(vectors))
+        case SetAside(events):
+            return _block_is_valid(events)
+        case Network(count, vectors):
+            return 0 <= count < 2**62 and (vectors is None or is_sound(vectors))
         case Attributes(side, rows):
             return side in ("user", "item") and all(isinstance(row, dict) for row in rows.values())
         case Sale():

@@ -144,6 +144,54 @@ class Block(NamedTuple):
     bulk: bool  # a `Fit` follows the import; else its events are learned one by one
     events: pl.DataFrame
     expected: int = 0  # in an import's first block, about how many pairs it holds in all: room is made for them at once
+    is_backfill: bool = False  # it is older than what the store holds, and is learned only by learning the log again
+
+
+class SetAside(NamedTuple):
+    """Imported events that do not count: they were undone, or another import had them. An undo may need them."""
+
+    events: pl.DataFrame
+
+
+class Duplicate(NamedTuple):
+    """A live event that an import already had. It counts if that import is undone."""
+
+    user: str
+    event: dict[str, Any]  # its other fields
+
+
+class Import(NamedTuple):
+    """What is known of the blocks that were logged together, before this record."""
+
+    change: int  # whose events they are, or 0 for duplicates
+    blocks: list[list[int]]  # the offset of each, and the times of its first and its last event
+    known: list[int]  # the offsets of the records that hold its other rows
+    fits: list[int]  # those of its `Fit` and its networks
+    rows: int  # of its source,
+    span: list[int]  # and their first and last time
+    now: int  # the time that rows without one were given
+    kind: str | None  # that all its rows were given
+    assumes_kind: bool  # its source said nothing of kinds
+    skips_known: bool
+    backfills_until: int | None = None  # if it is a backfill: up to which time all events are then learned in order
+    is_top_up: bool = False  # an undo added it, with what that left missing of its change
+    counts: bool = True  # else its blocks have been set aside
+
+
+class Revision(NamedTuple):
+    """Earlier records have changed, or their order has. Every process learns the log again."""
+
+    revised: bool = True
+
+
+class Change(NamedTuple):
+    """The last record of something that can be undone. Its offset is its number."""
+
+    kind: str  # import, items, feed, users, settings, placement, promotion or undo
+    summary: str
+    records: int = 0  # of attributes, that come just before it
+    values: dict[str, list[Any]] | None = None  # before and after: of each placement by name, and of the settings by ""
+    undoes: list[int] | None = None  # changes
 
 
 class Fit(NamedTuple):
@@ -169,6 +217,14 @@ class Attributes(NamedTuple):
 
     side: str  # "item" or "user"
     rows: dict[str, dict[str, Any]]
+    counts: bool = True  # else it was undone
+
+
+class Replacement(NamedTuple):
+    """A feed is the whole catalogue, so any other item is unavailable. Its attributes follow."""
+
+    items: list[str]
+    counts: bool = True
 
 
 class Sale(NamedTuple):
@@ -276,6 +332,12 @@ Record = (
     | Merge
     | PlacementChange
     | Block
+    | SetAside
+    | Duplicate
+    | Import
+    | Revision
+    | Change
+    | Replacement
     | Fit
     | Network
     | Attributes
@@ -299,6 +361,12 @@ KINDS: dict[str, type[Record]] = {
     "merge": Merge,
     "placement": PlacementChange,
     "block": Block,
+    "set_aside": SetAside,
+    "duplicate": Duplicate,
+    "import": Import,
+    "revision": Revision,
+    "change": Change,
+    "replacement": Replacement,
     "fit": Fit,
     "network": Network,
     "attributes": Attributes,
@@ -312,6 +380,7 @@ KINDS: dict[str, type[Record]] = {
     "exposure": Exposure,
     "allocation": Allocation,
 }
+KIND_OF = {record: kind for kind, record in KINDS.items()}
 
 
 class Entry(NamedTuple):
@@ -322,15 +391,22 @@ class Entry(NamedTuple):
     record: Record
 
 
-def event_ids(record: Record) -> list[str]:
-    """The ids by which a record's events count once."""
+def event_key(id: str, item: str) -> str:
+    """What counts once. One id may be that of a whole order."""
+    return f"{id}\n{item}"
+
+
+EVENT_KEYS = pl.col("id") + "\n" + pl.col("item")  # the same of a frame, and null without an id
+
+
+def event_keys(record: Record) -> list[str]:
     if isinstance(record, Block):
-        return record.events["id"].drop_nulls().to_list()
-    return [record.id] if isinstance(record, Event) and record.id is not None else []
+        return record.events.select(EVENT_KEYS.drop_nulls()).to_series().to_list()
+    return [event_key(record.id, record.item)] if isinstance(record, Event) and record.id is not None else []
 
 
 def users_of(record: Record) -> Collection[str]:
-    if isinstance(record, Block):
+    if isinstance(record, Block | SetAside):
         return record.events["user"].unique().to_list()
     if isinstance(record, Attributes):
         return record.rows.keys() if record.side == "user" else ()
@@ -341,7 +417,7 @@ def users_of(record: Record) -> Collection[str]:
 
 def without(record: Record, users: Collection[str]) -> Record | None:
     """What is left of a record once some users are erased: the same object if it holds nothing of theirs."""
-    if isinstance(record, Block) and (theirs := record.events["user"].is_in(list(users))).any():
+    if isinstance(record, Block | SetAside) and (theirs := record.events["user"].is_in(list(users))).any():
         return None if theirs.all() else record._replace(events=record.events.filter(~theirs))
     if isinstance(record, Attributes) and record.side == "user" and not record.rows.keys().isdisjoint(users):
         return record._replace(rows={id: row for id, row in record.rows.items() if id not in users})

@@ -1,14 +1,15 @@
 """The table `log`, row by row: reading any format, writing the latest, and going on past damage."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, Self, TypeVar
 
-from palate.errors import DamagedStoreError, StoreError
-from palate.store.codec import Row, decode, is_intact, sealed, unsealed
+from palate.errors import DamagedStoreError, NoStoreError, StoreError
+from palate.store.codec import Row, as_json, decode, is_intact, sealed, unsealed
 from palate.store.keys import Keys
-from palate.store.records import FORMAT_VERSION, Entry
+from palate.store.records import FORMAT_VERSION, Entry, event_keys
 from palate.store.schema import INSERT
+from palate.store.sealing import digest
 
 T = TypeVar("T")
 WAIT_SECONDS = 60
@@ -17,7 +18,7 @@ _SEALED_FROM = 3  # the format
 
 
 def no_store(name: object) -> StoreError:
-    return StoreError(
+    return NoStoreError(
         f"There is no store at {name}. Make one with: palate import STORE FILE. To serve an empty one, add --create."
     )
 
@@ -122,6 +123,15 @@ class RowTable:
         if old.owner and old.is_shared:
             self.keys.drop([old.owner])
         return True
+
+    def note_keys(self, entry: Entry) -> None:
+        if keys := event_keys(entry.record):
+            digests = as_json(list(map(digest, keys)))
+            self._all(f"INSERT INTO event_ids SELECT value, ? FROM ({self.EACH}) AS ids", entry.offset, digests)
+
+    def forget_keys(self, keys: Collection[str]) -> None:
+        if keys:
+            self._all(f"DELETE FROM event_ids WHERE id IN ({self.EACH})", as_json(list(map(digest, keys))))
 
     def _select(self, condition: str, *values: Any, events: str = "events") -> list[Row]:
         if self.is_sealed:

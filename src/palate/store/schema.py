@@ -29,6 +29,12 @@ INDEXES = {
     "tombstones": "ON log (seq) WHERE kind = 'tombstone'",
     "expiries": "ON log (seq) WHERE kind = 'expiry'",
     "experiments": "ON log (seq) WHERE kind = 'experiment'",
+    "blocks": "ON log (seq) WHERE kind = 'block'",
+    "networks": "ON log (seq) WHERE kind = 'network'",
+    "imports": "ON log (seq) WHERE kind = 'import'",
+    "duplicates": "ON log (seq) WHERE kind = 'duplicate'",
+    "revisions": "ON log (seq) WHERE kind = 'revision'",
+    "changes": "ON log (seq) WHERE kind = 'change'",
     "buckets": "ON keys (bucket)",
 }
 INSERT = "INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?)"

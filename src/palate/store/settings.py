@@ -61,7 +61,7 @@ class StoreSettings(NamedTuple):
         None
     )
     kinds: Annotated[
-        dict[str, str] | None, Option("For some attributes: category, list, hierarchy, number, text or ignore.")
+        dict[str, str] | None, Option("For some attributes: category, list, hierarchy, number, date, text or ignore.")
     ] = None
     meanings: Annotated[
         dict[str, Any] | None, Option("For the store's own kinds of event: like, weight, sign and uses_up.")

@@ -8,7 +8,7 @@ from palate.errors import StoreError
 from palate.store import erasure, migration
 from palate.store.codec import as_json, encode
 from palate.store.log import Appending
-from palate.store.records import FORMAT_VERSION, Entry, Feedback, event_ids
+from palate.store.records import FORMAT_VERSION, KIND_OF, Entry, Experiment, Feedback, Record, event_keys
 from palate.store.rows import RowTable, damaged
 from palate.store.sealing import digest
 from palate.store.settings import StoreSettings
@@ -41,17 +41,30 @@ class SQLLog(RowTable):
 
     def append(self, entry: Entry) -> None:
         self.insert(encode(entry))
-        if ids := event_ids(entry.record):
-            digests = as_json(list(map(digest, ids)))
-            self._all(f"INSERT INTO event_ids SELECT value, ? FROM ({self.EACH}) AS ids", entry.offset, digests)
+        self.note_keys(entry)
+
+    def rewrite(self, entry: Entry, record: Record) -> None:
+        (row,) = self._select("seq = ?", entry.offset, events="NULL")
+        self.replace(row, encode(entry._replace(record=record)))
+        self.forget_keys(event_keys(entry.record))
 
     def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
-        rows = self.rows(after, upto, "kind != 'erased'" if slates else "kind NOT IN ('erased', 'slate')")
+        rows = self.rows(after, upto, "kind NOT IN ('erased', 'set_aside')" + " AND kind != 'slate'" * (not slates))
         entries = self.sound(rows, lambda row: self.entry(row) if row.seq <= upto else self.opened(row))
         return (entry for entry in entries if isinstance(entry, Entry))
 
     def entry_at(self, offset: int) -> Entry | None:
         return next(iter(self._entries("seq = ?", offset)), None)
+
+    def offsets_of(self, kind: type[Record]) -> list[int]:
+        return [seq for (seq,) in self._all(f"SELECT seq FROM log WHERE kind = '{KIND_OF[kind]}' ORDER BY seq")]
+
+    def entries_of(self, kind: type[Record], after: int = 0, most: int = -1) -> list[Entry]:
+        condition = f"kind = '{KIND_OF[kind]}' AND seq > ? ORDER BY seq DESC LIMIT ?"
+        return self._entries(condition, after, most if most > 0 else 2**62)[::-1]
+
+    def live_actions(self, since: int) -> Iterator[Entry]:
+        return self.sound(self.rows(0, self.last(), "kind IN ('event', 'feedback') AND time >= ?", since), self.entry)
 
     def _latest(self, kind: str) -> Any:
         """The last sound entry of a kind."""
@@ -71,7 +84,7 @@ class SQLLog(RowTable):
         return None if is_empty else StoreSettings()
 
     def experiments(self, most: int = -1) -> list[Entry]:
-        return self._entries("kind = 'experiment' ORDER BY seq DESC LIMIT ?", most if most > 0 else 2**62)[::-1]
+        return self.entries_of(Experiment, most=most)
 
     def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
         shown, feedback = self._entries("seq = ? AND kind = 'slate'", offset), self._entries("slate = ?", offset)
@@ -138,8 +151,8 @@ class SQLLog(RowTable):
     def last_expired(self) -> int:
         return entry.record.upto if (entry := self._latest("expiry")) else 0
 
-    def known(self, ids: list[str]) -> set[str]:
-        stored = {digest(id) if self.is_sealed else id: id for id in ids}
+    def known(self, keys: list[str]) -> set[str]:
+        stored = {digest(key) if self.is_sealed else key.partition("\n")[0]: key for key in keys}
         rows = self._all(f"SELECT id FROM event_ids WHERE id IN ({self.EACH})", as_json([*stored]))
         return {stored[id] for (id,) in rows}
 

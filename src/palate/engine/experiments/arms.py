@@ -8,7 +8,6 @@ import numpy as np
 from palate.data.ids import Index
 from palate.engine.experiments.assignment import Assignment, Progress
 from palate.engine.experiments.duels import Duels
-from palate.engine.experiments.following import follow
 from palate.engine.state import learning
 from palate.engine.state.state import State
 from palate.kernels.arrays import Floats
@@ -118,12 +117,9 @@ class Arms:
         for state in self.own:
             learning.apply(state, entry, None if only in (None, state) else ())
 
-    def apply(self, entry: Entry) -> None:
-        during = entry.offset > self.start.offset
-        if during and self.separate:
+    def teach(self, entry: Entry) -> None:
+        if self.separate and entry.offset > self.start.offset:
             self._teach_apart(entry)
         else:
             for state in self.own:
                 learning.apply(state, entry)
-        if during:
-            follow(self.assignment, self._store, entry, self.start.offset)

@@ -7,6 +7,7 @@ from string import ascii_uppercase as LETTERS
 from typing import Any
 
 from palate.data.ids import as_id
+from palate.engine.changes.history import SETTINGS
 from palate.engine.checks import check_settings
 from palate.engine.experiments.arms import assignment_for, original_of, plan_of
 from palate.engine.experiments.assignment import METRICS, MIN_USERS
@@ -16,7 +17,7 @@ from palate.errors import ConflictError, SettingError, brief, unknown
 from palate.ranking.placements.rebasing import rebased
 from palate.ranking.placements.settings import Placement, check_placement
 from palate.settings import number
-from palate.store.records import Entry, Experiment, PlacementChange
+from palate.store.records import Change, Entry, Experiment, PlacementChange
 from palate.store.settings import StoreSettings
 
 MAX_ARMS = 8
@@ -191,10 +192,16 @@ def stop(transactions: Transactions, name: Any = None, promote: bool = False, ar
     with transactions.changing({"policy": policy}) if relearns else transactions.appending() as append:
         if plan.name != result["name"] or _was_overtaken(transactions, offset):
             raise ConflictError("The experiment or a placement has just changed. Look at it, and try again.")
+        values: dict[str, list[Any]] = {}
         if policy:
-            append((transactions.log.settings() or settings)._replace(policy=policy))
-        if placement and plan.placement and placement != current:
+            settings = transactions.log.settings() or settings
+            values[SETTINGS] = [settings._asdict(), settings._asdict() | {"policy": policy}]
+            append(settings._replace(policy=policy))
+        if placement and current and plan.placement and placement != current:
+            values[plan.placement] = [current._asdict(), placement._asdict()]
             append(PlacementChange(plan.placement, placement._asdict()))
+        if values:
+            append(Change("promotion", f"{plan.name}: arm {chosen}", values=values))
         if plan.result is None:
             final = {key: value for key, value in result.items() if key not in ("verdict", "stopped")}
             append(plan._replace(result=final | {"promoted": chosen}))

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 from palate.engine.experiments.arms import Arms, own_policies
+from palate.engine.replica.backfills import Backfill, last_backfill
 from palate.engine.replica.replayed import Replayed
 from palate.engine.slates import preview
 from palate.engine.state.state import State, memory_of
 from palate.memory import free_bytes, require_memory
 from palate.ranking.request import Request
-from palate.store.log import Log
+from palate.store.log import Log, last_revision
 from palate.store.records import Entry
 from palate.store.settings import LearningSettings, StoreSettings
 
@@ -25,6 +26,7 @@ class Basis(NamedTuple):
     settings: LearningSettings
     erasure: int  # the offset of the last one
     experiment: Entry | None  # the start of the one that is running
+    revision: int  # the offset of the last one
 
     @classmethod
     def of(cls, log: Log) -> Self:
@@ -33,15 +35,17 @@ class Basis(NamedTuple):
             (log.settings() or StoreSettings()).learning,
             log.last_erasure(),
             next((entry for entry in running if not entry.record.result), None),
+            last_revision(log),
         )
 
     @classmethod
     def held_by(cls, replayed: Replayed) -> Self:
-        return cls(replayed.state.settings, replayed.state.erasure, replayed.arms.start if replayed.arms else None)
+        state = replayed.state
+        return cls(state.settings, state.erasure, replayed.arms.start if replayed.arms else None, state.revision)
 
     def differs_from(self, other: Self) -> bool:
         """In more than erasures."""
-        return self.settings != other.settings or self.experiment != other.experiment
+        return self._replace(erasure=other.erasure) != other
 
     def policies(self) -> list[str]:
         """That of each state."""
@@ -67,6 +71,16 @@ def catch_up(replayed: Replayed, log: Log, each: Callable[[int], None] | None = 
     replayed.offset = last
 
 
+def _learn_in_order(replayed: Replayed, log: Log, backfill: Backfill, each: Callable[[int], None]) -> None:
+    for entry in backfill.early_entries(log):
+        replayed.learn(entry)
+        each(1)
+    for entry in log.read(0, backfill.offset):
+        replayed.apply(entry, backfill.is_early(entry))
+        each(1)
+    replayed.unsaved += replayed.state.events
+
+
 def holds(log: Log, offset: int, time: int) -> bool:
     """Whether a log has that entry. Else a state is of another log, or of a later one than the backup now in use."""
     return not offset or [entry.time for entry in log.read(offset - 1, offset)] == [time]
@@ -86,9 +100,11 @@ def learn(log: Log, basis: Basis, proposed: bool = False, abandoned: threading.E
     free, state = free_bytes(), State(basis.settings)
     replayed = Replayed(state, Arms(state, basis.experiment) if basis.experiment else None)
     for own in replayed.states():
-        own.erasure = basis.erasure
+        own.erasure, own.revision = basis.erasure, basis.revision
     if proposed or basis.policies() != [StoreSettings().policy]:
         state.before_growing = functools.partial(basis.require_room, free, proposed)
+    if backfill := last_backfill(log):
+        _learn_in_order(replayed, log, backfill, check)
     catch_up(replayed, log, check)
     state.before_growing = None
     return replayed

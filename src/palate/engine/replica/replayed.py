@@ -12,7 +12,7 @@ from palate.engine.state.state import State, memory_of, part_of
 from palate.kernels.arrays import Array
 from palate.memory import require_memory
 from palate.ranking.placements.settings import as_best_sellers
-from palate.store.records import Entry, Shown
+from palate.store.records import Attributes, Block, Entry, Shown
 from palate.store.settings import LearningSettings, StoreSettings
 
 _FEW_IDS = 100  # new ones, which are taken without asking whether they fit
@@ -51,16 +51,25 @@ class Replayed:
         elif self.holdout:
             follow(self.holdout, self.state, entry, self.holdout.offset)
 
-    def apply(self, entry: Entry) -> None:
-        """Take in the next entry, once it is committed."""
+    def learn(self, entry: Entry) -> None:
+        """Ahead of its place in the log, in every state."""
+        for state in self.states():
+            learning.apply(state, entry)
+
+    def apply(self, entry: Entry, is_learned: bool = False) -> None:
+        """Take in the next entry, once it is committed. A backfill waits until the log is learned again."""
         self.offset, self.time, record = entry
         if type(record) is not Shown:
             events, self.anchor = self.state.events, (self.offset, self.time)
-            learning.apply(self.state, entry)
-            if self.arms:
-                self.arms.apply(entry)
+            waits = type(record) is Block and record.is_backfill and entry.offset > self.state.revision
+            if not (is_learned or waits):
+                learning.apply(self.state, entry)
+                if self.arms:
+                    self.arms.teach(entry)
+            if self.arms and entry.offset > self.arms.start.offset:
+                follow(self.arms.assignment, self.state, entry, self.arms.start.offset)
             self._follow_holdout(entry)
-            self.unsaved += max(1, self.state.events - events, len(getattr(record, "rows", ())))
+            self.unsaved += max(1, self.state.events - events, len(record.rows) if type(record) is Attributes else 0)
 
     def require_room(self, users: Collection[str], items: Collection[str], pairs: int, job: str, cure: str) -> None:
         """Before a commit: refuse a job whose new ids and pairs would not fit in memory."""

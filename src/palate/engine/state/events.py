@@ -9,7 +9,7 @@ import orjson
 import polars as pl
 
 from palate.data.ids import rows_of
-from palate.data.meanings import MEANINGS, SHORTEST_VIEW, Meaning
+from palate.data.meanings import MEANINGS, SHORTEST_VIEW, UNKNOWN, Meaning
 from palate.data.visits import has_order_of_rows
 from palate.engine.state.listening import Heard, as_context, follow_scale, listener, note_ratings
 from palate.engine.state.state import State
@@ -20,6 +20,8 @@ from palate.ranking.request import Request
 from palate.signals.noting import SKIP, Events, as_interaction, note, note_events
 from palate.store.records import Block, Event
 
+OTHER_KINDS = "(others)"
+_LISTED_KINDS = 100
 _note = direct(note)
 
 
@@ -39,11 +41,20 @@ def _order_number(order: str | None) -> int:
     return 0 if order is None else zlib.crc32(order.encode()) | 1
 
 
+def _count_unknown(state: State, kind: str, events: int) -> None:
+    """Anyone can make up kinds, so past a limit they are counted together."""
+    is_listed = kind in state.unknown_kinds or len(state.unknown_kinds) < _LISTED_KINDS
+    state.unknown_kinds[kind if is_listed else OTHER_KINDS] += events
+    state.events += events
+
+
 def learn_event(state: State, event: Event, now: int, heard: Heard) -> None:
     if event.from_browser and state.items.row(event.item) == len(state.items):
         return
+    if (meaning := state.meanings.of(event.kind)) is UNKNOWN:
+        _count_unknown(state, event.kind, 1)
+        return
     user, item = state.users.add(event.user), state.items.add(event.item)
-    meaning = state.meanings.of(event.kind)
     is_personal = event.personal or (event.from_browser and meaning.is_trade)  # by the meaning that its kind has now
     state.reserve(1)
     if event.rating is not None and not is_personal:
@@ -69,8 +80,20 @@ def _contexts(texts: pl.Series) -> tuple[Ints, Ints]:
     return rows_of(texts, distinct), np.array([*traits, NO_CONTEXT], np.int64)
 
 
+def _understood(state: State, events: pl.DataFrame) -> pl.DataFrame:
+    counts = events["kind"].value_counts().sort("count", "kind", descending=True).rows()
+    unknown = {kind: count for kind, count in counts if state.meanings.of(kind) is UNKNOWN}
+    for kind, count in unknown.items():
+        _count_unknown(state, kind, count)
+    return events.filter(~pl.col("kind").is_in(list(unknown))) if unknown else events
+
+
 def learn_block(state: State, block: Block, now: int, heard: Heard) -> None:
-    frame = block.events
+    latest = int(block.events["time"].to_physical().to_numpy().max())
+    state.imported_until = max(state.imported_until, latest)
+    state.bulk_until = max(state.bulk_until, min(latest, now)) if block.bulk else state.bulk_until
+    if (frame := _understood(state, block.events)).is_empty():
+        return
     users, items = state.users.add_all(frame["user"]), state.items.add_all(frame["item"])
     state.reserve(max(len(frame), block.expected))
     state.ratings.add_all(frame["rating"])

@@ -24,6 +24,7 @@ from palate.store.records import (
     Merge,
     Network,
     PlacementChange,
+    Replacement,
     Sale,
 )
 from palate.store.settings import StoreSettings
@@ -38,11 +39,14 @@ def apply(state: State, entry: Entry, heard: Heard = None) -> None:
             learn_event(state, record, entry.time, heard)
         case Block():
             learn_block(state, record, entry.time, heard)
-        case Fit() if state.events and heard is None:
+        case Fit() if len(state.users) and heard is None:
             _fit(state, record, entry.offset)
         case Network() if entry.offset > state.erasure and record.ignored == state.settings.ignored:
             _network(state, record)
-        case Attributes():
+        case Replacement(counts=True):
+            state.catalogue.replace([state.items.add(id) for id in record.items])
+            state.reserve(0)
+        case Attributes(counts=True):
             _attributes(state, record, entry.time)
         case Merge():
             if attributes := merge(state, record, entry.time):

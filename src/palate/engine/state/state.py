@@ -1,10 +1,12 @@
 """What one policy has learned of a store, with the ids, attributes and histories that go with it."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from palate.data.ids import Index
+from palate.data.limits import EARLIEST
 from palate.data.meanings import Meanings
 from palate.data.scale import RatingScale
 from palate.engine.helper_processes import help_with_first_use
@@ -85,6 +87,9 @@ class State:
         self.scale = scale_between(*self.ratings.ends or (1, 5))
         self.events, self.outliers = saved.get("counts", (0, 0))
         self.erasure = saved.get("erasure", 0)  # the offset of the last erasure that had happened when learning began
+        self.revision = saved.get("revision", 0)  # likewise
+        self.imported_until, self.bulk_until = saved.get("until", (EARLIEST, EARLIEST))  # the latest events' times
+        self.unknown_kinds = Counter[str](saved.get("unknown_kinds", {}))  # their events
         self.before_growing: Callable[[int, int, int], None] | None = None  # may refuse the users, items and pairs
         task = task.with_capacity(*saved.get("capacity", task.capacity()))
         capacity = saved.get("history", (*task[:3], task.pairs))
@@ -114,6 +119,8 @@ class State:
         parts |= {"history": self._history.capacity, "serving": self._serving}
         ids = {"users": self.users.ids.copy(), "items": self.items.ids.copy()}
         counts = {"counts": (self.events, self.outliers), "erasure": self.erasure, "capacity": self.learner.capacity}
+        counts |= {"revision": self.revision, "until": (self.imported_until, self.bulk_until)}
+        counts |= {"unknown_kinds": dict(self.unknown_kinds)}
         return {"settings": self.settings} | ids | parts | counts
 
     def arrays(self) -> dict[str, Array]:

@@ -12,8 +12,9 @@ from palate.data.parsing import default_kind
 from palate.data.table import warn
 from palate.data.tables import Features
 from palate.data.visits import is_sorted_by_id
-from palate.engine.importing import blocks_of, bulk_records
+from palate.engine.changes.batches import bulk_records
 from palate.engine.refitting import fit_networks, wants_network
+from palate.engine.spool import blocks_of
 from palate.engine.state import learning
 from palate.engine.state.state import State
 from palate.errors import DataError
@@ -81,7 +82,10 @@ def stream_of(
     later = events.with_columns(repeat=~pl.struct("user", "item").is_first_distinct(), wanted=wanted)
     later = later.join(visits.drop("case"), on=visit, maintain_order="left").sort("visit", maintain_order=True)
     if not later["wanted"].any():
-        raise DataError("A backtest needs events that show interest after its cut. These all undo or dislike.")
+        raise DataError(
+            "A backtest needs events that show interest after its cut. These all undo, dislike or have unknown kinds. "
+            "To say what a kind means, give --meaning KIND=MEANING (meanings=)."
+        )
     return Stream(imported, later, visits, pl.concat([imported["item"], later["item"]]).n_unique())
 
 
@@ -104,10 +108,14 @@ def _stocked(stream: Stream, tables: Tables, settings: LearningSettings) -> Stat
 
 def replay(stream: Stream, tables: Tables, settings: LearningSettings, k: int, advance: Callable[[int], None]) -> Made:
     """A list for each visit. The state, the records and the pipeline are a store's, and only the log is left out."""
-    state, lists = _stocked(stream, tables, settings), list[tuple[Any, ...]]()
+    return replay_on(_stocked(stream, tables, settings), stream, k, advance)
+
+
+def replay_on(state: State, stream: Stream, k: int, advance: Callable[[int], None]) -> Made:
+    lists = list[tuple[Any, ...]]()
     for visit, events in enumerate(events_by_visit(stream)):
         job = new_job(state, events[0].user, Request(k, context=events[0].context), events[0].time)
-        job.seed = seed_of(settings.seed, visit)
+        job.seed = seed_of(state.settings.seed, visit)
         (listing,) = state.pipeline.lists(state, [job], 0.0)
         lists.append((visit, listing.items, listing.scores))
         for event in events:

@@ -1,7 +1,7 @@
 """The two kinds of log, a file and a store. Each walks a policy through itself in order of time."""
 
 import itertools
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import polars as pl
 from palate.data.ids import Index
 from palate.data.names import CONTEXT
 from palate.data.table import warn
+from palate.engine.replica.backfills import last_backfill
 from palate.engine.state import learning
 from palate.engine.state.state import State, habits_of
 from palate.errors import DataError
@@ -134,6 +135,14 @@ class StoreLog(Logged):
         _refuse_unknown(slates)
         return slates, answers
 
+    def _entries(self, first: int) -> Iterator[Entry]:
+        """In the order in which the store had learned them by the offset of the `first` list."""
+        start = 0
+        if (backfill := last_backfill(self._log)) and backfill.offset < first:
+            yield from backfill.early_entries(self._log)
+            yield from itertools.filterfalse(backfill.is_early, self._log.read(0, start := backfill.offset))
+        yield from self._log.read(start, self._last, slates=True)
+
     def walk(self, policy: Policy, bars: Floats | None, frozen: bool = False) -> TargetProbabilities:
         settings, target, starts, first = (
             self._log.settings(),
@@ -154,7 +163,7 @@ class StoreLog(Logged):
             return np.flatnonzero(target.chances[rows] > bars[rows]).tolist()
 
         # The records of one commit share a time, and its lists were all made before any of it was learned.
-        for _, group in itertools.groupby(self._log.read(0, self._last, slates=True), lambda entry: entry.time):
+        for _, group in itertools.groupby(self._entries(first), lambda entry: entry.time):
             later = []
             for entry in group:
                 if isinstance(slate := entry.record, Block | Fit):  # an import is a commit of its own, and large

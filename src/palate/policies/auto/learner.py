@@ -12,7 +12,7 @@ from palate.policies.auto import ablation, parts
 from palate.policies.auto.features import BY_TASTE, SIGNALS
 from palate.policies.auto.networks import NetworkLearner
 from palate.policies.auto.scoring import retrieve_by_signals
-from palate.policies.auto.trials import rows_on_trial
+from palate.policies.auto.trials import DRAWN_FROM, find_on_trial
 from palate.policies.auto.visits import end_ablation
 from palate.policies.bayes_mf import click
 from palate.policies.capabilities import Search, SignalPart
@@ -47,13 +47,11 @@ class AutoLearner(NetworkLearner):
     def _fit_placed(self, scale: Scale) -> None:
         self.fit(scale, sweeps=2)
 
-    def _on_trial(self, search: Search, items: int) -> Ints:
+    def _on_trial(self, search: Search, allowed: Ints, items: int) -> Ints:
         """The items from which the list's trial is drawn."""
-        first, step = rows_on_trial(self.pinned, np.frombuffer(search.seed, np.uint64)[0], search.k)
-        if not step:
-            return np.zeros(0, np.uint32)
-        rows = first + step * np.flatnonzero(self.pinned.signals.age.is_chosen[first:items:step] == 0)
-        return (rows if search.top.allowed is None else rows[search.top.allowed[rows]]).astype(np.uint32)
+        rows, luck, seed = np.empty(items, np.uint32), np.empty(items), np.frombuffer(search.seed, np.uint64)[0]
+        count = find_on_trial(self.pinned, seed, search.k, search.time, allowed, rows, luck)
+        return rows[np.argpartition(-luck[:count], DRAWN_FROM)[:DRAWN_FROM]] if count > DRAWN_FROM else rows[:count]
 
     def retrieve(self, searches: list[Search], items: int) -> list[Ints | None]:
         """The best by taste among the items that are new to the user, and those of the other signals."""
@@ -65,7 +63,7 @@ class AutoLearner(NetworkLearner):
                 state, search.user, search.viewed, search.context, allowed, top.barred.astype(np.uint32)
             )
             if search.is_first:
-                by_signals[n] = np.append(listed(state.work.shortlist), self._on_trial(search, items))
+                by_signals[n] = np.append(listed(state.work.shortlist), self._on_trial(search, allowed, items))
                 chosen = cells_of(state.signals.pairs, search.user)[0]
                 top = top._replace(k=max(top.k, BY_TASTE), barred=union(top.barred, chosen))
             of_popularity, of_factors, of_traits = state.models.taste.work.optimism.tolist()

@@ -20,8 +20,8 @@ class NetworkLearner(ScanningLearner):
     def uses_network(self) -> bool:
         return bool(self.state.models.sequence.status[sequence.IN_USE])
 
-    def wants_network(self, events: int) -> bool:
-        fitted = self.state.models.sequence.status[sequence.EVENTS]
+    def wants_network(self, events: int, anew: bool = False) -> bool:
+        fitted = 0 if anew else self.state.models.sequence.status[sequence.EVENTS]
         return self.policy.sequence and events >= max(FEWEST_EVENTS, 2 * fitted)  # type: ignore[attr-defined]
 
     def _latest_users(self) -> Ints:

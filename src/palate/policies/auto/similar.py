@@ -1,6 +1,7 @@
 """The cosine between an item's factors and those of the user's last items.
 
-A log of baskets holds nobody who is looking at an item, so there the viewed items count for more than the blend learns.
+A log of baskets or of ratings teaches the blend that the last items say little. Yet an item that is being viewed says
+much, so there it counts for more than the blend learns.
 """
 
 import math
@@ -18,24 +19,18 @@ from palate.signals.base import Feature, Signal, Subject, Why
 from palate.signals.recent import weights_at
 from palate.signals.shortlist import Shortlist, listed
 
-LAST, LAST_FEW, VIEWED, VIEWED_AMONG_BASKETS = range(4)
+LAST, LAST_FEW, VIEWED, VIEWED_WITHOUT_ORDER = range(4)
 _RECENT = 8
-_MEMORY = 1000  # events
 
 
 class Similar(NamedTuple):
     Q: Floats
-    in_baskets: Floats  # [the share of the latest events that joined a visit]
+    lack_of_order: Floats  # [from 0 to 1: how far the blend goes by taste, and not by the last items]
     work: Floats  # a direction for each of the first three features
 
 
 def new_similar(mf: ClickState) -> Similar:
     return Similar(mf.items.posterior.mean, np.zeros(1), vectors(3, mf.k))
-
-
-@inline
-def count_event(similar: Similar, opens_visit: bool) -> None:
-    similar.in_baskets[0] += (1 - opens_visit - similar.in_baskets[0]) / _MEMORY
 
 
 @inline
@@ -72,7 +67,7 @@ def describe(similar: Similar, subject: Subject, shortlist: Shortlist, X: Floats
         X[LAST_FEW, n] = max(unit * dot(directions, LAST_FEW, Q, item), 0.0) ** 3
         if subject.viewed:
             X[VIEWED, n] = unit * dot(directions, VIEWED, Q, item)
-            X[VIEWED_AMONG_BASKETS, n] = similar.in_baskets[0] * X[VIEWED, n]
+            X[VIEWED_WITHOUT_ORDER, n] = similar.lack_of_order[0] * X[VIEWED, n]
 
 
 def reason(similar: Similar, subject: Subject, item: int, features: Mapping[str, float]) -> Why | None:
@@ -87,7 +82,7 @@ SIGNAL = Signal(
         Feature("the last", prior=0.2, scale=10.0),
         Feature("the last few", prior=0.2, scale=10.0),
         Feature("viewed", prior=0.0, from_lists=True, early_prior=4.0),
-        Feature("viewed, among baskets", prior=2.7, from_lists=True, early_prior=0.0),
+        Feature("viewed, without order", prior=4.0, from_lists=True, early_prior=0.0),
     ),
     start=new_similar,
     prepare=prepare,

@@ -16,10 +16,9 @@ from palate.policies.auto.state import AutoState
 from palate.policies.auto.surprises import LOOKS
 from palate.policies.bayes_mf.click_model import PAIRS
 from palate.policies.bayes_mf.constants import FIRST_SHOWINGS, PLACES_A_TRIAL
-from palate.signals.age import ARRIVED, CHOSEN
 from palate.signals.clock import DAY, LATEST, MICROSECONDS
 
-_DRAWN_FROM = 256  # items, about. With more, a draw first chooses among them by their rows' remainders
+DRAWN_FROM = 256  # items of a large catalogue: those with the best luck, among whom the winner nearly always is
 _LEAST_TASTE = 0.01
 
 
@@ -29,27 +28,40 @@ def _uniform(seed: np.uint64, number: int) -> float:
     return (float(np.int64(scramble(~seed, number) >> np.uint64(12))) + 0.5) * 2.0**-52
 
 
+@inline
+def _has_trial(state: AutoState, seed: np.uint64, k: int) -> bool:
+    return bool(state.mf.outside[PAIRS] > 0 and _uniform(seed, -1) * PLACES_A_TRIAL < k)
+
+
+@inline
+def _is_owed(state: AutoState, item: int, time: int) -> bool:
+    ages = state.signals.age
+    if ages.is_chosen[item] or state.models.surprises.by_item[item, LOOKS] >= FIRST_SHOWINGS:
+        return False
+    earliest = max(time, state.signals.clock.now[LATEST]) - c.TRIAL_DAYS * DAY * MICROSECONDS
+    return bool(ages.arrival[item] > earliest or not time)
+
+
 @kernel
-def rows_on_trial(state: AutoState, seed: np.uint64, k: int) -> tuple[int, int]:
-    """The first of the rows from which a list's trial is drawn, and their step. That is 0 if it has none."""
-    if not state.mf.outside[PAIRS] or _uniform(seed, -1) * PLACES_A_TRIAL >= k:
-        return 0, 0
-    totals = state.signals.age.totals
-    step = 1 + int(max(totals[ARRIVED] - totals[CHOSEN], 0.0)) // _DRAWN_FROM
-    return int(_uniform(seed, -2) * step), step
+def find_on_trial(
+    state: AutoState, seed: np.uint64, k: int, time: int, allowed: Ints, items: Ints, luck: Floats
+) -> int:
+    """Write down the items from which a list's trial is drawn, each with its luck, and return how many."""
+    count = 0
+    for item in range(len(items) if _has_trial(state, seed, k) else 0):
+        if (not len(allowed) or allowed[item]) and _is_owed(state, item, time):
+            items[count], luck[count] = item, _uniform(seed, item)
+            count += 1
+    return count
 
 
 @kernel
 def draw_trial(state: AutoState, seed: np.uint64, k: int, time: int, candidates: Ints, tastes: Floats) -> int:
     """The candidate's place plus 1, or 0."""
-    first, step = rows_on_trial(state, seed, k)
-    ages, looks = state.signals.age, state.models.surprises.by_item
-    earliest = max(time, state.signals.clock.now[LATEST]) - c.TRIAL_DAYS * DAY * MICROSECONDS
     best, highest = -1, -math.inf
-    for n, item in enumerate(candidates if step else candidates[:0]):
-        if not ages.is_chosen[item] and item % step == first and looks[item, LOOKS] < FIRST_SHOWINGS:
-            is_new = ages.arrival[item] > earliest or not time
+    for n, item in enumerate(candidates if _has_trial(state, seed, k) else candidates[:0]):
+        if _is_owed(state, item, time):
             priority = math.log(_uniform(seed, item)) / max(tastes[n], _LEAST_TASTE)
-            if is_new and priority > highest:
+            if priority > highest:
                 best, highest = n, priority
     return best + 1

@@ -18,11 +18,10 @@ from palate.policies.auto.blend import Blend, forward, network_of, step
 from palate.policies.auto.features import ROWS, blended_rows, describe, mark_chosen, prepare, retrieve, rows_of_signal
 from palate.policies.auto.scoring import add_by_taste
 from palate.policies.auto.sequence import IN_USE, step_items
-from palate.policies.auto.similar import count_event
 from palate.policies.auto.state import CASE, EVENTS, LENGTH, TASTE_POOL, USER, VISITS, AutoState, Visit
 from palate.policies.auto.want import may_teach, unpacked
 from palate.signals.base import NEW, NOBODY, Subject
-from palate.signals.clock import seconds_at
+from palate.signals.clock import is_stale, seconds_at
 from palate.signals.recent import opens_visit, place_for
 from palate.signals.repeats import has_repeats
 from palate.signals.shortlist import BARRED, empty, listed
@@ -30,6 +29,8 @@ from palate.signals.table import subject_of
 
 _VISITS_IN_A_ROW, _VISITS_A_HALVING = 40.0, 500.0  # that one user may teach; by anyone, over which those fade
 _INFLUENCE_MEMORY, _STEPS_A_READING = 200, 8  # readings
+_TASTE = list(ROWS).index("taste")  # the number of that signal,
+_OF_ORDER = tuple(map(list(ROWS).index, ("follows", "similar", "sequence")))  # and of those that read the last items
 _SEQUENCE = ROWS["sequence"].start  # its rows are the last
 
 
@@ -49,6 +50,10 @@ def _note_influence(state: AutoState, visit: Visit) -> None:
     for signal in range(signals):
         gain = logits[0, signals] - logits[0, signal]
         state.influence[signal] += (gain - state.influence[signal]) / _INFLUENCE_MEMORY
+    total = taste = max(state.influence[_TASTE], 0.0)
+    for signal in _OF_ORDER:
+        total += max(state.influence[signal], 0.0)
+    state.models.similar.lack_of_order[0] = (taste / total) ** 2 if total else 0.0
 
 
 @kernel
@@ -143,16 +148,14 @@ def _note_choice(visit: Visit, event: Interaction) -> None:
 
 @kernel
 def learn_choice(state: AutoState, event: Interaction) -> None:
-    """A late event teaches the blend nothing, for the signals already know what its user did after it."""
+    """A late event teaches the blend nothing, for the signals already know what came after it."""
     visit, signals, work, user = state.visit, state.signals, state.work, event.user
     seconds = seconds_at(signals.clock, event.time)
-    if place_for(signals.recent, user, seconds):
+    if place_for(signals.recent, user, seconds) or is_stale(signals.clock, event.time):
         return
     context, home, number = unpacked(event.context, 0, work.context), int64(HOME), int64(0)
     steps = state.blend.steps[0] + state.blend.steps[1]
-    is_first = opens_visit(signals.recent, event, seconds)
-    count_event(state.models.similar, is_first)
-    if is_first:
+    if opens_visit(signals.recent, event, seconds):
         close_visits(state)
         is_sampled = (user + signals.recent.events[user]) % c.CLICKS_A_STEP == 0
         is_learned = event.outcome == OUTSIDE or steps < c.EVERY_CLICK or is_sampled

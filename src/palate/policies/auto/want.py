@@ -28,6 +28,7 @@ from palate.policies.auto.state import (
 from palate.policies.auto.surprises import note_for_item, note_for_user
 from palate.policies.auto.taste import history_of, listed_share, optimism_share
 from palate.signals.base import IN_SESSION, Subject
+from palate.signals.clock import is_stale
 from palate.signals.shortlist import add, empty
 from palate.signals.skips import list_number
 from palate.signals.table import subject_of
@@ -130,7 +131,7 @@ def learn_showing(state: AutoState, showing: Interaction) -> None:
     number = list_number(signals.skips, showing)
     subject = subject_of(signals, user, viewed, context, showing.time, int64(HOME), number, boolean(True))
     is_latest = subject.case == IN_SESSION and subject.events and signals.recent.items[user, 0] == item
-    if is_latest and showing.earlier != UNSEEN:
+    if (is_latest and showing.earlier != UNSEEN) or is_stale(signals.clock, showing.time):
         return
     prepare(state, subject)
     state.models.taste.work.optimism[:] = 0

@@ -122,10 +122,11 @@ def active(state: StateView, subject: Subject) -> Feature:
 
 
 def new(state: StateView, subject: Subject) -> Feature:
-    """By how many of the rows came to the store later."""
+    """By how many of the rows have a later date. Without dates, by how many came to the store later."""
+    dates = state.catalogue.birth_dates(len(state.items) + 1)
 
     def values(rows: Ints) -> Floats:
-        arrivals = state.signals.age.arrival[rows]
+        arrivals = (state.signals.age.arrival if dates is None else dates)[rows]
         return np.log(100 / (1 + len(rows) - np.searchsorted(np.sort(arrivals), arrivals, "right")))
 
     return values

@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from palate.data.catalogue import Catalogue
+from palate.data.catalogue import Catalogue, has_relative_time
 from palate.errors import DataError, brief, unknown
 from palate.ranking.placements.blend import Blend
 from palate.ranking.placements.boosts import Factors, factors_of
@@ -13,6 +13,7 @@ from palate.ranking.placements.settings import BUILT_IN, Placement, is_active
 
 TOTALS = "answered", "clicked", "purchases", "revenue"
 _KEPT_FACTORS = 16
+_MINUTE = 60 * 10**6  # for which a boost by a relative time holds
 _FEWEST_VISITORS, _ENOUGH_VISITORS = 50, 500  # whose browsers have reported, before those count at all, and in full
 _FULL_LISTS = 10  # of one visitor. Their later ones count less and less
 
@@ -91,10 +92,11 @@ class Placements:
             return None
         names = [placement.value or "", *(name for boost in boosts for name in boost["where"])]
         versions = [catalogue.version(name) for name in names if name in catalogue.names]
-        if (key := orjson.dumps([boosts, placement.value, versions, size])) not in self._factors:
+        minute = time // _MINUTE * any(has_relative_time(boost["where"]) for boost in boosts)
+        if (key := orjson.dumps([boosts, placement.value, versions, size, minute])) not in self._factors:
             if len(self._factors) == _KEPT_FACTORS:
                 del self._factors[next(iter(self._factors))]
-            self._factors[key] = factors_of(catalogue, size, boosts, placement.value)
+            self._factors[key] = factors_of(catalogue, size, boosts, placement.value, minute * _MINUTE)
         return self._factors[key]
 
     def describe(self, name: str) -> dict[str, Any]:

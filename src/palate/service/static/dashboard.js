@@ -53,6 +53,8 @@ function show(seen) {
   if (seen.damaged) return `The store is damaged in ${counted(seen.damaged, "place")}, and is served without those records. Run palate check for the way back.`;
   if (seen.counted < 1) return `Reading the log: ${percent(seen.counted)} counted so far.`;
   if (seen.relearning) return "The history is being relearned. The earlier model serves meanwhile.";
+  const unknown = Object.entries(seen.stats.unknown_kinds ?? {}).slice(0, 5).map(([kind, events]) => `${kind} (${number(events)})`);
+  if (unknown.length) return `Events of these kinds teach nothing until the setting “meanings” defines them: ${unknown.join(", ")}.`;
   if (seen.expired) return "Some lists of this period have expired. These figures count only what came after them.";
 }
 

@@ -7,12 +7,14 @@
   const SERVICE = new URL(".", document.currentScript.src);
   const VISITOR = "palate-visitor", CLICKS = "palate-clicks", CLICKS_KEPT = 100;
 
-  // Where a browser forbids storage, a visitor's id lasts as long as the page.
+  // Where a browser forbids storage, or that is full, a visitor's id lasts as long as the page.
   const unstored = new Map();
   function stored(name) {
-    try { return JSON.parse(localStorage.getItem(name)); } catch { return unstored.get(name) ?? null; }
+    if (unstored.has(name)) return unstored.get(name);
+    try { return JSON.parse(localStorage.getItem(name)); } catch { return null; }
   }
   function store(name, value) {
+    unstored.delete(name);
     try { localStorage.setItem(name, JSON.stringify(value)); } catch { unstored.set(name, value); }
     return value;
   }
@@ -169,6 +171,7 @@
 
     // What the visitor did becomes the user's. If that fails, the next sign-in tries again.
     signIn(user, token) {
+      if (["", "undefined", "null", "NaN"].includes(`${user}`)) return Promise.reject(new Error(`signIn needs the user's id, not "${user}".`));
       if (!token) return Promise.reject(new Error("signIn needs the user's token, which your server makes."));
       const visitor = stored(VISITOR);
       [this.#user, this.#token, this.#lastToken] = [`${user}`, token, undefined];
