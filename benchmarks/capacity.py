@@ -55,9 +55,9 @@ def _import(path: Path, store: Path, policy: str = "bayes-mf") -> None:
         engine.import_events(path)
 
 
-def _peak_of_import(path: Path, policy: str) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        return apart(_import, path, Path(folder, "store"), policy)[1]
+def _cpu_seconds_of_import(path: Path, store: Path) -> float:
+    _import(path, store, "auto")
+    return time.process_time()
 
 
 def _restart(store: Path) -> None:
@@ -109,13 +109,16 @@ def sizes() -> None:
 def auto_sizes() -> None:
     def row(events: int, users: int) -> list[str]:
         with tempfile.TemporaryDirectory() as folder:
-            apart(_write, path := Path(folder, "events.csv"), users, events)
-            peaks = [_peak_of_import(path, policy) for policy in ("auto", "auto:sequence=false", "bayes-mf")]
-        return [f"{events:,}", *(f"{peak:.1f}" for peak in peaks)]
+            path, store = Path(folder, "events.csv"), Path(folder, "store")
+            apart(_write, path, users, events)
+            _, memory, seconds = apart(_cpu_seconds_of_import, path, store)
+            snapshot = 512 * (store / "snapshot.bin").stat().st_blocks / 1e9
+            served = _serve(store, users)[1]
+        return [f"{events:,}", f"{users:,}", f"{seconds:,.0f}", *(f"{own:.1f}" for own in (memory, snapshot, served))]
 
-    row(10**5, 500)  # so that the compiler's memory is not counted
-    headings = ["Events", "`auto`", "`auto:sequence=false`", "`bayes-mf`"]
-    print_table("Peak GB of an import", headings, (row(n, SIZES[n]) for n in (10**6, 10**7)))
+    row(10**5, 500)  # so that the compiler is not counted
+    headings = ["Events", "Users", "Import, CPU seconds", "Peak GB", "Snapshot, GB", "Served, GB"]
+    print_table("From a CSV file to a served store, under `auto`", headings, (row(n, SIZES[n]) for n in (10**7, 10**8)))
 
 
 def auto_catalogue() -> None:
@@ -221,8 +224,8 @@ def catalogue() -> None:
 
 def terms() -> None:
     """The requests take turns, so that the machine's changes of pace fall on all alike."""
-    engine, events = palate.Engine(policy="bayes-mf"), tailed(20_000, 120_000, 2_000_000)
-    engine.import_events(events)
+    engine, events = palate.Engine(), tailed(20_000, 120_000, 1_000_000)
+    engine.import_events(events.with_columns(kind=pl.lit("purchase")).drop("rating"))
     engine.put_items([{"item": item} for item in range(120_000)])
     histories = events.group_by("user", maintain_order=True).agg(pl.col("item").tail(10)).rows()
     cases: dict[str, Callable[[list[int]], dict[str, Any]]] = {
@@ -232,12 +235,14 @@ def terms() -> None:
         "`diversity` 0.5": lambda recent: {"diversity": 0.5},
         "`explain`": lambda recent: {"explain": True},
     }
+    for name in "similar", "together", "trending", "new", "buy-again", "viewed":
+        cases[f"`{name}`"] = lambda recent, name=name: {"placement": name, "context": {"item": recent[-1]}}
 
     def timed(options: Callable[[list[int]], dict[str, Any]], first: int) -> float:
-        return microseconds(
-            lambda n: engine.recommend(histories[first + n][0], **options(histories[first + n][1])), 100
-        )
+        return microseconds(lambda n: engine.recommend(histories[first + n][0], **options(histories[first + n][1])), 60)
 
     times = np.median([[timed(options, 1000 * turn) for options in cases.values()] for turn in range(5)], axis=0)
     rows = ([name, f"{own:.0f}", f"{own / times[0]:.1f}"] for name, own in zip(cases, times, strict=True))
-    print_table("A list of ten from 120,000 items", ["Request", "Microseconds", "Times a plain one"], rows)
+    print_table(
+        "A list of ten from 120,000 items, under `auto`", ["Request", "Microseconds", "Times a plain one"], rows
+    )

@@ -14,6 +14,7 @@ import palate
 from benchmarks.common import dataset, microseconds, print_table
 from benchmarks.next_item import parts
 from benchmarks.pictures import picture
+from benchmarks.stream import events
 
 ROOT = Path(__file__).parents[1]
 POLICIES = "bayes-mf", "auto:sequence=false", "auto"
@@ -93,14 +94,25 @@ def costs() -> None:
         return sum(np.trim_zeros(own.ravel(), "b").nbytes for own in arrays) / 1e6
 
     small = [min(imported(policy, dataset("ML-100K"))[1] for _ in "12") for policy in POLICIES]
+    orders = [imported(policy, events("Online Retail"))[1] for policy in POLICIES]
     in_order = parts("ML-1M")["train"]  # the ratings' file has no times, and so would get no sequence model
     engines, large = zip(*(imported(policy, in_order) for policy in POLICIES), strict=True)
     sizes = list(map(megabytes, engines))
     turns = [[microseconds(functools.partial(step, own, 600 * turn), 500) for own in engines] for turn in range(9)]
-    figures = zip(POLICIES, small, large, sizes, np.median(turns, axis=0), strict=True)
-    rows = ([f"`{policy}`", f"{a:.1f}", f"{b:.1f}", f"{c:.0f}", f"{d:.0f}"] for policy, a, b, c, d in figures)
+    figures = zip(POLICIES, small, orders, large, sizes, np.median(turns, axis=0), strict=True)
+    rows = (
+        [f"`{policy}`", *(f"{own:.1f}" for own in seconds), f"{size:.0f}", f"{step:.0f}"]
+        for policy, *seconds, size, step in figures
+    )
     print_table(
         "On two cores",
-        ["Policy", "Import of ML-100K, s", "Of ML-1M, s", "Its state, MB", "A list and a click there, µs"],
+        [
+            "Policy",
+            "Import of ML-100K, s",
+            "Of Online Retail, s",
+            "Of ML-1M, s",
+            "Its state, MB",
+            "A list and a click there, µs",
+        ],
         rows,
     )

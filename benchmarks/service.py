@@ -65,20 +65,23 @@ class Load:
 
     async def visit(self, answers: bool = True) -> None:
         slate = await self.post("recommend", {"user": random.randint(1, 6040), "k": 5})
-        if answers and "slate" in slate:
+        if answers and slate.get("slate"):
             await self.post("feedback", {"slate": slate["slate"], "clicked": [slate["items"][1]["item"]]})
 
     async def batch(self) -> None:
         events = [{"user": random.randint(1, 6040), "item": random.randint(1, 3000)} for _ in range(10)]
         await self.post("events", {"events": events})
 
-    def run(self, *tasks: Any) -> float:
+    def close_connections(self) -> None:
+        while self._idle:
+            self._idle.pop()[1].close()
+
+    def run(self, *tasks: Any, seconds: float = 600) -> float:
         """Returns the requests a second."""
 
         async def together() -> None:
-            await asyncio.wait_for(asyncio.gather(*tasks), 600)
-            while self._idle:
-                self._idle.pop()[1].close()
+            await asyncio.wait_for(asyncio.gather(*tasks), seconds)
+            self.close_connections()
 
         self.seconds.clear()
         began = time.perf_counter()
@@ -103,6 +106,7 @@ def running(*arguments: str) -> Iterator[Load]:
             load = Load(server.pid, int(re.findall(rb":(\d+)", server.stdout.readline())[0]))
             load.run(load.wait_until_ready())
             load.closed_loop(load.visit, 500)
+            load.seconds.clear()
             yield load
         finally:
             server.terminate()

@@ -69,7 +69,7 @@ def live() -> None:
         slate = engine.recommend(users[user], 5)
         engine.feedback(slate.id, clicked=slate.items[1:2])
 
-    def in_batches(batch: int) -> None:
+    def in_batches(batch: int, engine: palate.Engine = engine) -> None:
         """As a server commits the requests that arrive together."""
         asked = [operations.recommend(user, check_request(5)) for user in users[32 * batch :][:32]]
         slates = engine._transactions.commit_all(asked)
@@ -91,6 +91,7 @@ def live() -> None:
                 microseconds(ours),
                 microseconds(in_batches, 100) / 32,
                 microseconds(lambda user: ours(user, blended)),
+                microseconds(lambda batch: in_batches(batch, blended), 100) / 32,
             ]
             for _ in range(3)
         ]
@@ -99,9 +100,10 @@ def live() -> None:
         "`Engine` `recommend`, `feedback`, under `bayes-mf`",
         "The same, 32 in one commit",
         "One at a time, under `auto`",
+        "Under `auto`, 32 in one commit",
     )
     times = dict(zip(names, np.median(turns, axis=0), strict=True))
-    figures = [(name, f"{own:.0f}", f"{next(iter(times.values())) / own:.1f}") for name, own in times.items()]
+    figures = [(name, f"{own:.0f}", f"{next(iter(times.values())) / own:.2f}") for name, own in times.items()]
     print_table("A live step on ML-1M, 32 factors", ["Calls", "Microseconds", "Times faster"], figures)
 
 

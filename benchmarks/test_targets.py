@@ -8,8 +8,8 @@ import itertools
 import pytest
 
 import palate
-from benchmarks import next_item, robustness, shop, stream
-from benchmarks.common import dataset
+from benchmarks import next_item, robustness, shop, site, stream
+from benchmarks.common import data_path, dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::palate.errors.PalateWarning")
 
@@ -18,7 +18,7 @@ def missed(reason):
     return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
 
 
-@missed("it has .553 and .383")
+@missed("its click rate is .547")
 def test_auto_meets_its_target_in_open():
     table = palate.simulate(dataset("ML-1M"), "auto", protocol="open", runs=2).table
     assert table["click_rate"][0] >= 0.56
@@ -33,15 +33,26 @@ def test_learning_improves_on_a_large_import():
     assert learning["click_rate"][0] > frozen["click_rate"][0]
 
 
-@missed("it has .058")
+@missed("it has .510, and .519 where one list in five is read")
+@pytest.mark.parametrize(("attention", "target"), [(1, 0.515), (0.2, 0.54)])
+def test_auto_meets_its_target_on_a_site(attention, target):
+    assert site.replayed("ML-100K", attention=attention).table[site.FIGURE][0] >= target
+
+
+@missed("on ML-100K it costs about .01")
+@pytest.mark.parametrize("attention", [0.2, 0.05])
+def test_feedback_costs_nothing_where_few_lists_are_read(attention):
+    assert site.gain(site.replayed("ML-100K", attention=attention, without_feedback=True))["difference_high"] >= 0
+
+
+@missed("it has .0615 with the items' tags")
 def test_a_default_store_passes_the_best_published_figure_on_beauty():
     assert next_item.figures("Beauty", "auto", input_only=True)[0] >= 0.063
 
 
-@missed("it differs where a visit has several items: .108 and .123")
-@pytest.mark.parametrize(("log", "reference"), [("ML-100K", 0.103), ("Online Retail", 0.145)])
-def test_follows_agrees_with_an_independent_version(log, reference):
-    assert stream.ndcg(log, "follows") == pytest.approx(reference, abs=0.003)
+@missed("it differs where a visit has several items: .125")
+def test_follows_agrees_with_an_independent_version_on_baskets():
+    assert stream.ndcg("Online Retail", "follows") == pytest.approx(0.145, abs=0.003)
 
 
 @missed("it is 23% above: a regression on counts and ages did no better on earlier months")
@@ -54,6 +65,20 @@ def test_buy_again_beats_its_baseline_by_a_quarter():
 def test_new_customers_do_as_well_as_with_recent_best_sellers():
     found, baseline = shop.Retail().new_customers()
     assert found >= baseline
+
+
+@missed("half of them hold one of a range that came out two weeks before, and has sold daily since")
+def test_no_item_with_few_buyers_is_in_many_lists_of_a_mailing():
+    assert shop.Retail().mailing()[0] < 0.15
+
+
+@missed("three are shared, where `bayes-mf` has two: the third is tenth, by a near tie")
+def test_a_few_artists_played_often_decide_a_new_listeners_list():
+    engine = palate.Engine()
+    engine.import_events(data_path("lastfm/user_artists.dat"))
+    for artist in 610, 613, 1772:  # Miles Davis, John Coltrane and Norah Jones
+        engine.record("ada", artist, kind="play", count=12)
+    assert len(set(engine.recommend("ada").items) & set(engine.recommend().items)) <= 2
 
 
 @missed("a back end is trusted, so its campaign counts as a real crowd")

@@ -1,5 +1,6 @@
 """A real server on a free loopback port."""
 
+import contextlib
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import urllib3
 
 import palate
@@ -18,6 +20,11 @@ def eventually(condition, seconds=300):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return found
+
+
+def is_at_work(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
 
 
 def shell(command, folder=None):

@@ -21,7 +21,7 @@ from palate.errors import (
     UnknownSlateError,
     brief,
 )
-from palate.slate import Slate
+from palate.slate import NO_SLATE, Slate
 
 Id = str | int
 _ERRORS = {401: SettingError, 403: SettingError, 404: UnknownSlateError, 409: ConflictError, 410: ExpiredSlateError}
@@ -169,13 +169,15 @@ class Client:
 
     def feedback(
         self,
-        slate: str,
+        slate: str | None,
         clicked: Iterable[Id] | None = None,
         ratings: Mapping[Any, float] | None = None,
         seen: int | None = None,
         *,
         time: Any = None,
     ) -> None:
+        if slate is None:
+            raise UnknownSlateError(NO_SLATE).at("slate")
         self._call("POST", "feedback", slate=slate, clicked=clicked, ratings=ratings, seen=seen, time=time)
 
     def record(self, user: Id, item: Id, rating: float | None = None, *, id: Id | None = None, **more: Any) -> None:

@@ -52,6 +52,10 @@ class DamagedStoreError(StoreError):
     """A store holds something other than what was written to it."""
 
 
+class BusyStoreError(StoreError):
+    """Another process held a lock for too long."""
+
+
 class UncertainCommitError(StoreError):
     """The database was lost while it committed, so the change may or may not have been made."""
 

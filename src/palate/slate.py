@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+NO_SLATE = "That list has no slate, since the store could not be written. Record what happened as an event instead."
 Reason = dict[str, Any]
 """Its `kind`, its `weight` in the score, a `text` to show, and the `items` or the `attribute` and `value` it names."""
 
@@ -9,7 +10,7 @@ Reason = dict[str, Any]
 class Slate(NamedTuple):
     """One list that was shown. Its `id` goes back with the feedback."""
 
-    id: str
+    id: str | None  # None if the store could not be written
     items: list[str]
     scores: list[float]
     personalised: bool  # False if the list owes nothing to who this user is, or what they did

@@ -12,9 +12,9 @@ from benchmarks.generated import tailed
 from palate.engine.changes.importing import log_events
 from palate.engine.spool import Spool
 from palate.models import ALS, IALS
-from palate.store.records import Fit
+from palate.store.records import Fit, Network
 from tests.servers import eventually
-from tests.support import learned, walks
+from tests.support import learned, second_order, walks
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("java"), reason="install Java 17 to test Spark")]
 EVENTS = tailed(users=800, items=1000, events=20_000)
@@ -92,6 +92,18 @@ def test_a_store_gets_its_signals_too(spark, tmp_path):
         counts = [own._transactions.replica.current().state.signals.follows.after.total for own in (spread, local)]
         np.testing.assert_allclose(*counts)
         assert spread.recommend(k=1, context={"item": 17}).items == ["18"]
+
+
+def test_a_large_store_gets_its_sequence_model_and_times_may_be_in_nanoseconds(spark, tmp_path):
+    log = second_order()
+    log.with_columns(pl.col("time").dt.cast_time_unit("ns")).write_parquet(tmp_path / "log.parquet")
+    spark.import_events(tmp_path / "shop", tmp_path / "log.parquet")
+    with palate.Engine(tmp_path / "shop") as spread, palate.Engine() as local:
+        local.import_events(log)
+        assert spread.events().equals(local.events())
+        assert spread.stats().keys() == local.stats().keys()
+        fitted = [own._transactions.log.entries_of(Network)[-1].record.vectors for own in (spread, local)]
+        assert fitted[0].equals(fitted[1])
 
 
 def test_a_store_uses_the_workers_factors_only_under_their_settings(tmp_path):

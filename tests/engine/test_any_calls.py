@@ -77,7 +77,9 @@ class AnyCalls(RuleBasedStateMachine):
         self.folder = Path(self.exits.enter_context(tempfile.TemporaryDirectory()))
         self.exits.enter_context(warnings.catch_warnings())
         warnings.filterwarnings("ignore", ".* of the ratings lie far outside|.*: .* is read as text")
-        warnings.filterwarnings("ignore", ".* applies to none of these|.* already in the store")
+        warnings.filterwarnings(
+            "ignore", ".* applies to none of these|.* already in the store|The kind .* is not known"
+        )
         warnings.filterwarnings("error", category=RuntimeWarning)
         self.engine, self.slates = palate.Engine(self.folder / "store"), []
 

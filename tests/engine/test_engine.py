@@ -177,9 +177,11 @@ def test_bad_arguments_raise_a_palate_error(make, call):
 def test_orphan_feedback_is_refused(make):
     engine = make()
     slate = engine.recommend("ada", 2)
-    for unknown in "nonsense", "1-abc", "9" * 40, make().recommend("ada").id, None:
+    for unknown in "nonsense", "1-abc", "9" * 40, make().recommend("ada").id:
         with pytest.raises(palate.UnknownSlateError, match="never showed"):
             engine.feedback(unknown, clicked=["a"])
+    with pytest.raises(palate.UnknownSlateError, match="has no slate"):
+        engine.feedback(None, clicked=["a"])
     with pytest.raises(palate.DataError, match="'h' was not in this slate"):
         engine.feedback(slate.id, clicked=["a", "h"])
     assert engine.stats()["events"] == 8

@@ -416,8 +416,14 @@ def test_two_viewed_items_lead_to_what_goes_with_them_and_no_item_to_most_lists(
     assert (home >= 0.95 * together, commonest <= 0.3) == (True, True)
 
 
-def test_a_mailing_is_not_led_by_the_last_hours_burst(retail):
-    assert retail.mailing()[0] < 0.15
+def test_a_mailing_is_not_led_by_the_last_hours_burst(real_data):
+    engine = (shop := benchmarks.Retail()).engine
+    buyers = shop.past.group_by("item").agg(pl.col("user").n_unique()).sort("item")
+    item, last = buyers.filter(pl.col("user") == 40)["item"][0], shop.past["time"].max()
+    for user in shop.past["user"].unique().sort()[:15]:
+        engine.record(user, item, kind="purchase", time=last)
+    lists = engine.recommend_all(10)
+    assert (lists["item"] == item).sum() < 0.15 * lists["user"].n_unique()
 
 
 def test_a_shop_whose_customers_buy_again_is_told_by_its_log(real_data):

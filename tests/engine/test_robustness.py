@@ -185,6 +185,6 @@ def test_slow_work_leaves_the_lock_free(shop, monkeypatch):
             lambda *given: held.append(engine._transactions.log._db.in_transaction) or listing(*given),
         )
         engine.onboard()
-        engine.recommend("ada")  # its kernels are loaded by a first list, while other processes can still write
+        engine.recommend("ada")
         engine.recommend("bob")
-    assert held == [False, False, True, True]
+    assert held == [False, False, False]

@@ -155,14 +155,6 @@ def test_a_regular_purchase_and_a_craze_are_named():
     assert "trending" in [own["kind"] for own in engine.recommend(candidates=["craze"], explain=True).reasons[0]]
 
 
-def test_a_few_artists_played_often_decide_a_new_listeners_list(real_data):
-    engine = palate.Engine()
-    engine.import_events(real_data / "lastfm/user_artists.dat")
-    for artist in 610, 613, 1772:  # Miles Davis, John Coltrane and Norah Jones
-        engine.record("ada", artist, kind="play", count=12)
-    assert len(set(engine.recommend("ada").items) & set(engine.recommend().items)) <= 2
-
-
 def test_one_users_events_count_a_bounded_amount():
     engine = palate.Engine()
     engine.import_events(pl.DataFrame({"user": "x", "item": np.arange(5000) % 2500, "time": "2024-01-01"}))

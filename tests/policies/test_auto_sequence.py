@@ -52,6 +52,15 @@ def test_it_is_left_out_where_it_adds_nothing():
     state = engine._transactions.replica.current().state.learner.state
     assert (len(state.models.sequence.Q), state.models.sequence.states.size, engine.refit()) == (1, 0, False)
     assert "sequence" not in engine.stats()["signals"]
+    assert engine.stats()["no_sequence_model"] == "lists were no better with it"
+
+
+def test_it_is_not_fitted_to_large_baskets_and_the_import_says_so(palate_cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(refitting, "Trainer", None)
+    order = np.arange(7000).repeat(12)
+    lines = {"user": order % 500, "item": np.random.default_rng(0).integers(0, 900, len(order))}
+    pl.DataFrame(lines | {"time": 1_700_000_000 + 600 * order}).write_csv(tmp_path / "orders.csv")
+    assert "left out: events come 12 at a time" in palate_cli("import", "shop", "orders.csv").stdout
 
 
 @pytest.mark.slow

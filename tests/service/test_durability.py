@@ -14,14 +14,13 @@ import psutil
 import pytest
 
 import palate
-from tests.servers import Server, eventually
+from tests.servers import Server, eventually, is_at_work
 from tests.support import learned
 
 KILLS = int(os.environ.get("PALATE_KILLS", 4))
 IMPORTER = """
 import sys, itertools, palate, polars as pl
 with palate.Engine(sys.argv[1]) as engine:
-    print(flush=True)
     for n in itertools.count():
         engine.import_events(pl.DataFrame({"user": f"file-{sys.argv[2]}-{n}", "item": [str(i) for i in range(200)]}))
         print(f"file-{sys.argv[2]}-{n}", flush=True)
@@ -56,7 +55,7 @@ def test_kills_lose_nothing_and_double_nothing(shop, serve, tmp_path):
         importer = subprocess.Popen(
             [sys.executable, "-c", IMPORTER, shop, str(life)], stdout=subprocess.PIPE, text=True
         )
-        importer.stdout.readline()
+        files.append(importer.stdout.readline().strip())
         with ThreadPoolExecutor(6) as pool:
             writers = [pool.submit(write_until_refused, server.client, f"web-{life}-{n}") for n in range(6)]
             time.sleep(rng.uniform(0, 0.3))
@@ -121,7 +120,8 @@ def test_work_beyond_the_queue_gets_429_while_the_rest_waits(shop, serve):
     server = serve("--max-queue", 4)
     with ThreadPoolExecutor(10) as pool, contextlib.closing(sqlite3.connect(shop / "log.sqlite")) as db:
         db.execute("BEGIN IMMEDIATE")
-        answers = as_completed([pool.submit(server.call, "POST", "/v1/recommend", {}) for _ in range(10)], 30)
+        event = {"events": [{"user": "ada", "item": "mug"}]}
+        answers = as_completed([pool.submit(server.call, "POST", "/v1/events", event) for _ in range(10)], 30)
         assert [next(answers).result().status for _ in range(6)] == [429] * 6
         assert server.call("GET", "/healthz").status == 200
         db.rollback()
@@ -149,8 +149,3 @@ def test_a_server_that_is_still_compiling_answers_at_once_and_its_helpers_end_wi
     for answer in answers:
         assert (answer.status, answer.headers["retry-after"], b"still loading" in answer.data) == (503, "1", True)
     eventually(lambda: not any(map(is_at_work, helpers)), seconds=20)
-
-
-def is_at_work(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE

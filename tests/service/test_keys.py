@@ -22,6 +22,7 @@ ADA = {"user": "ada"}
 # By route: the least that may call it, and a body. `SLATE` stands for one of Ada's.
 TABLE = {
     "GET /healthz": (ANYONE, None),
+    "GET /healthz/lists": (ANYONE, None),
     "GET /docs": (ANYONE, None),
     "GET /openapi.json": (ANYONE, None),
     "GET /palate.js": (ANYONE, None),

@@ -118,7 +118,8 @@ def test_a_backup_and_an_export_over_http_make_new_stores(shop, serve, palate_cl
         (tmp_path / name).write_bytes(server.call("GET", f"/v1/{path}").data)
     for arguments in ["a", "all"], ["b", "e.csv", "--items", "i.jsonl"]:
         stats = json.loads(palate_cli("import", *arguments, "--json").stdout)
-        assert stats.items() >= server.client.stats().items()
+        counts = {name: value for name, value in server.client.stats().items() if name != "signals"}
+        assert {name: stats[name] for name in counts} == counts
 
 
 def test_the_dashboard_counts_what_happened(serve):

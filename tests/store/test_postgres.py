@@ -20,19 +20,19 @@ from tests.support import learned, log_of, sql
 
 def write(name, clients, done, stop):
     """Each call goes to the next replica, and is tried again until one acknowledges it."""
-    turns = itertools.cycle(clients)
+    turns = itertools.cycle(range(len(clients)))
 
     def acknowledged(verb, *arguments, **options):
         def attempt():
             try:
-                return [getattr(next(turns), verb)(*arguments, **options)]
+                return [getattr(clients[next(turns)], verb)(*arguments, **options)]
             except palate.StoreError:
                 return None
 
         return eventually(attempt)[0]
 
     for user in (f"web-{name}-{n}" for n in itertools.takewhile(lambda _: not stop.is_set(), itertools.count())):
-        slate = acknowledged("recommend", user, 3)
+        slate = eventually(lambda user=user: (own := acknowledged("recommend", user, 3)).id and own)
         acknowledged("feedback", slate.id, slate.items[1:2])
         acknowledged("record", user, "mug", id=user)
         done.append(user)
@@ -210,7 +210,7 @@ def test_a_database_with_a_publication_takes_a_store(films):
             engine.import_events(films)
             engine.recommend("viewer-2")
             assert (engine.expire(0), engine.erase("viewer-1")) == (1, True)
-            engine._transactions.probe()
+            engine._transactions.log.probe()
             assert engine._transactions.log.last_scrubbed() == engine._transactions.log.last_erasure()
 
 

@@ -10,6 +10,7 @@ from benchmarks.generated import tailed
 from palate.engine import spool
 from palate.engine.changes import importing
 from palate.engine.replica import replay
+from palate.engine.state import events as live_events
 from palate.engine.state import learning
 from palate.store.places import copy_store
 from tests.support import discard_snapshot, learned, log_of, sql
@@ -148,9 +149,9 @@ def test_an_interrupted_import_leaves_the_store_as_it_was(step, in_memory, store
             patch.setattr(spool, "_MOST_BLOCK_ROWS", 1000)
             patch.setattr(*step, interrupt)
             with pytest.raises(KeyboardInterrupt):
-                engine.import_events(events, id="id")
+                engine.import_events(events, id="id", skip_known=False)
         assert (learned(engine), len(engine.events())) == before
-        assert [engine.import_events(events, id="id") for _ in range(2)] == [len(films), 0]
+        assert [engine.import_events(events, id="id", skip_known=False) for _ in range(2)] == [len(films), 0]
 
 
 @pytest.mark.slow
@@ -173,7 +174,7 @@ def test_an_interrupt_while_learning_leaves_no_half_state(store, monkeypatch):
 
     with palate.Engine(store) as engine:
         with monkeypatch.context() as patch:
-            patch.setattr(learning, "_note", interrupt)
+            patch.setattr(live_events, "_note", interrupt)
             with pytest.raises(KeyboardInterrupt):
                 engine.record("ada", "new", 5)
         assert learned(engine) == opened(store)
@@ -224,6 +225,6 @@ def test_a_large_state_is_mapped_grows_and_is_saved_by_a_twin(place, monkeypatch
                 for user, item in events[:1100].select("user", "item").rows():
                     own.record(user, f"new-{item}")
             before = snapshot_of(store)
-            mapped._transactions.save(copy=True)
+            mapped._transactions.save_in_background()
             assert snapshot_of(store) != before
             assert learned(mapped) == learned(engine) == opened(store) == learned(never_saved)

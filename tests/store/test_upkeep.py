@@ -104,7 +104,7 @@ def test_what_is_written_is_private_and_a_rewrite_keeps_a_chosen_mode(films, pal
         engine.import_events(films)
         engine.backup(tmp_path / "all.palate")
         palate_cli("export", "private", "--out", "events.csv", "--slates", "slates.csv")
-        assert len(list(tmp_path.glob("private/*"))) == 5
+        assert len(list(tmp_path.glob("private/*"))) == 6
         assert (modes("private"), modes("private/*", "all.palate", "*.csv")) == ({0o700}, {0o600})
         for name in "private/log.sqlite", "all.palate", "events.csv":
             (tmp_path / name).chmod(0o640)

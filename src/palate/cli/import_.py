@@ -156,6 +156,8 @@ def run(
     print("The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(**stats))
     if events is not None and is_automatic:
         print(_REPEATS[stats["repeats"]])
+    if events is not None and "no_sequence_model" in stats:
+        print(f"The sequence model is left out: {stats['no_sequence_model']}.")
     if described:
         print()
         print_reading(description, described)

@@ -33,6 +33,7 @@ def run(
     keep_alive: Annotated[
         int, typer.Option(min=1, max=86_400, metavar="SECONDS", help="For which an idle connection is kept.")
     ] = KEEP_ALIVE_SECONDS,
+    workers: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Processes. Give each a core.")] = 1,
 ) -> None:
     """Serve a store over HTTP, with a dashboard.
 
@@ -41,17 +42,31 @@ def run(
     """
     from palate.service import server
     from palate.service.access import Access
-    from palate.service.gate import Gate
+    from palate.service.callers import networks_of
     from palate.service.monitor import start_logging
-    from palate.service.worker import Worker
+    from palate.service.supervisor import supervise
+    from palate.service.team import Team
     from palate.store.places import open_log
 
     access = Access.from_environment(allow_origin or [])
-    days = None if keep_days is None else number("--keep-days", keep_days, 0, MAX_DAYS)
-    worker = Worker(store, number("--snapshot-seconds", snapshot_seconds, 0.01, 1e9), days)
-    gate = Gate(worker, access, max_queue, proxy or [])
+    options = server.Options(
+        store,
+        access,
+        number("--snapshot-seconds", snapshot_seconds, 0.01, 1e9),
+        None if keep_days is None else number("--keep-days", keep_days, 0, MAX_DAYS),
+        max_queue,
+        networks_of(proxy or []),
+        max_connections,
+        keep_alive,
+        access_log,
+    )
     with server.listen(host, port, access.keyed) as listener:
         open_log(store, create).close()
-        print(f"Dashboard: {server.url_of(listener)}/\nAPI docs:  {server.url_of(listener)}/docs", flush=True)
-        start_logging(access_log)
-        server.run(server.make_app(gate), gate, listener, max_connections, keep_alive)
+        url = server.url_of(listener)
+        listeners = server.one_each(listener, workers)
+        print(f"Dashboard: {url}/\nAPI docs:  {url}/docs", flush=True)
+        if workers == 1:
+            options.serve(listener, Team())
+        else:
+            start_logging(access_log)
+            raise typer.Exit(supervise(options.serve, listeners))

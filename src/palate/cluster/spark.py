@@ -22,6 +22,7 @@ M = TypeVar("M", bound=Model)
 _USERS_A_TASK = 20_000
 _LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
 _DEFAULTS = {"spark.ui.showConsoleProgress": "false", "spark.log.level": "ERROR", "spark.driver.memory": "4g"}
+_NANOSECONDS = "spark.sql.legacy.parquet.nanosAsLong"  # Spark has no such times, but can read them as numbers
 
 
 class Spark:
@@ -49,6 +50,7 @@ class Spark:
 
     def _events(self, data: Any, options: dict[str, Any]) -> "closing[Events]":
         if isinstance(data, str | os.PathLike):
+            self.session.conf.set(_NANOSECONDS, "true")
             try:
                 data = self.session.read.parquet(os.path.expanduser(data))
             except Exception as error:

@@ -125,7 +125,10 @@ class Engine:
         given |= {"diversity": diversity, "cap": cap, "explain": explain or None}
         given |= {"placement": placement, "after": after, "fields": fields}
         request = check_request(k, **{name: value for name, value in given.items() if value is not None})
-        return self._transactions.commit(operations.recommend(user, request))
+        slate = self._transactions.commit(operations.recommend(user, request))
+        if slate.id is None:
+            warn("The store cannot be written just now, so this list has no slate, and takes no feedback.")
+        return slate
 
     def onboard(
         self,
@@ -239,7 +242,7 @@ class Engine:
 
     def feedback(
         self,
-        slate: str,
+        slate: str | None,
         clicked: Iterable[Id] | None = None,
         ratings: Mapping[Any, float] | None = None,
         seen: int | None = None,

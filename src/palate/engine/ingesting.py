@@ -13,7 +13,8 @@ from palate.data.read import Reader
 from palate.data.table import BadRows
 from palate.engine import operations, recording
 from palate.engine.changes import feeds
-from palate.engine.transactions import Operation, Transactions
+from palate.engine.transaction import Operation
+from palate.engine.transactions import Transactions
 from palate.errors import DataError, PalateError, PalateWarning
 
 MAX_RECORDS, _MAX_EVENTS = 10_000, 50_000

@@ -10,12 +10,13 @@ from palate.engine.slates import preview
 from palate.engine.state.state import State
 from palate.kernels.arrays import Array
 from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
-from palate.policies.capabilities import BlendsSignals, has_capability
+from palate.policies.capabilities import BlendsSignals, UsesNetwork, has_capability
 from palate.ranking.eligibility import repeats_of
 from palate.ranking.explain import label
 from palate.ranking.placements.settings import BUILT_IN
 from palate.ranking.request import Request
 from palate.ranking.similarity import similar
+from palate.signals.clock import LATEST, MICROSECONDS, STARTED
 from palate.signals.history import DISLIKED, FANS, SKIPPED_LAST
 
 RECENT = 100
@@ -35,6 +36,9 @@ def stats(state: State) -> dict[str, Any]:
         "outliers": state.outliers,
         "unknown_kinds": dict(state.unknown_kinds.most_common()),
         "signals": signals,
+        "no_sequence_model": has_capability(learner, UsesNetwork)
+        and not learner.uses_network()
+        and state.why_no_network,
     }
     return {
         "events": state.events,
@@ -45,6 +49,11 @@ def stats(state: State) -> dict[str, Any]:
         "repeats": repeats_of(state),
         "scale": state.ratings.ends.copy() or None,
     } | {name: value for name, value in optional.items() if value}
+
+
+def last_event(state: State) -> float | None:
+    clock = state.signals.clock.now
+    return clock.item(LATEST) / MICROSECONDS if clock[STARTED] else None
 
 
 def count_available(state: State, items: list[str]) -> int:

@@ -8,7 +8,7 @@ from palate.engine.browsers import Browser
 from palate.engine.changes import history
 from palate.engine.slates import Recommend
 from palate.engine.state.identities import MAX_ALIASES
-from palate.engine.transactions import Operation, Transaction
+from palate.engine.transaction import Operation, Transaction
 from palate.errors import ConflictError, DataError, SettingError, brief
 from palate.ranking.placements.settings import BUILT_IN, MAX_PLACEMENTS
 from palate.ranking.request import Request

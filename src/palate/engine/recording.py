@@ -17,9 +17,10 @@ from palate.engine.experiments.assignment import end_of
 from palate.engine.experiments.following import member
 from palate.engine.feedback import merge
 from palate.engine.overlap import Likeness, were_imported
+from palate.engine.replica.replayed import Replayed
 from palate.engine.slates import find_slate, was_shown_to
 from palate.engine.state.state import State
-from palate.engine.transactions import Operation, Transaction
+from palate.engine.transaction import Operation, Transaction
 from palate.errors import DataError, ExpiredSlateError, brief
 from palate.kernels.contract import CLICKED, UNSEEN
 from palate.kernels.rows import find
@@ -206,7 +207,10 @@ def _with_orders(reports: list[Reported]) -> list[Reported]:
     ]
 
 
-def _may_have_been_imported(state: State, event: Event) -> bool:
+def _may_have_been_imported(replayed: Replayed, event: Event) -> bool:
+    state = replayed.state
+    if event.time != _NOW and replayed.provisional:  # it may have yet to learn an import
+        return True
     if event.time == _NOW or event.time > state.imported_until:
         return False
     return find(state.history.by_user, state.users.row(event.user), state.items.row(event.item)) >= 0
@@ -215,7 +219,7 @@ def _may_have_been_imported(state: State, event: Event) -> bool:
 def _imported(transaction: Transaction, events: list[Event]) -> set[int]:
     """The places of those that an import already had."""
     state = transaction.replayed.state
-    if not (places := [at for at, event in enumerate(events) if _may_have_been_imported(state, event)]):
+    if not (places := [at for at, event in enumerate(events) if _may_have_been_imported(transaction.replayed, event)]):
         return set()
     likeness = Likeness(state.meanings, state.identities.owners())
     return set(itertools.compress(places, were_imported([events[at] for at in places], transaction.log, likeness)))

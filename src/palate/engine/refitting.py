@@ -27,7 +27,7 @@ from palate.kernels.sparse import grouped
 from palate.kernels.threads import workers
 from palate.models.recurrent import schedule
 from palate.models.recurrent.packing import pack
-from palate.models.recurrent.trainer import Recipe, Trainer
+from palate.models.recurrent.trainer import NEGATIVES, Recipe, Trainer
 from palate.policies.capabilities import UsesNetwork, has_capability
 from palate.progress import progress_bar
 from palate.signals import backlog
@@ -36,7 +36,10 @@ from palate.store.records import Network
 from palate.store.settings import LearningSettings
 
 MOST_EVENTS = 4_000_000  # the latest, that a fit learns from
+_STEPS_IN_ALL = schedule.STEPS_IN_ALL // 2  # for the blend makes up for much of what a shorter fit lacks
+_FEW_ITEMS = 5000
 _FEWEST_STEPS = 5000  # from one visit of a user to their next
+_LARGEST_VISITS = 10  # events, on average. In larger ones, the network would learn little but the order of their lines
 
 
 def wants_network(state: State, more: int, anew: bool = False) -> bool:
@@ -100,15 +103,20 @@ def fit_networks(
         _with_held_back(_latest(heeded(frame, ignored) for frame in frames), imported), settings
     ).sort("held", "time", maintain_order=True)
     opens = pl.col("in_order") | pl.struct("user", "time").is_first_distinct()
-    if events.select((opens & ~pl.col("user").is_first_distinct()).sum()).item() < _FEWEST_STEPS:
-        return nothing, nothing
+    visits, steps = events.select(visits=opens.sum(), steps=(opens & ~pl.col("user").is_first_distinct()).sum()).row(0)
+    if steps < _FEWEST_STEPS:
+        return (nothing._replace(why="too few events follow an earlier one of their user"),) * 2
+    if len(events) > _LARGEST_VISITS * visits:
+        why = f"events come {len(events) / visits:.0f} at a time, as in baskets, so their order says little"
+        return (nothing._replace(why=why),) * 2
     users, items, ids = _numbers(events["user"]), _numbers(events["item"]), events["item"].unique().sort()
-    sequences, epochs = grouped(users, items, int(users.max()) + 1), schedule.epochs_for(len(events))
+    sequences, epochs = grouped(users, items, int(users.max()) + 1), schedule.epochs_for(len(events), _STEPS_IN_ALL)
     known: Ints = np.bincount(users, ~events["held"].to_numpy()).astype(np.int64)
     if known.sum() == len(events) or not (known > 1).any():
         known = schedule.without_last_items(sequences, settings.seed)
     sizes = schedule.factors_for(len(events)), schedule.dropout_for(len(events), len(ids))
-    recipe, networks = Recipe(*sizes, schedule.LEARNING_RATE, schedule.REGULARIZATION), []
+    negatives = NEGATIVES // 2 if len(ids) < _FEW_ITEMS else NEGATIVES
+    recipe, networks = Recipe(*sizes, schedule.LEARNING_RATE, schedule.REGULARIZATION, negatives), []
     with workers(threads) as spread, progress_bar("Fitting the sequence model", epochs, progress) as advance:
         trainer = Trainer(sequences, known, scipy.sparse.csr_array((len(ids), 0)), recipe, settings.seed, spread)
         for phase in schedule.level_epochs(trainer, epochs), schedule.falling_epochs(trainer):
@@ -118,13 +126,22 @@ def fit_networks(
             networks.append(pack(ids, trainer.weights, trainer.item_vectors(), trainer.counts))
     if any(own is None for own in networks):
         warn("The fit of the sequence model diverged, so the store serves as before.")
-        return nothing, nothing
+        return (nothing._replace(why="its fit diverged"),) * 2
     return nothing._replace(vectors=networks[0]), nothing._replace(vectors=networks[1], continues=True)
 
 
 def voiding_mark(log: Log) -> int:
     """It changes with each erasure or revision, after which a fit that began earlier is void."""
     return max(log.last_erasure(), last_revision(log))
+
+
+def _standing_networks(log: Log, state: State, total: int) -> tuple[Network, Network] | None:
+    """Those that serve now. A log that is learned again after a backfill reads no earlier ones."""
+    if not (has_capability(state.learner, UsesNetwork) and state.learner.uses_network()):
+        return None
+    fitted = (entry.record for entry in reversed(log.entries_of(Network, most=4)))
+    last = next((own for own in fitted if isinstance(own, Network) and own.vectors is not None), None)
+    return last and (last._replace(events=total, continues=False), last._replace(events=total, continues=True))
 
 
 def fit_for_store(
@@ -150,7 +167,10 @@ def fit_for_store(
             ordered = events.of(ordered)
         held_back = total if is_backfill else imported
         each = transactions.refuse_if_closed
-        return mark, fit_networks(ordered, total, held_back, state.settings, threads, progress, each)
+        networks = fit_networks(ordered, total, held_back, state.settings, threads, progress, each)
+        if is_backfill and networks[1].vectors is None:
+            return mark, _standing_networks(log, state, total) or networks
+        return mark, networks
 
 
 def refit(transactions: Transactions, threads: int | None = None, progress: bool = False) -> bool:

@@ -24,6 +24,11 @@ class ServerEngine(Engine):
         with self._transactions.view() as replayed:
             return lookups.titled(replayed.state, words, k)
 
+    def last_event(self) -> float | None:
+        """When the latest event happened, in seconds since 1970."""
+        with self._transactions.view() as replayed:
+            return lookups.last_event(replayed.state)
+
     def preview(self, user: str | None, request: Request, settings: dict[str, Any]) -> list[dict[str, Any]]:
         with self._transactions.view() as replayed:
             return lookups.under_placement(replayed, user, request, check_placement(settings))

@@ -1,6 +1,5 @@
-"""The lists of one transaction: made together, and logged."""
+"""The lists of one commit, which are made together."""
 
-import contextlib
 import copy
 import os
 from collections import defaultdict
@@ -14,16 +13,15 @@ from palate.engine.browsers import Browser, check_filters, public_reasons, witho
 from palate.engine.experiments.arms import Serving
 from palate.engine.replica.replayed import Replayed
 from palate.engine.state.state import State
-from palate.errors import DataError, ExpiredSlateError, PalateError, UnknownSlateError, brief, unknown
+from palate.errors import DataError, ExpiredSlateError, PalateError, StoreError, UnknownSlateError, brief, unknown
 from palate.kernels.draws import seed_of, stream
 from palate.ranking.interleaving import interleaved
 from palate.ranking.job import Job, new_job
 from palate.ranking.listing import Listing
 from palate.ranking.placements.settings import BEST_SELLERS, Placement
-from palate.ranking.request import Request
+from palate.ranking.request import DEFAULT_K, Request
 from palate.ranking.request_checks import next_page
-from palate.ranking.retrieval import retrieves
-from palate.slate import Slate
+from palate.slate import NO_SLATE, Slate
 from palate.store.log import Log
 from palate.store.records import Entry, Exposure, Feedback, Record, Shown
 
@@ -39,6 +37,8 @@ class Recommend(NamedTuple):
 
 def find_slate(log: Log, id: Any, field: str = "slate") -> tuple[Entry, Shown, Feedback | None]:
     """Its entry, its record and its latest feedback. `field` is the argument that named it."""
+    if id is None:
+        raise UnknownSlateError(NO_SLATE).at(field)
     number, _, token = id.partition("-") if isinstance(id, str) else ("", "", "")
     entry, earlier = log.slate(offset := int(number) if number.isdecimal() and len(number) < 19 else 0)
     if entry is None and token and 0 < offset <= log.last_expired():
@@ -72,24 +72,12 @@ def preview(
     return state.pipeline.lists(state, [job], replayed.serving.explore)[0]
 
 
-def rehearse(replayed: Replayed, asked: Recommend, rehearsed: set[tuple[object, ...]]) -> None:
-    """Load the kernels that a request needs, and fit a model that is due, while other processes can still write."""
-    name = asked.request.placement_name
-    if name not in replayed.state.placements.settings:
-        return
-    state = replayed.assign(asked.user, name).state
-    source = state.placements[name].source
-    is_new = (form := (state.settings.policy, retrieves(state), source, *asked.request.given())) not in rehearsed
-    if is_new or callable(state.learner.handle.score):
-        rehearsed.add(form)
-        with contextlib.suppress(PalateError):  # it is refused in its turn
-            preview(replayed, asked.user, asked.request if is_new else Request(k=1, candidates=[]), state)
-
-
-def _in_full(state: State, log: Log, asked: Recommend) -> Recommend:
+def _in_full(state: State, log: Log | None, asked: Recommend) -> Recommend:
     """With the id of the user whom a visitor was merged into, and with what a later page keeps of the one before."""
     user, request = asked.user and state.identities.owner(asked.user), asked.request
     if request.after:
+        if log is None:
+            raise StoreError("A later page needs the log, which cannot be reached.")
         previous = find_slate(log, request.after, "after")[1]
         if not was_shown_to(state, previous, user):
             raise DataError("That slate was another user's. Name the same user for each page.").at("after")
@@ -137,17 +125,17 @@ def _exposures(replayed: Replayed, asked: Recommend, serving: Serving) -> list[E
     return found
 
 
-def _plan(replayed: Replayed, log: Log, given: Recommend, offset: int, now: int) -> Planned:
+def _plan(replayed: Replayed, log: Log | None, given: Recommend, number: int, now: int) -> Planned:
     asked = _in_full(replayed.state, log, _admit(replayed, given, given.browser) if given.browser else given)
     user, name, rng = asked.user, asked.request.placement_name, None
     if user and replayed.arms and replayed.is_interleaved(user, name):
-        rng = np.random.default_rng(stream(replayed.arms.assignment.plan.name, offset))
+        rng = np.random.default_rng(stream(replayed.arms.assignment.plan.name, number))
         servings = replayed.arms.duel(user, name, rng)
     else:
         servings = [replayed.assign(user, name)]
     jobs = [new_job(serving.state, user, asked.request, now, serving.placement) for serving in servings]
     for job in jobs:
-        job.seed = seed_of(replayed.state.settings.seed, offset)
+        job.seed = seed_of(replayed.state.settings.seed, number)
     return Planned(asked, servings, jobs, _exposures(replayed, asked, servings[0]), rng)
 
 
@@ -171,30 +159,46 @@ def arm_of(shown: Shown) -> str | None:
     return "holdout" if shown.source == BEST_SELLERS else None if shown.arm is None else LETTERS[shown.arm]
 
 
-def serve(
-    replayed: Replayed, log: Log, requests: list[Recommend], offset: int, now: int, append: Callable[[Record], int]
-) -> list[Slate | PalateError]:
-    """The first slate gets `offset`. A request that is refused gets its error, and harms no other."""
+class Made(NamedTuple):
+    """A list that has yet to be logged."""
+
+    slate: Slate  # without its id
+    shown: Shown
+    exposures: list[Exposure]
+    wanted: int  # items
+
+    def log(self, append: Callable[[Record], int]) -> str:
+        """Returns its id."""
+        offset = append(self.shown)
+        for exposure in self.exposures:
+            append(exposure)
+        return f"{offset}-{self.shown.token}"
+
+
+def make(
+    replayed: Replayed, log: Log | None, requests: list[Recommend], number: int, now: int
+) -> list[Made | PalateError]:
+    """The first list's draws are seeded by `number`. A request that is refused gets its error, and harms no other."""
     plans, jobs = list[Planned | PalateError](), defaultdict[State, list[Job]](list)
     for given in requests:
         try:
-            plans.append(planned := _plan(replayed, log, given, offset, now))
+            plans.append(planned := _plan(replayed, log, given, number, now))
         except PalateError as error:
             plans.append(without_secrets(error, given.request) if given.browser else error)
             continue
-        offset += 1 + len(planned.exposures)
+        number += 1 + len(planned.exposures)
         for serving, job in zip(planned.servings, planned.jobs, strict=True):
             jobs[serving.state].append(job)
     made = {state: iter(state.pipeline.lists(state, batch, replayed.serving.explore)) for state, batch in jobs.items()}
-    answers = list[Slate | PalateError]()
+    answers = list[Made | PalateError]()
     for plan in plans:
         if isinstance(plan, PalateError):
             answers.append(plan)
             continue
         shown, listing = _shown(plan, [next(made[serving.state]) for serving in plan.servings], os.urandom(8).hex())
-        id = f"{append(shown)}-{shown.token}"
-        for exposure in plan.exposures:
-            append(exposure)
-        slate = Slate(id, shown.items.copy(), shown.scores.copy(), listing.personalised, listing.reasons, arm_of(shown))
-        answers.append(_described(plan.servings[0].state, slate, plan.asked, replayed.serving.public or ()))
+        slate = Slate(
+            None, shown.items.copy(), shown.scores.copy(), listing.personalised, listing.reasons, arm_of(shown)
+        )
+        slate = _described(plan.servings[0].state, slate, plan.asked, replayed.serving.public or ())
+        answers.append(Made(slate, shown, plan.exposures, plan.jobs[0].request.k or DEFAULT_K))
     return answers

@@ -1,90 +1,39 @@
 """A log and the state learned from it, behind one lock. Every change to a store passes through here."""
 
-import itertools
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
-from contextlib import contextmanager, nullcontext
-from typing import Any, TypeVar
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any, TypeVar, cast
 
-from palate.engine import slates
 from palate.engine.changes import history
+from palate.engine.group_commit import TURN_SECONDS, UNREACHABLE, UNWRITABLE, GroupCommit, Work
 from palate.engine.replica import replay
 from palate.engine.replica.relearning import WarmUp
 from palate.engine.replica.replayed import Replayed
 from palate.engine.replica.replica import Replica
 from palate.engine.replica.scrubbing import Scrubber
-from palate.engine.slates import Recommend
 from palate.engine.state.ignoring import MAX_IGNORED
-from palate.errors import PalateError, SettingError, StoreError
+from palate.engine.transaction import Append, appender
+from palate.errors import BusyStoreError, PalateError, SettingError, StoreError
 from palate.files import PathLike
-from palate.kernels.contract import CLICKED
 from palate.memory import free_bytes
+from palate.store.draft import Draft, OutdatedDraftError
 from palate.store.in_memory import MemoryLog
 from palate.store.log import Log
 from palate.store.places import open_log
-from palate.store.records import Entry, Experiment, Expiry, Feedback, Record, Shown
-from palate.store.rows import Damage
+from palate.store.records import Entry, Experiment, Expiry
+from palate.store.rows import WAIT_SECONDS, Damage
 from palate.store.sealing import digest
 from palate.store.settings import StoreSettings
+from palate.store.sql import SQLLog
 
 T = TypeVar("T")
 _EXPIRY_BATCH = 1_000  # slates a transaction, so that serving goes on in between
 _PATIENCE = 3.0  # seconds for which whoever asked for a change waits for a server's relearning
 _INTERRUPTED_SECONDS = 60.0  # after which another process's unfinished erasure is taken over
-
-
-class Transaction:
-    """What an operation decides on, and appends to."""
-
-    __slots__ = "clicks", "entries", "log", "now", "replayed"
-
-    def __init__(self, replayed: Replayed, log: Log) -> None:
-        self.replayed = replayed  # as of the last commit
-        self.log = log  # with the records of earlier operations in the same transaction
-        self.entries: list[Entry] = []
-        self.clicks: dict[tuple[str, str], int] = {}  # in those entries: by user and item, the offset of the last
-        self.now = max(time.time_ns() // 1000, replayed.time)  # which rating is the latest must survive a clock change
-
-    def append(self, record: Record) -> int:
-        """Returns its offset."""
-        self.entries.append(entry := Entry(offset := self.replayed.offset + len(self.entries) + 1, self.now, record))
-        self.log.append(entry)
-        if isinstance(record, Feedback) and record.user:
-            user = self.replayed.state.identities.owner(record.user)
-            for item, outcome in zip(record.items, record.outcomes, strict=True):
-                if outcome == CLICKED:
-                    self.clicks[user, item] = offset
-        return offset
-
-    def run(self, operations: Sequence["Operation[Any] | Recommend"]) -> list[Any]:
-        """The lists come last, since they are made together. None of them could have seen the others' records."""
-        answers, lists, replayed = list[Any](operations), list[int](), self.replayed
-        for at, operation in enumerate(operations):
-            if isinstance(operation, Recommend):
-                lists.append(at)
-                continue
-            try:
-                answers[at] = operation(self)
-            except StoreError:
-                raise
-            except PalateError as error:
-                answers[at] = error
-        if lists:
-            asked, offset = [answers[at] for at in lists], replayed.offset + len(self.entries) + 1
-            for at, slate in zip(
-                lists, slates.serve(replayed, self.log, asked, offset, self.now, self.append), strict=True
-            ):
-                answers[at] = slate
-        if replayed.arms and replayed.arms.assignment.progress.allocation_due:
-            self.append(replayed.arms.assignment.decide())
-        return answers
-
-
-Operation = Callable[[Transaction], T]
-"""Appends its records once it knows that it will not be refused, and returns the caller's answer."""
+_DRAFTS = 4  # of a long change, after which it is made under the write lock
 
 
 class Transactions:
@@ -92,8 +41,7 @@ class Transactions:
         """With `warm_up` it is a server's: slow work is done in the background, and damage is passed over."""
         self.log: Log = MemoryLog() if store is None else open_log(store)
         self.replica, self._lock, self._closed = Replica(self.log, warm_up), threading.Lock(), False
-        self._scrubber, self._rehearsed = Scrubber(self.log, self._locked), set[tuple[object, ...]]()
-        self.lists = Counter[str]()  # that a server made, by placement
+        self._scrubber, self.group = Scrubber(self.log, self._locked), GroupCommit(self.log, self.replica)
         try:
             self.log.migrate()
             self.log.damage = Damage() if warm_up else None
@@ -106,64 +54,116 @@ class Transactions:
             self.log.close()
             raise
 
-    def commit(self, operation: Operation[Any] | Recommend) -> Any:
-        (answer,) = self.commit_all((operation,))
+    def commit(self, work: Work) -> Any:
+        (answer,) = self.commit_all((work,))
         if isinstance(answer, PalateError):
             raise answer
         return answer
 
-    def commit_all(self, operations: Sequence[Operation[Any] | Recommend]) -> list[Any]:
-        """Run operations in one transaction, and learn from their records once those are durable.
-
-        One that is refused gets its error for an answer, and harms no other. A failure of the store fails them all.
-        """
+    def attempt(self, work: Sequence[Work]) -> list[Any]:
+        """As `GroupCommit.attempt`. What was answered with a `BusyStoreError` may be tried again."""
         with self._lock:
             self.refuse_if_closed()
-            if self.log.durable:
-                replayed = self.replica.current()  # most catching up happens here, where it holds up no other process
-                for operation in operations:
-                    if isinstance(operation, Recommend):
-                        slates.rehearse(replayed, operation, self._rehearsed)
-            with self.log.writing():
-                answers = (transaction := Transaction(self.replica.current(), self.log)).run(operations)
-            self.replica.apply(transaction.entries)
-            if self.replica.warm_up:
-                self.lists.update(own.placement for _, _, own in transaction.entries if isinstance(own, Shown))
+            return self.group.attempt(work)
+
+    def commit_all(self, work: Sequence[Work]) -> list[Any]:
+        """Make lists and run operations in one transaction, and learn from their records once those are durable.
+
+        One that is refused gets its error for an answer, and harms no other. A failure of the store is raised.
+        """
+        answers, deadline = self.attempt(work), time.monotonic() + WAIT_SECONDS
+        while failed := [at for at, answer in enumerate(answers) if isinstance(answer, StoreError)]:
+            if not isinstance(answers[failed[0]], BusyStoreError) or time.monotonic() > deadline:
+                raise answers[failed[0]]
+            time.sleep(TURN_SECONDS)  # in which other threads get their lists
+            for at, answer in zip(failed, self.attempt([work[at] for at in failed]), strict=True):
+                answers[at] = answer
         return answers
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
         with self._lock:
             self.refuse_if_closed()
+            self.group.refuse_if_unreachable()
             yield
 
     @contextmanager
     def view(self) -> Iterator[Replayed]:
-        """The latest state, which stands still meanwhile."""
-        with self._locked():
-            yield self.replica.current()
+        """The latest state, which stands still meanwhile. A server that has lost its log has the last that it knew."""
+        with self._lock:
+            self.refuse_if_closed()
+            is_cut_off = self.replica.warm_up and self.group.fault == UNREACHABLE
+            yield (is_cut_off and self.replica.replayed) or self.group.current()
+
+    def check(self) -> None:
+        """Catch up, and see whether a log that failed works again: a balancer may send no request that would."""
+        if self.group.fault == UNREACHABLE:
+            with self.log.reader():  # which may take long to fail, and so comes before the lock
+                self.group.fault = UNWRITABLE
+        with self.view():
+            if self.group.fault == UNWRITABLE:
+                self.log.probe()
+                self.group.fault = None
 
     @contextmanager
-    def appending(self, learning: bool = False, long: bool = False) -> Iterator[Callable[[Record], int]]:
-        """A transaction that needs no learned state, and the function that appends a record and returns its offset.
+    def _writing(self, long: bool = False) -> Iterator[None]:
+        """Both locks. While another process has the log's, this one's threads go on."""
+        deadline = time.monotonic() + WAIT_SECONDS
+        while True:
+            with self._locked(), ExitStack() as transaction:
+                try:
+                    transaction.enter_context(self.log.writing(long, TURN_SECONDS))
+                except BusyStoreError:
+                    if time.monotonic() > deadline:
+                        raise
+                else:
+                    yield
+                    return
+            time.sleep(TURN_SECONDS)
 
-        With `learning`, the caller may catch the replica up before the commit. If there is none, that is forgotten.
+    @contextmanager
+    def appending(self, long: bool = False) -> Iterator[Append]:
+        """A transaction that needs no learned state."""
+        with self._writing(long):
+            yield appender(self.log)
+
+    def _commit_draft(self, draft: Draft, reader: SQLLog, try_learning: Callable[[Log], None] | None) -> int:
+        """Returns its last offset. What was learned of it is kept only if nothing else was logged meanwhile."""
+        log = cast(SQLLog, self.log)
+        if not try_learning:
+            draft.check(reader)
+            with self._writing(long=True):
+                return draft.last() + draft.commit(log)
+        with self._locked(), self.replica.importing():
+            try_learning(cast(Log, draft))
+            draft.check(reader)
+            with log.writing(long=True):
+                shift = draft.commit(log)
+            if shift:
+                self.replica.forget()
+            return draft.last() + shift
+
+    def commit_long(
+        self, write: Callable[[Log, Append], T], try_learning: Callable[[Log], None] | None = None
+    ) -> tuple[T, int]:
+        """A change that takes long to work out, during which other processes go on. Returns its last offset too.
+
+        `write` may be called several times. With `try_learning`, it is committed only once that has returned.
         """
-
-        def append(record: Record) -> int:
-            self.log.append(entry := Entry(next(offsets), time.time_ns() // 1000, record))
-            return entry.offset
-
-        importing = self.replica.importing() if learning else nullcontext()
-        with self._locked(), importing, self.log.writing(learning or long):
-            offsets = itertools.count(self.log.last() + 1)  # taken before any deletion, so that none is used twice
-            yield append
+        for number in range(_DRAFTS if isinstance(self.log, SQLLog) else 0):
+            with cast(SQLLog, self.log).reader() as reader, closing(Draft(reader)) as draft:
+                answer = write(cast(Log, draft), appender(cast(Log, draft)))
+                with suppress(OutdatedDraftError):
+                    return answer, self._commit_draft(draft, reader, None if number else try_learning)
+        with self._locked(), self.replica.importing(), self.log.writing(long=True):
+            answer = write(self.log, appender(self.log))
+            if try_learning and not self.log.durable:
+                try_learning(self.log)
+            return answer, self.log.last()
 
     @contextmanager
-    def changing(
-        self, settings: dict[str, Any], plan: Experiment | None = None, long: bool = False
-    ) -> Iterator[Callable[[Record], int]]:
-        """As `appending`, for new settings or a new experiment. What will not fit in memory is refused first.
+    def prepared_for(self, settings: dict[str, Any], plan: Experiment | None = None) -> Iterator[None]:
+        """For logging new settings or a new experiment. What will not fit in memory is refused first.
 
         Outside a server the new state is also learned first, so that a change that fails is never logged.
         """
@@ -177,25 +177,29 @@ class Transactions:
         if relearns and not self.replica.warm_up:
             with self.log.reader() as log:
                 replay.try_out(learned := replay.learn(log, basis, proposed=True))
-        with self.appending(long=long) as append:
-            yield append
-            start = replay.Basis.of(self.log).experiment
+        yield
         if learned:
-            is_ours = start and start.offset > learned.offset and plan and start.record[1:] == plan[1:]
-            if learned.arms and start and is_ours:
-                learned.arms.begin(start)  # only now has it an offset, and maybe a name
             with self._locked():
+                start = replay.Basis.of(self.log).experiment
+                is_ours = start and start.offset > learned.offset and plan and start.record[1:] == plan[1:]
+                if learned.arms and start and is_ours:
+                    learned.arms.begin(start)  # only now has it an offset, and maybe a name
                 self.replica.offer(learned)
         self.await_relearning()
+
+    @contextmanager
+    def changing(self, settings: dict[str, Any], plan: Experiment | None = None) -> Iterator[Append]:
+        with self.prepared_for(settings, plan), self.appending() as append:
+            yield append
 
     def await_relearning(self) -> None:
         """For a moment, and without the lock: on a small store, the caller's next call then sees its change."""
         with self.view():
-            relearning = self.replica.relearning
+            relearning = self.replica.is_relearning() and self.replica.relearning
         if relearning:
             wait([relearning.replayed], _PATIENCE)
 
-    def _append_settings(self, append: Callable[[Record], int], given: dict[str, Any]) -> StoreSettings:
+    def _append_settings(self, append: Append, given: dict[str, Any]) -> StoreSettings:
         """A new store's first settings are no change."""
         before = self.log.settings()
         append(after := (before or StoreSettings())._replace(**given))
@@ -251,11 +255,6 @@ class Transactions:
         elif unscrubbed:
             self._scrubber.scrub()
 
-    def probe(self) -> None:
-        """Raise a `StoreError` unless the store can be written to."""
-        with self._locked():
-            self.log.probe()
-
     def expire(self, before: int) -> int:
         total, count = 0, _EXPIRY_BATCH
         while count == _EXPIRY_BATCH:
@@ -267,26 +266,31 @@ class Transactions:
             time.sleep(0.02 * (count == _EXPIRY_BATCH))  # a lock is not fair to those who wait for it
         return total
 
-    def save(self, copy: bool = False) -> None:
-        """Write a snapshot if one is due. With a `copy` of the state, other threads wait only while that is made."""
-        with self._lock:
-            write = self.replica.capture(copy)
-            if not copy:
-                write()
-        if copy:
+    def save(self) -> None:
+        """Write a snapshot if one is due."""
+        with self._locked():
+            self.replica.capture(copy=False)()
+
+    def save_in_background(self, writes_small: bool = True) -> None:
+        """For a server, whose lists wait only while a small state is copied. One of its workers `writes_small` ones."""
+        with self._locked():
+            is_large = self.replica.refresh_if_large()
+            write = self.replica.capture(copy=True) if writes_small and not is_large else None
+        if write:
             write()
 
     def refuse_if_closed(self) -> None:
         if self._closed:
             raise StoreError("This engine is closed. Open the store again with palate.Engine.")
 
-    def close(self) -> None:
+    def close(self, saves: bool = True) -> None:
         self._scrubber.close()
         with self._lock:
             if not self._closed:
                 self._closed = True
                 try:
-                    self.replica.capture(copy=False)()
+                    if saves:
+                        self.replica.capture(copy=False)()
                 finally:
                     self.replica.stop_relearning()
                     self.log.close()

@@ -67,6 +67,8 @@ class UsesContext(Protocol):
 class UsesNetwork(Protocol):
     """The network of `sequence`, which the store fits for it."""
 
+    def uses_network(self) -> bool: ...
+
     def wants_network(self, events: int, anew: bool = False) -> bool:
         """Whether a store of that many events should fit one. `anew`, it could not keep the one that it has."""
 

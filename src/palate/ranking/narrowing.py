@@ -30,9 +30,12 @@ def _by_source(state: StateView, job: Job, scorer: Scorer) -> retrieval.Retrieve
     depth = (_BY_SIMILARITY if is_similar else _BY_SOURCE) + RIVALS * job.k
     if len(rows) <= depth:
         return None
-    scores = scorer.by_source(rows, alone=is_similar)
-    best = scores.argpartition(-depth)[-depth:]
-    if is_similar and scores[best[0]] <= 0:  # too few are similar, so popularity decides
+    is_alone = scorer.source in ("similar", "together") and bool(job.viewed)
+    scores = scorer.by_source(rows, alone=is_alone)
+    related = np.flatnonzero(scores > 0) if is_alone else np.arange(len(rows))
+    if len(related) >= depth:
+        best = related[scores[related].argpartition(-depth)[-depth:]]
+    else:  # popularity decides the rest
         best = scorer.by_source(rows, alone=False).argpartition(-depth)[-depth:]
     best.sort()
     return retrieval.Retrieved(None, len(rows), rows[best])

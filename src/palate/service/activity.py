@@ -152,7 +152,7 @@ class Activity:
         top = [{"item": item, "chosen": count, "shown": shown[item]} for item, count in chosen.most_common(TOP)]
         with transactions.view() as replayed:
             state = replayed.state
-            stats, relearning = lookups.stats(state), transactions.replica.relearning is not None
+            stats, relearning = lookups.stats(state), transactions.replica.is_relearning()
             on_offer = lookups.count_available(state, list(shown))
             favourites = lookups.favourites(state, TOP)
             for row in *top, *rising:

@@ -37,7 +37,7 @@ class Explained(Scored):
 
 class Slate(BaseModel):
     items: list[Explained]
-    slate: str = Field(description="Send it back with the feedback.")
+    slate: str | None = Field(description="Send it back with the feedback. Null if the store could not be written.")
     personalised: bool
     arm: str | None = Field(None, description="Its letter, while an experiment runs. Never with the site key.")
 
@@ -142,6 +142,7 @@ class Stats(BaseModel):
     outliers: int | None = Field(None, description="Ratings that count as an end of the scale, if there are any.")
     unknown_kinds: dict[str, int] | None = Field(None, description="Events that teach nothing for want of a meaning.")
     signals: dict[str, float] | None = Field(None, description="Under `auto`, how much each signal counts.")
+    no_sequence_model: str | None = Field(None, description="Why, if one was due and is left out.")
     holdout: dict[str, Any] | None = Field(
         None, description="The other users' lift in clicks, conversions and revenue."
     )

@@ -97,7 +97,7 @@ class Onboard(Body):
 
 class Feedback(Body):
     model_config = _example(slate="41-9f3c2a7be0d15c44", clicked=[])
-    slate: str = _about("The id that came with the list.", ...)
+    slate: str | None = _about("The id that came with the list. If that was null, the answer is 404.", ...)
     clicked: Ids | None = _about("Items above the last click count as skipped.")
     ratings: Annotated[dict[Id, Rating], Field(max_length=MAX_K)] | None = _about("A rated item counts as clicked.")
     seen: Annotated[int, Field(ge=0, le=MAX_K)] | None = _about("With no click, how many items were visible.")

@@ -19,6 +19,7 @@ from palate.service.refusals import Refusal
 from palate.tokens import user_of
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 _USED_BY_PEOPLE_TOO = {"http-library", "browser-automation", "social-preview"}  # in apps, tests and in-app browsers
 _AGENT_BYTES = 300
 _SUBSCRIBER_BITS = 56  # of an IPv6 address, since one subscriber is given all that start alike
@@ -45,6 +46,14 @@ def _address(text: str) -> Address | None:
     return None
 
 
+def networks_of(proxies: Sequence[str]) -> list[Network]:
+    try:
+        return [ipaddress.ip_network(proxy, strict=False) for proxy in proxies]
+    except ValueError as error:
+        message = f"A proxy is an address or a network, such as 10.0.0.0/8, unlike in {brief(proxies)}."
+        raise SettingError(message) from error
+
+
 class Caller(NamedTuple):
     role: str
     peer: str  # the address at the other end of the connection
@@ -56,15 +65,10 @@ CALLER = ContextVar[Caller]("caller")
 
 
 class Browsers:
-    def __init__(self, access: Access, monitor: Monitor, proxies: Sequence[str] = ()) -> None:
-        self._secrets, self._monitor, self._allowances = access.secrets, monitor, Allowances()
+    def __init__(self, access: Access, monitor: Monitor, allowances: Allowances, proxies: Sequence[Network]) -> None:
+        self._secrets, self._monitor, self._allowances = access.secrets, monitor, allowances
         self._has_warned = False
-        try:
-            self._proxies = [ipaddress.ip_network(proxy, strict=False) for proxy in proxies]
-        except ValueError as error:
-            raise SettingError(
-                f"A proxy is an address or a network, such as 10.0.0.0/8, unlike in {brief(proxies)}."
-            ) from error
+        self._proxies = proxies
         _crawlers()
 
     def _is_proxy(self, address: Address) -> bool:

@@ -14,6 +14,7 @@ from palate.service import bodies
 from palate.service.access import ADMIN
 from palate.service.activity import Activity
 from palate.service.gate import Gate
+from palate.service.monitor import latency
 from palate.service.site_api import SITE_ROUTES
 
 _PAGE = 50  # events
@@ -48,7 +49,8 @@ def add_console_routes(app: FastAPI, gate: Gate) -> None:
     async def recent_activity(query: Annotated[bodies.Window, Query()]) -> Any:
         """The dashboard's figures."""
         figures = await to_thread(activity.figures, worker.transactions, query.window)
-        return figures | {"latency": gate.monitor.latency(SITE_ROUTES), "damaged": worker.damage()}
+        reports = list(gate.reports().values())
+        return figures | {"latency": latency(reports, SITE_ROUTES), "damaged": max(own["damaged"] for own in reports)}
 
     @route("POST", "placement/preview")
     async def preview(body: bodies.Preview) -> Any:

@@ -15,10 +15,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from palate.errors import PalateError, StoreError
 from palate.service.access import OPEN, PROMPT, SITE, Access
 from palate.service.bodies import Ingest
-from palate.service.callers import CALLER, Browsers, Caller
+from palate.service.callers import CALLER, Browsers, Caller, Network
 from palate.service.monitor import Monitor, log
 from palate.service.refusals import Refusal, answer_to, as_json, invalid
 from palate.service.rendering import page
+from palate.service.team import Report
 from palate.service.worker import Worker
 
 MAX_BODY = 4 * 2**20
@@ -28,6 +29,7 @@ MAX_ARRIVING = 32 * 2**20  # of the bodies that are being received, besides the 
 _ALWAYS_ANSWERED = "/metrics"  # while the store loads, and when the queue is full
 _KEY_IN_QUERY = "/v1/feedback"  # which a page that is closing can send only without headers
 _NEEDS_NO_BODY = "/v1/experiment/stop"
+_REPORT_SECONDS = 1
 _BUSY = "The service has more work than it can queue. Try again shortly."
 
 
@@ -42,11 +44,28 @@ def _still_loading(request: Request) -> Response:
 
 
 class Gate:
-    def __init__(self, worker: Worker, access: Access, max_queue: int, proxies: Sequence[str] = ()) -> None:
+    def __init__(self, worker: Worker, access: Access, max_queue: int, proxies: Sequence[Network] = ()) -> None:
         self.worker, self.access, self.monitor = worker, access, Monitor()
-        self.browsers = Browsers(access, self.monitor, proxies)
+        self.browsers = Browsers(access, self.monitor, worker.team.allowances, proxies)
         self.queued, self._max_queue, self._arriving = 0, max_queue, 0
         self._handlers: dict[tuple[str, str], Callable[[Request], Awaitable[Response]]] = {}
+
+    def _own_report(self) -> Report:
+        figures = self.worker.own_figures() | {"queued": self.queued}
+        return self.monitor.report(figures) | {
+            "damaged": figures.get("damaged", 0),
+            "ready": self.worker.ready.is_set(),
+        }
+
+    def reports(self) -> dict[int, Report]:
+        """Each worker's, by its number. Those of the others are up to a second old."""
+        return {self.worker.team.number: self._own_report()} | self.worker.team.others()
+
+    async def keep_reporting(self) -> None:
+        while True:
+            if self.worker.team.size > 1:
+                self.worker.team.publish(self._own_report())
+            await asyncio.sleep(_REPORT_SECONDS)
 
     def route_class(self) -> type[APIRoute]:
         """FastAPI describes the routes; this replaces its parsing, which is slower and answers 500 to some JSON.

@@ -19,6 +19,7 @@ from palate.service import answers
 from palate.service.access import ADMIN, OPEN
 from palate.service.examples import examples
 from palate.service.gate import Gate
+from palate.service.metrics import metrics_text
 from palate.service.refusals import as_json
 from palate.service.rendering import page
 from palate.store.places import is_url
@@ -46,10 +47,15 @@ def add_pages(app: FastAPI, gate: Gate, shop: bool) -> None:
         status = gate.worker.status()
         return as_json({"status": status, "ready": status == "ready"}, 200 if status == "ready" else 503)
 
+    @app.get("/healthz/lists", tags=[OPEN], response_model=answers.Health, responses={503: {"model": answers.Health}})
+    async def health_of_lists() -> Any:
+        """For a balancer: 200 while lists are answered, as they are when the store cannot be reached or written to."""
+        is_loaded = gate.worker.ready.is_set()
+        return as_json({"status": gate.worker.status(), "ready": is_loaded}, 200 if is_loaded else 503)
+
     @hidden_route(app, "/metrics", ADMIN)
     async def metrics() -> Response:
-        gate.monitor.set_figures(await gate.worker.figures() | {"queued": gate.queued})
-        text = prometheus_client.generate_latest(gate.monitor.registry)
+        text = metrics_text(await gate.worker.figures(), gate.reports(), by_worker=gate.worker.team.size > 1)
         return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
 
     def add_console_page(path: str, name: str) -> None:

@@ -7,38 +7,47 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any
+from typing import Any, NamedTuple
 
+from palate.engine.group_commit import BUSY, Work
 from palate.engine.refitting import Refitter
 from palate.engine.server_engine import ServerEngine
-from palate.engine.slates import Recommend
-from palate.engine.transactions import Operation
-from palate.errors import PalateError, StoreError
+from palate.errors import BusyStoreError, PalateError, StoreError
 from palate.service.monitor import log
+from palate.service.team import Team
 from palate.store.patrol import patrol
-from palate.store.rows import RowTable
+from palate.store.rows import WAIT_SECONDS, RowTable
 from palate.warming import warm_requests
 
 _EXPIRY_SECONDS, _ERASURE_SECONDS, _COUNTING_SECONDS = 600, 5, 1
 _REFIT_SECONDS = 30
 _PATROL_SECONDS = 6 * 3600
-_PAUSE_SECONDS = 0.02
+_PAUSE_SECONDS, _RETRY_SECONDS = 0.02, 0.1
 _GROUP = 64
+
+
+class Waiting(NamedTuple):
+    work: Work
+    answer: "asyncio.Future[Any]"
+    deadline: float  # until which it is tried again, while another process holds the write lock
 
 
 class Worker:
     engine: ServerEngine
 
-    def __init__(self, store: str, snapshot_seconds: float = 60, keep_days: float | None = None) -> None:
+    def __init__(
+        self, store: str, snapshot_seconds: float = 60, keep_days: float | None = None, team: Team | None = None
+    ) -> None:
         self.store, self._snapshot_seconds, self._keep_days = store, snapshot_seconds, keep_days
+        self.team = team or Team()
         self._writer = ThreadPoolExecutor(1, "palate-writer")
-        self._waiting: list[tuple[Operation[Any] | Recommend, asyncio.Future[Any]]] = []
+        self._waiting: list[Waiting] = []
         self._committing: asyncio.Task[None] | None = None
         self._counting: asyncio.Task[None] | None = None
         self._stats: dict[str, Any] = {}
         self._closing = threading.Event()
         self._reported_damage = 0
-        self.ready, self._reachable, self._writable = asyncio.Event(), True, True
+        self.ready = asyncio.Event()
 
     def _open(self) -> None:
         self.engine = ServerEngine(self.store, warm_requests)
@@ -57,13 +66,18 @@ class Worker:
     async def run(self) -> None:
         """Open the store, and then tend it until cancelled."""
         began = time.monotonic()
+        is_first = self.team.number == 0
+        while not (is_first or self.team.others().get(0, {}).get("ready")):  # it leaves a snapshot for all
+            await asyncio.sleep(_RETRY_SECONDS)
         await self.open()
-        threading.Thread(target=self._patrol, daemon=True).start()
         log.info("ready", extra={"facts": {"seconds": round(time.monotonic() - began, 2)}})
-        chores = [self._repeat(1, self._check), self._repeat(self._snapshot_seconds, self.transactions.save, True)]
-        chores.append(self._repeat(_ERASURE_SECONDS, self.transactions.finish_erasures))
-        chores.append(self._repeat(_REFIT_SECONDS, Refitter(self.transactions).start_if_due))
-        if self._keep_days is not None:
+        chores = [self._repeat(1, self._check)]
+        chores.append(self._repeat(self._snapshot_seconds, self.transactions.save_in_background, is_first))
+        if is_first:
+            threading.Thread(target=self._patrol, daemon=True).start()
+            chores.append(self._repeat(_ERASURE_SECONDS, self.transactions.finish_erasures))
+            chores.append(self._repeat(_REFIT_SECONDS, Refitter(self.transactions).start_if_due))
+        if is_first and self._keep_days is not None:
             chores.append(self._repeat(_EXPIRY_SECONDS, self.engine.expire, self._keep_days))
         await asyncio.gather(*chores)
 
@@ -93,39 +107,41 @@ class Worker:
             )
 
     def _check(self) -> None:
-        """Catch up with the log. After a failed commit, try to write: a balancer sends no more requests that would."""
         self._report_damage()
-        try:
-            with self.transactions.view():
-                self._reachable = True
-        except PalateError:
-            self._reachable = False
-            raise
-        if not self._writable:
-            self.transactions.probe()
-            self._writable = True
+        self.transactions.check()
 
     def status(self) -> str:
-        checks = {"loading": self.ready.is_set(), "unreachable": self._reachable, "unwritable": self._writable}
-        return next((fault for fault, passed in checks.items() if not passed), "ready")
+        if not self.ready.is_set():
+            return "loading"
+        fault = self.transactions.group.fault
+        return fault if fault and fault != BUSY else "ready"
+
+    def own_figures(self) -> dict[str, Any]:
+        """Those in which workers differ."""
+        if not self.ready.is_set():
+            return {"ready": False}
+        replica, counts = self.transactions.replica, self.transactions.group.counts
+        return {
+            "ready": self.status() == "ready",
+            "damaged": self.damage(),
+            "relearning": replica.is_relearning(),
+            "lag_seconds": time.monotonic() - replica.level_at,
+            "write_lock_seconds": counts.locked_seconds,
+        } | {name: dict(own) for name, own in counts.by_name.items()}
 
     def _count(self) -> None:
         with contextlib.suppress(PalateError):
-            self._stats = {"outliers": 0, "placements": self.engine.placements()} | self.engine.stats()
+            more = {"outliers": 0, "placements": self.engine.placements(), "last_event": self.engine.last_event()}
+            self._stats = more | self.engine.stats()
 
     async def figures(self) -> dict[str, Any]:
         """The store's counts, or if it does not give them at once, the last that it gave."""
         if not self.ready.is_set():
-            return {"ready": False}
+            return {}
         if self._counting is None or self._counting.done():
             self._counting = asyncio.create_task(asyncio.to_thread(self._count))
         await asyncio.wait([self._counting], timeout=_COUNTING_SECONDS)
-        return self._stats | {
-            "ready": self.status() == "ready",
-            "damaged": self.damage(),
-            "lists": dict(self.transactions.lists),
-            "relearning": bool(self.transactions.replica.relearning),
-        }
+        return self._stats
 
     async def _repeat(self, seconds: float, chore: Callable[..., object], *arguments: Any) -> None:
         while True:
@@ -135,12 +151,15 @@ class Worker:
                 log.error(error)
             await asyncio.sleep(seconds)
 
-    def commit(self, operation: Operation[Any] | Recommend) -> "asyncio.Future[Any]":
-        """The operation's answer, once it is on disk and learned."""
-        future: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        self._waiting.append((operation, future))
+    def commit(self, work: Work) -> "asyncio.Future[Any]":
+        """Its answer, once it is on disk and learned."""
+        answer: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self._queue(Waiting(work, answer, time.monotonic() + WAIT_SECONDS))
+        return answer
+
+    def _queue(self, waiting: Waiting) -> None:
+        self._waiting.append(waiting)
         self._committing = self._committing or asyncio.create_task(self._commit_waiting())
-        return future
 
     async def _gather(self) -> None:
         """Let in the requests that have already arrived: a commit costs the same for one as for many."""
@@ -153,22 +172,31 @@ class Worker:
     async def _commit_waiting(self) -> None:
         while self._waiting:
             await self._gather()
-            (operations, futures), self._waiting = zip(*self._waiting, strict=True), []
-            work = self._writer.submit(self.transactions.commit_all, operations)
+            group, self._waiting = self._waiting, []
+            attempt = self._writer.submit(self.transactions.attempt, [waiting.work for waiting in group])
             # The loop stands still for a quick commit. Running beside it, the two would trade the GIL at every
             # call to SQLite or a kernel, which costs more than the calls do.
-            wait([work], _PAUSE_SECONDS)
+            wait([attempt], _PAUSE_SECONDS)
             try:
-                answers = await asyncio.wrap_future(work)
+                answers = await asyncio.wrap_future(attempt)
             except Exception as error:
-                answers, self._writable = [error] * len(futures), self._writable and not isinstance(error, StoreError)
-            for future, answer in zip(futures, answers, strict=True):
-                if not future.cancelled():
-                    (future.set_exception if isinstance(answer, Exception) else future.set_result)(answer)
+                answers = [error] * len(group)
+            for waiting, answer in zip(group, answers, strict=True):
+                self._settle(waiting, answer)
         self._committing = None
+
+    def _settle(self, waiting: Waiting, answer: Any) -> None:
+        if waiting.answer.cancelled():
+            return
+        if isinstance(answer, BusyStoreError) and time.monotonic() < waiting.deadline:
+            asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._queue, waiting)
+        elif isinstance(answer, Exception):
+            waiting.answer.set_exception(answer)
+        else:
+            waiting.answer.set_result(answer)
 
     def close(self) -> None:
         self._closing.set()
         self._writer.shutdown()
-        if hasattr(self, "engine"):
-            self.engine.close()
+        if hasattr(self, "transactions"):
+            self.transactions.close(saves=self.team.number == 0)

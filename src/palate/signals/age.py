@@ -47,12 +47,15 @@ def observe(ages: Ages, event: Observation) -> None:
     if interaction.kind & PERSONAL:
         return
     ages.arrival[item] = min(ages.arrival[item], interaction.time) if ages.arrival[item] else interaction.time
-    if not (event.interest and event.vote):
-        return
     row, time = ages.items[item], interaction.time / MICROSECONDS
+    is_choice = event.interest > 0 and event.vote > 0
+    if not row[LAST_TIME] and (is_choice or interaction.outcome == OUTSIDE):  # a poor rating dates it too
+        row[FIRST], row[LAST_TIME] = event.seconds, time
+    if not is_choice:
+        return
     if not ages.is_chosen[item]:
         ages.is_chosen[item] = 1
-        row[FIRST], row[LAST], row[LAST_TIME] = event.seconds, event.seconds, time
+        row[LAST], row[LAST_TIME] = event.seconds, time
     if time > totals[LATEST_TIME] + _LONG_SILENCE:
         for at in range(_SILENCES - 1, -1, -1):
             ages.silences[at] = ages.silences[at - 1] if at else totals[TOTAL]

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import unquote
 
-from palate.errors import StoreError
+from palate.errors import BusyStoreError, StoreError
 from palate.extras import require
 
 PROMPT_SECONDS, SLOW_SECONDS = 10, 3600  # that a statement may take while serving, and in upkeep
@@ -26,10 +26,6 @@ _DEFAULTS = {  # the keepalives find a server that has vanished within half a mi
 }
 _SESSION = """SELECT set_config('search_path', quote_ident(%s), false), set_config('lock_timeout', '60s', false),
     CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END"""
-
-
-class LockTimeoutError(StoreError):
-    """Another process held a lock for too long."""
 
 
 def _parse(url: str, psycopg: Any) -> tuple[dict[str, Any], str]:
@@ -85,7 +81,7 @@ class Connection:
         try:
             yield
         except self._psycopg.errors.LockNotAvailable:
-            raise LockTimeoutError(f"Cannot use {self.name}: another process is writing to it. Try again.") from None
+            raise BusyStoreError(f"Cannot use {self.name}: another process is writing to it. Try again.") from None
         except self._psycopg.Error as error:
             if isinstance(error, self._psycopg.errors.ReadOnlySqlTransaction):  # the name may lead to a primary by now
                 self.db.close()

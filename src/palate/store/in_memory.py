@@ -43,7 +43,7 @@ class MemoryLog:
         self._settings: StoreSettings | None = None
         self._last = self._forgotten = self._erasure = 0
 
-    def writing(self, long: bool = False) -> "MemoryLog":
+    def writing(self, long: bool = False, patience: float = 0) -> "MemoryLog":
         return self
 
     def __enter__(self) -> None:
@@ -168,7 +168,8 @@ class MemoryLog:
         return self._ids.intersection(keys)
 
     def _nothing_to_do(self, *_: object, **__: object) -> Any:
-        """It has no files."""
+        """It has no files, and no other process."""
 
     migrate = verify = probe = finish_erasures = scrub = mark_scrubbed = close = _nothing_to_do
     replace_a_master_key = save_snapshot = open_snapshot = discard_snapshot = _nothing_to_do
+    claim_learning = read_without = bytes_by_kind = _nothing_to_do

@@ -1,11 +1,11 @@
 """What the engine needs of a log."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Protocol
 
 from palate.store.records import Entry, Feedback, Record, Revision
-from palate.store.rows import Damage
+from palate.store.rows import WAIT_SECONDS, Damage
 from palate.store.settings import StoreSettings
 from palate.store.snapshot import Piece
 
@@ -33,8 +33,14 @@ class Log(Protocol):
     def probe(self) -> None:
         """Write something of no meaning, to see whether writing works."""
 
-    def writing(self, long: bool = False) -> AbstractContextManager[object]:
-        """A transaction, during which nobody else appends. It commits whole or not at all. A `long` one may idle."""
+    def writing(self, long: bool = False, patience: float = WAIT_SECONDS) -> AbstractContextManager[object]:
+        """A transaction, during which nobody else appends. It commits whole or not at all. A `long` one may idle.
+
+        If it cannot begin within `patience` seconds, it raises `BusyStoreError`.
+        """
+
+    def claim_learning(self) -> bool:
+        """Take the turn to learn the log and leave a snapshot for all, unless another has it. Closing gives it up."""
 
     def append(self, entry: Entry) -> None:
         """Add the entry that follows the last, inside `writing`."""
@@ -47,6 +53,12 @@ class Log(Protocol):
 
     def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
         """The entries in that range of offsets. Learned state does not depend on slates."""
+
+    def read_without(self, after: int, upto: int, kinds: Collection[str]) -> Iterator[Entry]:
+        """As `read`, but for some kinds of record. Of a durable log."""
+
+    def bytes_by_kind(self, after: int, upto: int) -> dict[str, int]:
+        """Of the records in that range of offsets. Of a durable log."""
 
     def entry_at(self, offset: int) -> Entry | None:
         """One that is no slate."""

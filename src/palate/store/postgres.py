@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any, BinaryIO
 
-from palate.errors import StoreError, UncertainCommitError
+from palate.errors import BusyStoreError, StoreError, UncertainCommitError
 from palate.store import schema, snapshot
-from palate.store.connection import PROMPT_SECONDS, SLOW_SECONDS, Connection, LockTimeoutError
+from palate.store.connection import PROMPT_SECONDS, SLOW_SECONDS, Connection
 from palate.store.records import FORMAT_VERSION
 from palate.store.rows import WAIT_SECONDS, no_store
 from palate.store.sql import SQLLog
@@ -29,7 +29,7 @@ _CREATION = [  # every table has a primary key, without which a publication forb
     "CREATE TABLE palate_format (version integer PRIMARY KEY)",
     f"INSERT INTO palate_format VALUES ({FORMAT_VERSION})",
 ]
-_WRITER, _SNAPSHOT = range(2)  # locks
+_WRITER, _SNAPSHOT, _LEARNING = range(3)  # locks
 _OFFSETS_A_QUERY = 50_000
 
 
@@ -84,14 +84,14 @@ class PostgresLog(SQLLog):
     def _page_end(self, after: int, upto: int) -> int:
         return min(upto, after + _OFFSETS_A_QUERY)
 
-    def _begin(self, statement: str) -> None:
+    def _begin(self, statement: str, patience: float) -> None:
         """It waits for a lock in short turns, so that a busy server is never as silent as a frozen one."""
-        deadline = time.monotonic() + WAIT_SECONDS
+        deadline = time.monotonic() + patience
         while True:
             try:
                 self._all(statement)
                 return
-            except LockTimeoutError:
+            except BusyStoreError:
                 self._connection.roll_back()
                 if time.monotonic() > deadline:
                     raise
@@ -104,10 +104,10 @@ class PostgresLog(SQLLog):
             raise UncertainCommitError(f"{error} The change may have been committed.") from None
 
     @contextmanager
-    def _transaction(self, begin: str, long: bool) -> Iterator[None]:
+    def _transaction(self, begin: str, long: bool, patience: float = WAIT_SECONDS) -> Iterator[None]:
         connection, usual = self._connection, self._connection.seconds
         try:
-            self._begin(begin)
+            self._begin(begin, patience)
             connection.in_transaction, connection.seconds = True, SLOW_SECONDS if long else usual
             yield
             self._commit()
@@ -118,16 +118,19 @@ class PostgresLog(SQLLog):
         finally:
             connection.in_transaction, connection.seconds = False, usual
 
-    def writing(self, long: bool = False) -> Any:
+    def writing(self, long: bool = False, patience: float = WAIT_SECONDS) -> Any:
         """The server ends the transaction of a writer that has frozen, so that the others can go on."""
-        idle = 0 if long else 1000 * WAIT_SECONDS
+        idle, turn = 0 if long else 1000 * WAIT_SECONDS, max(round(1000 * min(patience, PROMPT_SECONDS / 2)), 1)
         return self._transaction(
             f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = {idle}; "
-            f"SET LOCAL lock_timeout = '{PROMPT_SECONDS // 2}s'; SELECT pg_advisory_xact_lock({self._key}, {_WRITER})"
-            + f"; SET LOCAL lock_timeout = '{WAIT_SECONDS}s'"
-            * long,
+            f"SET LOCAL lock_timeout = {turn}; SELECT pg_advisory_xact_lock({self._key}, {_WRITER}); "
+            f"SET LOCAL lock_timeout = '{WAIT_SECONDS if long else PROMPT_SECONDS // 2}s'",
             long,
+            patience,
         )
+
+    def claim_learning(self) -> bool:
+        return self._all(f"SELECT pg_try_advisory_lock({self._key}, {_LEARNING})")[0][0]
 
     def reading(self) -> Any:
         """An earlier moment's view would find the master keys gone once they are rewritten, so that must wait."""
@@ -157,7 +160,7 @@ class PostgresLog(SQLLog):
             with self.writing():
                 self._all("SET LOCAL lock_timeout = '20ms'; LOCK master_keys")
                 self.keys.rewrite_master_keys()
-        except LockTimeoutError:
+        except BusyStoreError:
             return False
         return True
 

@@ -210,6 +210,7 @@ class Network(NamedTuple):
     vectors: pl.DataFrame | None = None  # as `models.recurrent.packing` has them; None if there is nothing to use
     continues: bool = False  # from the last one, and so is of no use if that was not
     ignored: list[str] | None = None  # that setting, as it stood. A change to it voids the fit too
+    why: str | None = None  # there are no vectors
 
 
 class Attributes(NamedTuple):

@@ -62,7 +62,7 @@ class RowTable:
         """The offset up to which one query looks for the rows that follow `after`."""
         raise NotImplementedError
 
-    def writing(self, long: bool = False) -> AbstractContextManager[object]:
+    def writing(self, long: bool = False, patience: float = WAIT_SECONDS) -> AbstractContextManager[object]:
         """It ends with `_send`, or if it fails, drops what is unsent."""
         raise NotImplementedError
 
@@ -131,7 +131,10 @@ class RowTable:
 
     def forget_keys(self, keys: Collection[str]) -> None:
         if keys:
-            self._all(f"DELETE FROM event_ids WHERE id IN ({self.EACH})", as_json(list(map(digest, keys))))
+            self.forget_digests(list(map(digest, keys)))
+
+    def forget_digests(self, digests: list[str]) -> None:
+        self._all(f"DELETE FROM event_ids WHERE id IN ({self.EACH})", as_json(digests))
 
     def _select(self, condition: str, *values: Any, events: str = "events") -> list[Row]:
         if self.is_sealed:

@@ -1,7 +1,7 @@
 """A log in the SQL that SQLite and PostgreSQL share."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from palate.errors import StoreError
@@ -13,7 +13,7 @@ from palate.store.rows import RowTable, damaged
 from palate.store.sealing import digest
 from palate.store.settings import StoreSettings
 
-_PROBE_BYTES = 2**18
+_PROBE_BYTES, _PROBE_SECONDS = 2**18, 0.1
 
 
 class SQLLog(RowTable):
@@ -49,9 +49,19 @@ class SQLLog(RowTable):
         self.forget_keys(event_keys(entry.record))
 
     def read(self, after: int, upto: int, slates: bool = False) -> Iterator[Entry]:
-        rows = self.rows(after, upto, "kind NOT IN ('erased', 'set_aside')" + " AND kind != 'slate'" * (not slates))
+        return self._read(after, upto, () if slates else ["slate"])
+
+    def read_without(self, after: int, upto: int, kinds: Collection[str]) -> Iterator[Entry]:
+        return self._read(after, upto, ["slate", *kinds])
+
+    def _read(self, after: int, upto: int, left_out: Collection[str]) -> Iterator[Entry]:
+        rows = self.rows(after, upto, f"kind NOT IN {('erased', 'set_aside', *left_out)}")
         entries = self.sound(rows, lambda row: self.entry(row) if row.seq <= upto else self.opened(row))
         return (entry for entry in entries if isinstance(entry, Entry))
+
+    def bytes_by_kind(self, after: int, upto: int) -> dict[str, int]:
+        size = "sum(length(body) + coalesce(length(events), 0))"
+        return dict(self._all(f"SELECT kind, {size} FROM log WHERE seq > ? AND seq <= ? GROUP BY kind", after, upto))
 
     def entry_at(self, offset: int) -> Entry | None:
         return next(iter(self._entries("seq = ?", offset)), None)
@@ -126,7 +136,7 @@ class SQLLog(RowTable):
 
     def probe(self) -> None:
         for text in "x" * _PROBE_BYTES, None:
-            with self.writing():
+            with self.writing(patience=_PROBE_SECONDS):
                 self._all("UPDATE upkeep SET probe = ?", text)
 
     def expire(self, before: int, most: int) -> tuple[int, int]:

@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from palate.errors import DamagedStoreError, StoreError
+from palate.errors import BusyStoreError, DamagedStoreError, StoreError
 from palate.files import PRIVATE_FOLDER, create_file, replacing
 from palate.store import schema, snapshot
 from palate.store.records import FORMAT_VERSION
@@ -20,7 +20,9 @@ from palate.store.sql import SQLLog
 
 FILE_NAME, SNAPSHOT, LOCK = "log.sqlite", "snapshot.bin", "log.lock"
 APPLICATION = int.from_bytes(b"Plte")
+_LEARNING_LOCK = "learning.lock"
 _ABANDONED_SECONDS = 3600
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.0001, 0.005  # seconds between tries for a lock
 # Text that is not UTF-8 has no code, and a table or a column that has gone is a plain error.
 _DAMAGE = 0, sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT
 
@@ -60,7 +62,7 @@ class SQLiteLog(SQLLog):
         super().__init__()
         self.folder, self._path = folder, folder / file_name
         self.name = str(folder if file_name == FILE_NAME else self._path)
-        self._lock: sqlite3.Connection | None = None
+        self._locks: dict[str, sqlite3.Connection] = {}
         try:
             self._find(create)
             self._db = _connect(self._path)
@@ -105,7 +107,7 @@ class SQLiteLog(SQLLog):
             if (code := getattr(error, "sqlite_errorcode", 0) & 0xFF) in _DAMAGE:
                 raise damaged(self.name, f"{problem} It seems to be damaged.") from error
             if code == sqlite3.SQLITE_BUSY:
-                raise StoreError(f"{problem} Another process is writing to it; try again when that is done.") from error
+                raise BusyStoreError(f"{problem} Another process is writing to it; try again later.") from error
             raise StoreError(f"{problem} Check the disk's space and permissions.") from error
 
     def _execute(self, statement: str, values: tuple[Any, ...]) -> list[Any]:
@@ -121,26 +123,59 @@ class SQLiteLog(SQLLog):
     def faults(self) -> list[str]:
         return [" ".join(str(fault).split()) for (fault,) in self._all("PRAGMA integrity_check(20)") if fault != "ok"]
 
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Keep every other connection from committing and from checkpointing.
-
-        Before SQLite 3.51.3, one of each at the same instant can corrupt the file (the WAL-reset bug), and SQLite's
-        own locks let them meet. The lock is an empty database, since SQLite can lock and wait on every platform.
-        """
-        if self._lock is None:
+    def _lock(self, name: str) -> sqlite3.Connection:
+        """A lock is an empty database, since SQLite can lock on every platform."""
+        if name not in self._locks:
             try:
                 with contextlib.suppress(FileExistsError):
-                    create_file(self.folder / LOCK, like=self._path)
-                self._lock = _connect(self.folder / LOCK)
+                    create_file(self.folder / name, like=self._path)
+                lock = _connect(self.folder / name)
             except (OSError, sqlite3.Error) as error:
                 raise StoreError(f"Cannot write to {self.folder}: {error}. Check its permissions.") from error
-            self._run(self._lock, "PRAGMA journal_mode = OFF")
-        self._run(self._lock, "BEGIN IMMEDIATE")
+            self._run(lock, "PRAGMA journal_mode = OFF")
+            self._run(lock, "PRAGMA busy_timeout = 0")
+            self._locks[name] = lock
+        return self._locks[name]
+
+    def _begin(self, db: sqlite3.Connection, patience: float) -> None:
+        """SQLite's own waiting sleeps for milliseconds at a time, which is longer than most commits take."""
+        began = time.monotonic()
+        while True:
+            try:
+                self._run(db, "BEGIN IMMEDIATE")
+                return
+            except BusyStoreError:
+                if (waited := time.monotonic() - began) >= patience:
+                    raise
+            time.sleep(min(_FIRST_PAUSE + waited / 20, _LONGEST_PAUSE))
+
+    @contextmanager
+    def _impatient(self) -> Iterator[None]:
+        self._all("PRAGMA busy_timeout = 0")
         try:
             yield
         finally:
-            self._lock.rollback()
+            self._all(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
+
+    @contextmanager
+    def _alone(self, patience: float = WAIT_SECONDS) -> Iterator[None]:
+        """Keep every other connection from committing and from checkpointing.
+
+        Before SQLite 3.51.3, one of each at the same instant can corrupt the file (the WAL-reset bug), and SQLite's
+        own locks let them meet.
+        """
+        self._begin(lock := self._lock(LOCK), patience)
+        try:
+            yield
+        finally:
+            lock.rollback()
+
+    def claim_learning(self) -> bool:
+        try:
+            self._begin(self._lock(_LEARNING_LOCK), 0)
+        except BusyStoreError:
+            return False
+        return True
 
     def migrate(self) -> None:
         if self._all("PRAGMA journal_mode") != [("wal",)]:  # a backup that was put in place
@@ -166,10 +201,11 @@ class SQLiteLog(SQLLog):
             self._db.rollback()
 
     @contextmanager
-    def writing(self, long: bool = False) -> Iterator[None]:
-        with self._alone():
+    def writing(self, long: bool = False, patience: float = WAIT_SECONDS) -> Iterator[None]:
+        with self._alone(patience):
             try:
-                self._all("BEGIN IMMEDIATE")
+                with self._impatient():  # another program may hold the database's own lock
+                    self._begin(self._db, patience)
                 yield
                 self._all("COMMIT")
             finally:
@@ -198,12 +234,8 @@ class SQLiteLog(SQLLog):
 
     def _empty_write_ahead_file(self) -> bool:
         """It waits for no reader, since every writer would wait meanwhile."""
-        with self._alone():
-            self._all("PRAGMA busy_timeout = 0")
-            try:
-                return not self._all("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
-            finally:
-                self._all(f"PRAGMA busy_timeout = {1000 * WAIT_SECONDS}")
+        with self._alone(), self._impatient():
+            return not self._all("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
 
     def _drafts(self) -> Iterator[Path]:
         return self.folder.glob(f".{SNAPSHOT}.*.draft")
@@ -236,5 +268,5 @@ class SQLiteLog(SQLLog):
 
     def close(self) -> None:
         self._db.close()
-        if self._lock:
-            self._lock.close()
+        for lock in self._locks.values():
+            lock.close()

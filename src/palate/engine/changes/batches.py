@@ -10,13 +10,13 @@ import polars as pl
 from palate.engine.overlap import Likeness, Overlap, find_overlap
 from palate.engine.replica.replayed import Replayed
 from palate.engine.spool import Spool, blocks_of
+from palate.engine.transaction import Append
 from palate.kernels.arrays import Array
 from palate.signals.clock import LATEST
 from palate.store.log import Log
 from palate.store.records import EVENT_COLUMNS, EVENT_KEYS, Block, Fit, Import, Network, Record, SetAside
 from palate.store.tombstones import erased_at, is_erased
 
-Append = Callable[[Record], int]
 _BULK_SHARE = 0.1  # a smaller import is learned event by event, which costs less than a fit to the whole store
 _FEW_EVENTS = 16_000  # for which no room is made ahead
 

@@ -6,7 +6,7 @@ from palate.data.attributes import Rows
 from palate.data.limits import MAX_ATTRIBUTES
 from palate.engine.recording import MORE_MEMORY
 from palate.engine.state.state import State
-from palate.engine.transactions import Operation, Transaction
+from palate.engine.transaction import Operation, Transaction
 from palate.errors import ConflictError, DataError
 from palate.store.records import Attributes, Change, Replacement
 

@@ -1,18 +1,20 @@
 """An import. It commits only once it has been learned, so an interrupt or a lack of memory leaves nothing."""
 
+import copy
 from typing import NamedTuple
 
 from palate.data.attributes import Rows
 from palate.data.meanings import Meanings
 from palate.data.table import warn
 from palate.engine.changes import revising
-from palate.engine.changes.batches import Append, Batch, Held, bulk_records
+from palate.engine.changes.batches import Batch, Held, bulk_records
 from palate.engine.changes.history import changes_of, undone_among
 from palate.engine.changes.undoing import toggled_by
 from palate.engine.checks import check_scale
 from palate.engine.overlap import has_all
 from palate.engine.refitting import fit_for_store, voiding_mark
 from palate.engine.spool import Spool
+from palate.engine.transaction import Append
 from palate.engine.transactions import Transactions
 from palate.errors import DataError, brief
 from palate.progress import progress_bar
@@ -99,21 +101,26 @@ def log_events(
         anew = batch.is_backfill or bool(plan.corrected)
         more = batch.new + plan.held.events - held.events
         _, networks = fit_for_store(transactions, batch.blocks(), more, None, progress, anew, plan.left_out)
-    with transactions.appending(learning=not fit) as append:
-        log = transactions.log
-        settings, first = log.settings(), log.last()
+
+    def write(log: Log, append: Append) -> Outcome:
+        settings = log.settings()
         assert settings is not None
         check_scale(settings.scale, *spool.ratings)
+        latest, fitted = copy.copy(plan), networks
         if plan.mark != plan.mark_of(log):
-            plan, networks = _Plan(spool, log, held._replace(events=max(held.events, 1)), skip_known), None
-        if plan.replaced:
-            revising.set_aside(log, plan.replaced)
-            plan.batch = Batch(spool, log, plan.held, skip_known)  # their ids are no longer known
-        count = _append(log, append, spool, plan, fit or Fit(0, settings.seed), networks, progress)
-        if not fit:
-            with progress_bar("Learning", log.last() - first, progress) as advance:
-                transactions.replica.current(advance)
-    return plan.outcome(spool, count)
+            latest, fitted = _Plan(spool, log, held._replace(events=max(held.events, 1)), skip_known), None
+        if latest.replaced:
+            revising.set_aside(log, latest.replaced)
+            latest.batch = Batch(spool, log, latest.held, skip_known)  # their ids are no longer known
+        count = _append(log, append, spool, latest, fit or Fit(0, settings.seed), fitted, progress)
+        return latest.outcome(spool, count)
+
+    def try_learning(log: Log) -> None:
+        replayed = transactions.replica.replayed
+        with progress_bar("Learning", log.last() - (replayed.offset if replayed else 0), progress) as advance:
+            transactions.replica.learn_ahead(log, advance)
+
+    return transactions.commit_long(write, None if fit else try_learning)[0]
 
 
 def reorder(transactions: Transactions, progress: bool) -> None:
@@ -186,10 +193,14 @@ def import_events(transactions: Transactions, spool: Spool, progress: bool, skip
         _check_kinds(replayed.state.meanings, spool)
         if not replayed.state.events:
             _mention_unused_weights(replayed.state.meanings, spool)
-    outcome = log_events(transactions, spool, progress, skip_known=skip_known)
+    with transactions.log.reader() as log:
+        outcome = log_events(transactions, spool, progress, skip_known=skip_known)
+        log.claim_learning()  # so that servers wait for this snapshot, and do not each learn the import
+        with transactions.view():
+            pass
+        transactions.save()
     if outcome.erased:
         warn(f"Left out {outcome.erased:,} events that came before their users were erased.")
-    transactions.save()
     with transactions.view() as replayed:
         if (outliers := replayed.state.outliers - outliers) > 0:
             low, high = replayed.state.ratings.ends

@@ -8,9 +8,10 @@ from collections.abc import Collection, Iterable, Iterator
 
 import polars as pl
 
-from palate.engine.changes.batches import Append, Batch, Held
+from palate.engine.changes.batches import Batch, Held
 from palate.engine.export import action_frames
 from palate.engine.spool import Spool
+from palate.engine.transaction import Append
 from palate.store.log import Log
 from palate.store.records import Block, Duplicate, Entry, Erased, Event, Fit, Import, Network, SetAside
 

@@ -4,8 +4,9 @@ from collections.abc import Collection
 from typing import Any
 
 from palate.engine.changes import revising
-from palate.engine.changes.batches import Append, Held
+from palate.engine.changes.batches import Held
 from palate.engine.changes.history import SETTINGS, Changes, changes_of, differences, undone_among
+from palate.engine.transaction import Append
 from palate.engine.transactions import Transactions
 from palate.errors import ConflictError, SettingError
 from palate.store.log import Log
@@ -72,9 +73,13 @@ def undo(transactions: Transactions, number: int) -> int:
         held = Held.of(replayed)
     with transactions.log.reader() as log:
         _check_stands(changes := changes_of(log), number)
-    with transactions.changing(_settings_without(changes, *toggled_by(changes, [number])), long=True) as append:
-        changes |= changes_of(transactions.log, max(changes))
-        _check_stands(changes, number)
-        _revise(transactions.log, append, held, changes, number)
-        what = "an undo" if changes[number].kind == "undo" else f"{changes[number].kind}, {changes[number].summary}"
-        return append(Change("undo", f"change {number}: {what}", undoes=[number]))
+
+    def write(log: Log, append: Append) -> None:
+        latest = changes | changes_of(log, max(changes))
+        _check_stands(latest, number)
+        _revise(log, append, held, latest, number)
+        what = "an undo" if latest[number].kind == "undo" else f"{latest[number].kind}, {latest[number].summary}"
+        append(Change("undo", f"change {number}: {what}", undoes=[number]))
+
+    with transactions.prepared_for(_settings_without(changes, *toggled_by(changes, [number]))):
+        return transactions.commit_long(write)[1]

@@ -17,6 +17,7 @@ from palate.store.records import Entry
 from palate.store.settings import LearningSettings, StoreSettings
 
 LARGE = 2_000_000  # events from which a copy of the state would take too long, and too much memory
+_EVENTS_A_USER = 30  # that take as much memory
 _WITH_A_COPY = 3  # a smaller state is copied for its snapshot, at a capacity of up to twice its size
 
 
@@ -60,6 +61,10 @@ class Basis(NamedTuple):
             "Choose a smaller policy, such as one with fewer factors.",
             free,
         )
+
+
+def is_large(state: State) -> bool:
+    return state.events + _EVENTS_A_USER * len(state.users) >= LARGE
 
 
 def catch_up(replayed: Replayed, log: Log, each: Callable[[int], None] | None = None) -> None:

@@ -48,28 +48,11 @@ def is_due(log: Log, replayed: Replayed) -> bool:
 
 
 def capture(log: Log, replayed: Replayed, copy: bool) -> Callable[[], None]:
-    """The function that writes a snapshot.
-
-    With `copy`, the state may change while that runs. A large one is then not copied, but learned a second time from
-    the last snapshot, whose pages the two share.
-    """
+    """The function that writes a snapshot. With `copy`, the state may change while that runs."""
     replayed.unsaved = 0
-    if copy and replayed.state.events >= replay.LARGE:
-        return functools.partial(_write_from_a_twin, log, replay.Basis.held_by(replayed))
     saved, arrays = replayed.save()
     arrays = {path: array.copy() if copy else array for path, array in arrays.items()}
     return functools.partial(_write, log, snapshot.pieces_of(saved | {"code": _code()}, arrays), replayed.state.erasure)
-
-
-def _write_from_a_twin(shared: Log, basis: replay.Basis) -> None:
-    with shared.reader() as log:
-        twin = load(log)
-        if twin and twin.arms and not basis.experiment:
-            twin.arms = None
-        if twin is None or replay.Basis.held_by(twin).differs_from(basis):
-            twin = replay.learn(log, basis)
-        replay.catch_up(twin, log)
-        capture(log, twin, copy=False)()
 
 
 def _write(shared: Log, pieces: Iterable[snapshot.Piece], erasure: int) -> None:

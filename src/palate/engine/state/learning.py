@@ -82,6 +82,7 @@ def _network(state: State, record: Network) -> None:
         rows = state.items.add_all(network.items) if network else NO_ROWS
         state.reserve(0)
         state.learner.install(record.events, network, rows, record.continues)
+        state.why_no_network = record.why or "lists were no better with it"
 
 
 def _attributes(state: State, record: Attributes, time: int) -> None:

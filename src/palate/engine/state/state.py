@@ -90,6 +90,7 @@ class State:
         self.revision = saved.get("revision", 0)  # likewise
         self.imported_until, self.bulk_until = saved.get("until", (EARLIEST, EARLIEST))  # the latest events' times
         self.unknown_kinds = Counter[str](saved.get("unknown_kinds", {}))  # their events
+        self.why_no_network: str | None = saved.get("why_no_network")  # if one was due, and none is in use
         self.before_growing: Callable[[int, int, int], None] | None = None  # may refuse the users, items and pairs
         task = task.with_capacity(*saved.get("capacity", task.capacity()))
         capacity = saved.get("history", (*task[:3], task.pairs))
@@ -120,7 +121,7 @@ class State:
         ids = {"users": self.users.ids.copy(), "items": self.items.ids.copy()}
         counts = {"counts": (self.events, self.outliers), "erasure": self.erasure, "capacity": self.learner.capacity}
         counts |= {"revision": self.revision, "until": (self.imported_until, self.bulk_until)}
-        counts |= {"unknown_kinds": dict(self.unknown_kinds)}
+        counts |= {"unknown_kinds": dict(self.unknown_kinds), "why_no_network": self.why_no_network}
         return {"settings": self.settings} | ids | parts | counts
 
     def arrays(self) -> dict[str, Array]:

@@ -15,7 +15,7 @@ from palate.models.recurrent.trainer import Trainer
 from palate.models.recurrent.validation import JUDGED, Validation
 
 LEARNING_RATE, REGULARIZATION = 0.008, 0.1
-_STEPS_IN_ALL = 14_000_000  # events times epochs
+STEPS_IN_ALL = 14_000_000  # events times epochs
 _FEWEST_EPOCHS, _MOST_EPOCHS = 4, 30
 _FEWEST_IN_ALL, _TINY = 1_500_000, 15_000  # a small log gets more epochs, as if it had at least that many events
 _SMALL = 150_000  # events
@@ -29,10 +29,8 @@ def factors_for(events: int) -> int:
     return 32 if events < _SMALL else 64
 
 
-def epochs_for(events: int) -> int:
-    return min(
-        max(_STEPS_IN_ALL // max(events, 1), _FEWEST_EPOCHS), max(_MOST_EPOCHS, _FEWEST_IN_ALL // max(events, _TINY))
-    )
+def epochs_for(events: int, steps: int = STEPS_IN_ALL) -> int:
+    return min(max(steps // max(events, 1), _FEWEST_EPOCHS), max(_MOST_EPOCHS, _FEWEST_IN_ALL // max(events, _TINY)))
 
 
 def dropout_for(events: int, items: int) -> float:

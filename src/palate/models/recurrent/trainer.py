@@ -30,6 +30,7 @@ class Recipe(NamedTuple):
     dropout: float
     learning_rate: float
     regularization: float
+    negatives: int = NEGATIVES
 
 
 def chances_of_sample(weights: Floats, size: int) -> Floats:
@@ -76,7 +77,7 @@ class Trainer:
                 masks=masks.astype(np.float32),
             )
         )
-        self._negatives = negatives = min(NEGATIVES, int(np.count_nonzero(self._counts_in(known))))
+        self._negatives = negatives = min(recipe.negatives, int(np.count_nonzero(self._counts_in(known))))
         self.learn_from(known)
         optimiser = new_optimiser(SHARDS, len(self.weights.flat), 2 * STREAMS * STEPS + negatives, self.table)
         self.optimiser, self.shards = pin(optimiser), []

@@ -81,12 +81,14 @@ class AutoLearner(NetworkLearner):
         return parts.signal_parts(self.pinned, user, viewed, context, time, placement, items)
 
     def influence(self) -> dict[str, float]:
-        """An optional signal is left out while it has no share."""
+        """An optional signal is left out while it has no share, but for a sequence model that is in use."""
         gains = np.maximum(self.state.influence, 0)
         gains[-1] *= self.uses_network()
         shares = (gains / (gains.sum() or 1)).round(3).tolist()
         return {
             signal.name: share
             for signal, share in zip(SIGNALS, shares, strict=True)
-            if share or (gains.any() and (signal.reason or signal.name == "taste") and not signal.is_optional)
+            if share
+            or (signal.name == "sequence" and self.uses_network())
+            or (gains.any() and (signal.reason or signal.name == "taste") and not signal.is_optional)
         }

@@ -23,7 +23,7 @@ from palate.kernels.jit import inline, kernel
 from palate.policies.auto import constants as c
 from palate.policies.auto.sequence import follow
 from palate.policies.auto.state import AutoState
-from palate.policies.auto.surprises import LOOKS
+from palate.policies.auto.surprises import CLICKS, LOOKS
 from palate.policies.auto.taste import count_choice, listed_share
 from palate.policies.auto.visits import learn_choice
 from palate.policies.auto.want import learn_showing
@@ -57,6 +57,8 @@ def learn(state: AutoState, interaction: Interaction) -> None:
             learn_showing(state, interaction)
         if is_shared and interaction.earlier == UNSEEN:
             state.models.surprises.by_item[item, LOOKS] += interaction.looked
+        if is_shared and interaction.outcome == CLICKED:
+            state.models.surprises.by_item[item, CLICKS] += 1
     if interest(interaction) and is_shared:
         count_choice(state.models.taste, interaction)
         if not interaction.bulk:

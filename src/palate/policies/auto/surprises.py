@@ -21,7 +21,7 @@ from palate.signals.base import NOBODY, Feature, Signal, Subject
 from palate.signals.shortlist import Shortlist, listed
 
 QUICK, SLOW, OF_ITEM, OF_USER = range(4)
-ERROR, VARIANCE, LOOKS = range(3)
+ERROR, VARIANCE, LOOKS, CLICKS = range(4)
 _SHOWINGS = 2 * LANES  # of a user, that are kept
 _KEPT = 0.5, 0.9  # with each list
 
@@ -50,7 +50,7 @@ def new_surprises(mf: ClickState) -> Surprises:
         errors=np.zeros((users, _SHOWINGS), np.float32),
         lists=np.zeros((users, _SHOWINGS), np.int32),
         showings=np.zeros(users, np.uint32),
-        by_item=np.zeros((len(Q), 3), np.float32),
+        by_item=np.zeros((len(Q), 4), np.float32),
         work=SurprisesWork(vectors(Q.shape[1], _SHOWINGS), vectors(2, _SHOWINGS), vectors(1, _SHOWINGS)),
     )
 

@@ -1,7 +1,7 @@
 """Trials of items that nobody has chosen. No visit can teach the blend about them, so they have no other way in.
 
 One place in 25 goes to a trial, by the list's own draw, so that a store without feedback gives them too. The item is
-drawn in proportion to its taste, from those that are still owed their first looks.
+drawn in proportion to its taste, from those that are still owed their first looks. A click does not end those.
 """
 
 import math
@@ -13,9 +13,10 @@ from palate.kernels.draws import scramble
 from palate.kernels.jit import inline, kernel
 from palate.policies.auto import constants as c
 from palate.policies.auto.state import AutoState
-from palate.policies.auto.surprises import LOOKS
+from palate.policies.auto.surprises import CLICKS, LOOKS
 from palate.policies.bayes_mf.click_model import PAIRS
 from palate.policies.bayes_mf.constants import FIRST_SHOWINGS, PLACES_A_TRIAL
+from palate.signals.age import USERS
 from palate.signals.clock import DAY, LATEST, MICROSECONDS
 
 DRAWN_FROM = 256  # items of a large catalogue: those with the best luck, among whom the winner nearly always is
@@ -35,8 +36,9 @@ def _has_trial(state: AutoState, seed: np.uint64, k: int) -> bool:
 
 @inline
 def _is_owed(state: AutoState, item: int, time: int) -> bool:
-    ages = state.signals.age
-    if ages.is_chosen[item] or state.models.surprises.by_item[item, LOOKS] >= FIRST_SHOWINGS:
+    ages, showings = state.signals.age, state.models.surprises.by_item[item]
+    is_found_elsewhere = ages.is_chosen[item] and ages.items[item, USERS] >= showings[CLICKS] + 0.5
+    if is_found_elsewhere or showings[LOOKS] >= FIRST_SHOWINGS:
         return False
     earliest = max(time, state.signals.clock.now[LATEST]) - c.TRIAL_DAYS * DAY * MICROSECONDS
     return bool(ages.arrival[item] > earliest or not time)

@@ -26,7 +26,7 @@ from palate.policies.auto.state import (
     AutoState,
 )
 from palate.policies.auto.surprises import note_for_item, note_for_user
-from palate.policies.auto.taste import history_of, listed_share, optimism_share
+from palate.policies.auto.taste import listed_share, optimism_share
 from palate.signals.base import IN_SESSION, Subject
 from palate.signals.clock import is_stale
 from palate.signals.shortlist import add, empty
@@ -52,7 +52,7 @@ def _learned_share(state: AutoState) -> float:
         state.counts[RESCALED_ERROR] + c.PRIOR_ERROR
     )
     proven = min(max((saved - c.LEAST_SAVING) / (c.FULL_SAVING - c.LEAST_SAVING), 0.0), 1.0)
-    return 1 - optimism_share(state.models.taste) * (1 - history_of(state.mf)) * (1 - proven)
+    return 1 - optimism_share(state.models.taste) * (1 - proven)
 
 
 @inline

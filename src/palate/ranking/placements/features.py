@@ -74,7 +74,9 @@ def together(state: StateView, subject: Subject) -> Feature:
         )
     fans = state.history.tallies[:, FANS]
     usual = fans[scores.argmax()] + 1
-    return lambda rows: np.log1p(200 * scores[rows] * (usual / (fans[rows] + 1)) ** _OWN_FANS)
+    voted = np.flatnonzero(scores)
+    scores[voted] = np.log1p(200 * scores[voted] * (usual / (fans[voted] + 1)) ** _OWN_FANS)
+    return scores.__getitem__
 
 
 def _demand(state: StateView, subject: Subject, weights: Floats) -> Feature:

@@ -62,7 +62,7 @@
     }
 
     report() {
-      if (this.#seen <= this.#reported) return;
+      if (this.#seen <= this.#reported || !this.slate.slate) return;
       this.#reported = this.#seen;
       this.palate.call("feedback", { slate: this.slate.slate, seen: this.#seen }).catch(() => {});
     }
@@ -129,6 +129,7 @@
     // Add the next page of what `show` put there.
     async more(container) {
       const shelf = this.#shelf(container), last = shelf.pages.at(-1);
+      if (!last.slate.slate) throw new Error("That list has no slate, and so no next page. Show it again.");
       const slate = await this.recommend({ after: last.slate.slate });
       return shelf.pages.at(-1) === last ? this.#append(container, slate) : null;
     }
@@ -156,7 +157,9 @@
       return slate;
     }
 
+    // A list has no slate if the store could not be written. Its click is then an event like any other.
     click(slate, item) {
+      if (!slate.slate) return this.record(item);
       store(CLICKS, [...(stored(CLICKS) ?? []), [item, slate.slate]].slice(-CLICKS_KEPT));
       return this.#write(this.call("feedback", { slate: slate.slate, clicked: [item] }));
     }
