@@ -8,7 +8,7 @@ import itertools
 import pytest
 
 import palate
-from benchmarks import next_item, robustness, shop, site, stream
+from benchmarks import next_item, robustness, search, shop, site, stream
 from benchmarks.common import data_path, dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::palate.errors.PalateWarning")
@@ -79,6 +79,12 @@ def test_a_few_artists_played_often_decide_a_new_listeners_list():
     for artist in 610, 613, 1772:  # Miles Davis, John Coltrane and Norah Jones
         engine.record("ada", artist, kind="play", count=12)
     assert len(set(engine.recommend("ada").items) & set(engine.recommend().items)) <= 2
+
+
+@missed("a rule that is told the next month's sales is only 8% above the baseline, on the earlier cut")
+def test_search_beats_bm25_by_a_fifth():
+    searches = search.Searches()
+    assert searches.ours(searches.asked) >= 1.2 * searches.baseline()
 
 
 @missed("a back end is trusted, so its campaign counts as a real crowd")

@@ -57,6 +57,13 @@ def films():
     return cinema(users=150).ratings
 
 
+@pytest.fixture(autouse=True, scope="session")
+def usual_priority():
+    """Commands run within this process, and some would lower its priority for good."""
+    with mock.patch("os.nice", return_value=0, create=True):
+        yield
+
+
 @pytest.fixture
 def still_clock(monkeypatch):
     """For comparing stores that were filled at different moments."""

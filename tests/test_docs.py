@@ -83,7 +83,7 @@ def guide(name):
     return (ROOT / f"docs/guides/{name}.md").read_text()
 
 
-@pytest.mark.parametrize("name", ["guides/recipes", "engine", "events", "placements"])
+@pytest.mark.parametrize("name", ["guides/recipes", "engine", "events", "placements", "search"])
 def test_a_page_shows_the_real_output_of_its_python(name, follow):
     text = (ROOT / f"docs/{name}.md").read_text()
     assert follow(text)["printed"] == "".join(block for language, block in blocks(text) if language == "text")

@@ -41,10 +41,13 @@ _REPEATABLE = (
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 120.0
 _BATCH_ROWS, _BATCH_BYTES = 1_000, 900_000  # under the 1 MiB that proxies allow by default
 _SCORED = {"item": pl.String, "score": pl.Float64}
+_MAILED = {"user": pl.String, "rank": pl.Int32, **_SCORED, "slate": pl.String}
 
 
 def _plain(value: Any) -> Any:
     """Times, numpy's values and any collection, as JSON has them."""
+    if hasattr(value, "total_seconds"):
+        return f"{value.total_seconds():f}s"
     if hasattr(value, "tolist"):
         return value.tolist()
     return value.isoformat() if hasattr(value, "isoformat") else list(value)
@@ -68,6 +71,23 @@ def _batches(rows: Iterable[Any]) -> Iterator[list[Any]]:
         size += length
     if batch:
         yield batch
+
+
+def _slate(answer: dict[str, Any], options: Mapping[str, Any]) -> Slate:
+    def column(name: str, is_asked_for: bool) -> list[Any] | None:
+        found = [row[name] for row in answer["items"] if name in row]
+        return found if found or (is_asked_for and not answer["items"]) else None
+
+    return Slate(
+        answer["slate"],
+        [row["item"] for row in answer["items"]],
+        [row.get("score", math.nan) for row in answer["items"]],
+        answer["personalised"],
+        column("reasons", bool(options.get("explain"))),
+        answer.get("arm"),
+        column("fields", options.get("fields") is not None),
+        column("count", bool(options.get("window"))),
+    )
 
 
 class Client:
@@ -137,13 +157,20 @@ class Client:
 
     def recommend(self, user: Id | None = None, k: int | None = None, **options: Any) -> Slate:
         """`options` are those of `Engine.recommend`."""
-        answer = self._call("POST", "recommend", user=user, k=k, **options)
-        items = [row["item"] for row in answer["items"]]
-        scores = [row.get("score", math.nan) for row in answer["items"]]
-        reasons, fields = ([row[name] for row in answer["items"] if name in row] for name in ("reasons", "fields"))
-        given = reasons if reasons or options.get("explain") else None
-        slate = Slate(answer["slate"], items, scores, answer["personalised"], given, answer.get("arm"))
-        return slate._replace(fields=fields) if fields or options.get("fields") is not None else slate
+        return _slate(self._call("POST", "recommend", user=user, k=k, **options), options)
+
+    def page(self, user: Id | None, shelves: Iterable[Mapping[str, Any]], **common: Any) -> list[Slate]:
+        shelves = list(shelves)
+        answers = self._call("POST", "page", user=user, shelves=shelves, **common)["shelves"]
+        return [_slate(answer, common | dict(shelf)) for answer, shelf in zip(answers, shelves, strict=True)]
+
+    def recommend_all(self, k: int = 10, *, users: Iterable[Id], **options: Any) -> pl.DataFrame:
+        """Over HTTP, the `users` must be named."""
+        parts = (self._call("POST", "recommend_all", users=part, k=k, **options)["lists"] for part in _batches(users))
+        return pl.DataFrame([row for part in parts for row in part], _MAILED)
+
+    def put_ontology(self, source: Iterable[Mapping[str, Any]]) -> int:
+        return self._call("PUT", "ontology", terms=list(source))["changed"]
 
     def audience(self, item: Id, k: int = 1000) -> pl.DataFrame:
         users = self._call("POST", "audience", item=item, k=k)["users"]

@@ -17,6 +17,7 @@ class Slate(NamedTuple):
     reasons: list[list[Reason]] | None = None  # for each item, the largest first; if asked for
     arm: str | None = None  # its letter while an experiment runs, or "holdout"
     fields: list[dict[str, Any]] | None = None  # for each item, those of its attributes that were asked for
+    counts: list[int | None] | None = None  # for each item, its different users within the `window`; None for a pin
 
     def as_json(self) -> dict[str, Any]:
         answer = {"slate": self.id, "items": self.entries(), "personalised": self.personalised}
@@ -28,8 +29,8 @@ class Slate(NamedTuple):
         return {"slate": self.id, "items": entries, "personalised": self.personalised}
 
     def entries(self) -> list[dict[str, Any]]:
-        """Each `item` with its `score`, and its `fields` and `reasons` if there are any."""
+        """Each `item` with its `score`, and its `fields`, `reasons` and `count` if there are any."""
         rows = [{"item": item, "score": score} for item, score in zip(self.items, self.scores, strict=True)]
-        for name, column in ("fields", self.fields), ("reasons", self.reasons):
+        for name, column in ("fields", self.fields), ("reasons", self.reasons), ("count", self.counts):
             rows = [row | {name: own} for row, own in zip(rows, column, strict=True)] if column else rows
         return rows

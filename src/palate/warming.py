@@ -43,7 +43,7 @@ def _log(events: int) -> pl.DataFrame:
 
 
 def _make_requests(engine: Engine) -> None:
-    engine.put_items([{"item": "new", "genre": "any"}])
+    engine.put_items([{"item": "new", "genre": "any", "title": "Any"}])
     engine.put_users([{"user": "new", "genre": "any"}])
     for user in "other", "new":
         slate = engine.recommend(user, context={"hour": 1, "item": "new"}, diversity=0.5, explain=True)
@@ -53,11 +53,12 @@ def _make_requests(engine: Engine) -> None:
     engine.put_placement("home", pins={1: "item"})
     for placement in BUILT_IN:
         engine.recommend("user", placement=placement, candidates=["item", "new"], context={"item": "imported"})
+    engine.page("user", [{"query": "any"}, {"window": "1h"}, {"of": "genre"}])
     engine.delete_placement("home")
     engine.merge("user-1", "user-2")
     engine.audience("item")
     engine.onboard("user")
-    for item in "item", "unknown":
+    for item in "item", "new", "unknown":
         engine.similar(item)
 
 

@@ -2,8 +2,9 @@ import polars as pl
 import pytest
 
 import palate
-from palate.data.features import infer_kind, row_traits, traits, words
+from palate.data.features import infer_kind, row_traits, traits
 from palate.data.tables import read_tables
+from palate.data.text import words
 
 
 @pytest.mark.parametrize(

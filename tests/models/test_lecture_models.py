@@ -231,3 +231,20 @@ def test_propensities_help_the_sampler_on_coat(real_data):
         palate.evaluate("fm", test, "rmse", train=train, weighted=own).table["rmse"][0] for own in (False, True)
     )
     assert weighted < plain
+
+
+def test_aspects_match_what_a_user_writes_about_to_what_an_item_is_praised_for(tmp_path):
+    """Each user writes about one aspect, and each item is good in one. Every item's reviews hold every word."""
+    rng, aspects, rows = np.random.default_rng(0), ["battery", "screen", "price", "sound"], []
+    for user in range(120):
+        for item in rng.choice(40, 12, replace=False).tolist():
+            stars = 5 if item % 4 == user % 4 else 2
+            rows.append((user, item, stars, f"I really looked at the {aspects[user % 4]} and quickly decided."))
+    events = pl.DataFrame(rows, ["user", "item", "rating", "text"], orient="row")
+    Content(reviews="text", aspects=5).fit(events).save(tmp_path / "model")
+    model = palate.models.load(tmp_path / "model")
+    best = model.recommend(range(120), 3).with_columns(pl.col("user", "item").cast(int))
+    assert (best["user"] % 4 == best["item"] % 4).mean() > 0.95
+    assert model.reasons(1, 5)["text"].to_list() == ["Praised for its screen, which you write about"]
+    assert model.reasons(1, 6).is_empty()
+    assert model.reasons("stranger", "unknown").is_empty()

@@ -99,6 +99,9 @@ def test_a_visit_goes_through_the_cart_and_sign_in_on_another_origin(server, sit
     page.evaluate("palate.more(document.getElementById('cart'))")
     expect(page.locator("#cart .palate-item")).to_have_count(6)
 
+    page.evaluate("palate.page([...document.querySelectorAll('div')].map(element => ({ element, k: 4 })))")
+    assert len(set(page.locator(".palate-item").all_inner_texts())) == 8
+
     open_page(user="ada", token=palate.user_token("ada", SECRET))
     assert show("picks", k=3)["personalised"]
     page.evaluate("palate.record(20, { kind: 'purchase', value: 21 })")

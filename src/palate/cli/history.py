@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from palate.cli.output import AsJson, print_json, print_outcome, print_table
-from palate.cli.store_argument import Store, open_existing
+from palate.cli.store_argument import Store, open_existing, yield_to_servers
 
 
 def run(
@@ -33,6 +33,7 @@ def undo(
     as_json: AsJson = False,
 ) -> None:
     """Take a change back, and keep all that came after it. The store may be being served."""
+    yield_to_servers()
     with open_existing(store) as engine:
         number = engine.undo(change)
     print_outcome(as_json, f"Undid change {change}. To bring it back, undo {number}.", undone=change, change=number)

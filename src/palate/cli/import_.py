@@ -14,7 +14,7 @@ from palate.cli.flags import flags_of, with_flags
 from palate.cli.output import AsJson, print_json
 from palate.cli.reading import FILES, Reading, print_reading, reads_events
 from palate.cli.spark import SparkMaster
-from palate.cli.store_argument import Store
+from palate.cli.store_argument import Store, yield_to_servers
 from palate.errors import SettingError, unknown, without_password
 from palate.settings import parse_pairs
 from palate.store.settings import AUTO, StoreSettings
@@ -59,6 +59,9 @@ def run(
     meaning: Annotated[
         list[str] | None, typer.Option(metavar="KIND=MEANING", help="Such as `share=like`. Repeatable.")
     ] = None,
+    ontology: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of terms, with is_a and same_as.")
+    ] = None,
     skip_known: Annotated[
         bool, typer.Option("--skip-known/--no-skip-known", help="Leave out rows that the store already has.")
     ] = True,
@@ -75,9 +78,12 @@ def run(
     tables: Tables,
 ) -> None:
     """Learn from past events, take in attributes, and set a store's settings. The store is made if it is new."""
+    yield_to_servers()  # before any library starts its threads
+    from palate.data.attribute_files import read_ontology
     from palate.data.description import Description
     from palate.data.features import check_kinds
     from palate.data.meanings import Meanings, check_meanings
+    from palate.data.ontology import check_ontology
     from palate.data.read import Reader
     from palate.engine.changes import feeds, importing
     from palate.engine.checks import check_settings
@@ -101,6 +107,8 @@ def run(
         # All that can be refused comes first, so that it makes no store and changes none.
         (reader := Reader(file, **reading)).description = description = Description()
         events = None if not file or restored or spark else stack.enter_context(Spool.of(reader))
+        terms = read_ontology(ontology) if ontology else []
+        check_ontology(terms)
         if file and restored:
             restore(file[0], store)
         with existing_or_empty(store, settings.get("policy")) as engine:
@@ -125,6 +133,8 @@ def run(
         if "items" in effects and not confirm:
             feeds.check_removal(effects["items"])
         with palate.Engine(store, **settings) as engine:
+            if ontology:
+                engine.put_ontology(terms)
             # Items come first, so that the events show what their attributes are worth.
             engine.put_items(given["items"], replace=replace, confirm=confirm)
             outcome = importing.import_events(transactions_of(engine), events, True, skip_known) if events else None

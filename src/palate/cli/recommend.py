@@ -26,43 +26,56 @@ def run(
     where: Annotated[str | None, typer.Option(metavar="JSON", help='Such as `{"price": {"lte": 20}}`.')] = None,
     context: Annotated[str | None, typer.Option(metavar="JSON", help='Such as `{"device": "phone"}`.')] = None,
     cap: Annotated[list[str] | None, typer.Option(metavar="NAME=N", help="Such as `brand=2`. Repeatable.")] = None,
+    users: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --all: a table of the users to mail.")
+    ] = None,
+    not_shown_for: Annotated[
+        str | None, typer.Option(metavar="TIME", help="With --all: leave out what a user was shown in, say, 28d.")
+    ] = None,
     as_json: AsJson = False,
     *,
     request: dict[str, Any],
 ) -> None:
     """Print a user's list, or write everyone's to a file."""
+    from palate.data.attribute_files import read_attributes
     from palate.data.write import check_destination, write_table
     from palate.engine.engine import labels
 
     if (user is not None) == everyone or (out is not None) != everyone:
         raise SettingError("Give either --user ID, or --all with --out FILE.")
     if everyone and (context or request.keys() - {"diversity", "placement"}):
-        raise SettingError("--context, --explain, --candidate, --exclude, --after and --field are for one --user.")
+        given = "--context" if context else flags_of(Request)[min(request.keys() - {"diversity", "placement"})][1]
+        raise SettingError(f"{given} is for one --user.")
+    if (users or not_shown_for) and not everyone:
+        raise SettingError("--users and --not-shown-for go with --all.")
     options = request | {"where": parsed("--where", where, '{"genre": "Comedy"}')}
     options |= {"cap": parse_pairs(",".join(cap or ()), "brand=2")}
     if out:
         check_output(out)
         check_destination(out)
         with open_existing(store) as engine, progress_bar("Making lists", None):
-            lists = engine.recommend_all(10 if k is None else k, **options)
+            mailed = list(read_attributes(users, "user")) if users else None
+            lists = engine.recommend_all(10 if k is None else k, users=mailed, not_shown_for=not_shown_for, **options)
         write_table(lists, out)
-        users = lists["user"].n_unique()
-        print_outcome(as_json, f"Wrote the lists of {users:,} users to {out}.", users=users, file=str(out))
+        count = lists["user"].n_unique()
+        print_outcome(as_json, f"Wrote the lists of {count:,} users to {out}.", users=count, file=str(out))
         return
     with open_existing(store) as engine:
         slate = engine.recommend(user, k, context=parsed("--context", context, '{"hour": 9}'), **options)
-        names = [name or "" for name in labels(engine, slate.items)]
+        names = [name or "" for name in labels(engine, slate.items * ("of" not in request))]
     if as_json:
         print_json(slate.as_json())
         return
-    columns = {"Item": slate.items} | ({"Name": names} if any(names) else {})
+    columns = {request.get("of", "Item"): slate.items} | ({"Name": names} if any(names) else {})
     for name in request.get("fields", ()):
         columns[name] = [str(own.get(name, "")) for own in slate.fields or ()]
+    if slate.counts:
+        columns["Users"] = ["" if count is None else f"{count:,}" for count in slate.counts]
     if slate.reasons:
         columns["Why"] = ["\n".join(reason["text"] for reason in reasons[:3]) for reasons in slate.reasons]
     rows = zip(*columns.values(), (f"{score:.3f}" for score in slate.scores), strict=True)
     print_table([*columns, "Score"], rows, text_columns=len(columns))
     if not slate.items:
         print("The store has no item that this user may be shown.", file=sys.stderr)
-    elif not slate.personalised and request.get("placement", "home") == "home":
+    elif not slate.personalised and request.get("placement", "home") == "home" and "window" not in request:
         print("This list is not personalised: the policy has learned nothing about this user.", file=sys.stderr)

@@ -1,5 +1,6 @@
 """Opening the store that a command names."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -7,6 +8,7 @@ import typer
 import palate
 
 Store = Annotated[str, typer.Argument(metavar="STORE", help="The store's folder, or its postgresql:// URL.")]
+_NICENESS = 10
 
 
 def open_existing(store: str) -> "palate.Engine":
@@ -15,3 +17,9 @@ def open_existing(store: str) -> "palate.Engine":
 
     open_log(store, create=False).close()
     return palate.Engine(store)
+
+
+def yield_to_servers() -> None:
+    """For a long job, which then gets the cores only when lists do not need them."""
+    if hasattr(os, "nice"):
+        os.nice(max(_NICENESS - os.nice(0), 0))

@@ -12,6 +12,7 @@ from palate.data.ids import as_id
 from palate.data.layout import numeric
 from palate.data.limits import MAX_TEXT
 from palate.data.names import HIDDEN, ORDERS, TIERS, TITLES, TOTALS, plain
+from palate.data.ontology import RELATIONS
 from palate.data.paths import is_paths, label_of
 from palate.data.sources import Form, source_table
 from palate.data.table import FAULT, LINE, BadRows, Table, warn
@@ -60,6 +61,22 @@ def read_attributes(
     for note in table.notes:
         warn(f"{label}: {note}")
     return rows
+
+
+def read_ontology(source: Any) -> list[dict[str, Any]]:
+    """The rows of a file or a table with the columns term, is_a and same_as."""
+    try:
+        table = source_table(source, Form(lambda rows: _find_header(rows, {"term"}, "term"), {"term"}))
+        if FAULT in table.cells and len(faults := table.cells.drop_nulls(FAULT)):
+            raise DataError(f"{table.place(faults[LINE][0])}: {faults[FAULT][0]}.")
+    except DataError as error:
+        raise DataError(f"Cannot read {label_of(source)}: {error}") from error.__cause__
+    known = {plain(name): name for name in ("term", *RELATIONS)}
+    named = zip(table.columns, table.names or (), strict=False)
+    columns = {known[plain(name)]: trimmed(table.cells[column]) for column, name in named if plain(name) in known}
+    if "term" not in columns or len(columns) < 2:
+        raise DataError(f"Cannot read {label_of(source)}: it needs the columns term, and is_a or same_as.")
+    return [row for row in pl.DataFrame(columns).to_dicts() if sum(map(bool, row.values())) > bool(row["term"])]
 
 
 def _find_header(rows: list[list[str]], id_names: set[str], side: str) -> int | None:

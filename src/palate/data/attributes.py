@@ -7,11 +7,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from palate.data.dates import UNTIL, is_date
 from palate.data.ids import as_id
 from palate.data.limits import MAX_ATTRIBUTES, MAX_NUMBER, MAX_TEXT
+from palate.data.vectors import as_vector, is_packed, readable
 from palate.errors import DataError, brief
 
 Scalar = str | float | bool
@@ -47,7 +49,10 @@ def as_attributes(row: Mapping[Any, Any]) -> dict[str, Any]:
             raise DataError(f"stock must be a number, not {brief(value)}.")
         if name == UNTIL and not (value is None or isinstance(value, datetime.date) or is_date(value)):
             raise DataError(f"{UNTIL} must be a date or a time, such as 2030-01-31, not {brief(value)}.")
-        if not isinstance(value, list | tuple):
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        if vector := as_vector(name, value):
+            checked[name] = vector
+        elif not isinstance(value, list | tuple):
             checked[name] = None if value is None else as_scalar(name, value)
         elif len(value) > MAX_ATTRIBUTES:
             raise DataError(f"{name} has {len(value):,} values, and the limit is {MAX_ATTRIBUTES:,}.")
@@ -71,8 +76,12 @@ def from_mapping(mapping: Any, key: str) -> tuple[str, dict[str, Any]]:
     return as_id(key, mapping[key]), row
 
 
+def _as_text(value: Any) -> str:
+    return str(readable(value)) if is_packed(value) else "|".join(spellings(value))
+
+
 def attribute_table(rows: Rows, side: str) -> pl.DataFrame:
-    """Rows as a frame that `read_attributes` takes. A list is its values joined by `|`."""
+    """Rows as a frame that `read_attributes` takes. A list is its values joined by `|`, and a vector is JSON."""
     first = ["available", "stock"] if side == "item" else []
     columns = [pl.Series(side, list(rows), pl.String)]
     for name in dict.fromkeys([*first, *(name for row in rows.values() for name in row if name != side)]):
@@ -81,7 +90,7 @@ def attribute_table(rows: Rows, side: str) -> pl.DataFrame:
         if kinds <= {int, float} or kinds == {bool}:
             columns.append(pl.Series(name, values, pl.Float64 if float in kinds else None))
         else:
-            texts = [None if value is None else "|".join(spellings(value)) for value in values]
+            texts = [None if value is None else _as_text(value) for value in values]
             columns.append(pl.Series(name, texts, pl.String))
     return pl.DataFrame(columns)
 
@@ -91,5 +100,5 @@ def spellings(value: Any) -> list[str]:
     if isinstance(value, list):
         return [text for part in value for text in spellings(part)]
     if isinstance(value, str):
-        return [part.strip() for part in value.split("|")]
+        return [] if is_packed(value) else [part.strip() for part in value.split("|")]
     return [] if value is None else [str(value).lower()]

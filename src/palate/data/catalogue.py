@@ -1,56 +1,28 @@
 """The attributes of items or of users, by row, and the `where` filters on them."""
 
 import contextlib
+import itertools
 import math
-import operator
 import time
+import weakref
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from palate.data.attributes import as_scalar, spellings
+from palate.data.attributes import spellings
 from palate.data.dates import UNTIL, as_seconds, is_date, is_relative, seconds_from
 from palate.data.features import paths_of
 from palate.data.ids import Index, as_id
-from palate.data.limits import MAX_ATTRIBUTES, MAX_NUMBER
+from palate.data.limits import MAX_NUMBER
+from palate.data.ontology import NO_ONTOLOGY, Ontology
+from palate.data.where import NO_REFERENTS, OR, ORDERS, Referents, Where, branches_of
 from palate.errors import DataError, brief, unknown
 from palate.kernels.arrays import Array
 
-MAX_CONDITIONS = 32
 _DAY = 86_400
 IDS = "item", "id"  # what a filter calls the ids, unless an attribute has that name
-ORDERS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
-OPERATORS = ("eq", "ne", "in", "not_in", *ORDERS)
-
-Where = dict[str, dict[str, Any]]
-"""For each attribute, operators and their operands. An item must meet them all."""
-
-
-def check_where(where: Any) -> Where:
-    """A filter in full: a bare value means `eq`, and a bare list `in`."""
-    if not isinstance(where, Mapping) or len(where) > MAX_CONDITIONS:
-        raise DataError(
-            f"where must map at most {MAX_CONDITIONS} attributes to conditions, like {{'genre': 'Comedy'}}."
-        )
-    checked: Where = {}
-    for name, given in where.items():
-        tests = given if isinstance(given, Mapping) else {"in" if isinstance(given, list | tuple) else "eq": given}
-        if not tests:
-            raise DataError(f"The condition on {brief(name)} is empty. Give a value, or one of {', '.join(OPERATORS)}.")
-        checked[as_id("attribute name", name)] = {op: _operand(op, operand) for op, operand in tests.items()}
-    return checked
-
-
-def _operand(op: Any, operand: Any) -> Any:
-    if op not in OPERATORS:
-        raise unknown("operator", op, OPERATORS)
-    if op not in ("in", "not_in"):
-        return as_scalar(f"The operand of {op}", operand)
-    if not isinstance(operand, list | tuple | set) or len(operand) > MAX_ATTRIBUTES:
-        raise DataError(f"{op} takes a list of at most {MAX_ATTRIBUTES:,} values, not {brief(operand)}.")
-    return [as_scalar(f"A value of {op}", value) for value in operand]
 
 
 def _number(value: Any) -> float:
@@ -64,21 +36,21 @@ def _present(now: int | None) -> int:
     return time.time_ns() // 1000 if now is None else now
 
 
-def _texts(value: Any) -> set[str]:
+def _texts(value: Any, ontology: Ontology) -> set[str]:
     """By which a filter finds it."""
     texts = spellings(value)
-    return {*texts, *(path for text in texts if " > " in text or "→" in text for path in paths_of(text))}
-
-
-def has_relative_time(where: Where) -> bool:
-    return any(op in ORDERS and is_relative(operand) for tests in where.values() for op, operand in tests.items())
+    return {
+        *texts,
+        *ontology.implied(texts),
+        *(path for text in texts if " > " in text or "→" in text for path in paths_of(text)),
+    }
 
 
 class _Column:
     """An index of one attribute. In one that `ends` something, a date without a time includes that day."""
 
-    def __init__(self, ends: bool = False) -> None:
-        self._ends = ends
+    def __init__(self, ontology: Ontology, ends: bool = False) -> None:
+        self._ontology, self._ends = ontology, ends
         self.rows = defaultdict[str, set[int]](set)  # by spelling
         self.numbers: Array = np.zeros(0)
         self.changes = 0
@@ -88,11 +60,11 @@ class _Column:
             self.numbers = np.append(self.numbers, np.full(size, math.nan))
 
     def change(self, row: int, old: Any, new: Any) -> None:
-        for text in _texts(old):
+        for text in _texts(old, self._ontology):
             self.rows[text].discard(row)
             if not self.rows[text]:
                 del self.rows[text]
-        for text in _texts(new):
+        for text in _texts(new, self._ontology):
             self.rows[text].add(row)
         self.reach(row + 1)
         self.changes += 1
@@ -121,16 +93,26 @@ class _Column:
 
 
 class Catalogue:
-    def __init__(self, ids: Index) -> None:
+    def __init__(self, ids: Index, ontology: Ontology = NO_ONTOLOGY) -> None:
+        self.ontology = ontology
         self._ids, self.is_complete = ids, False  # if it is, an item without a row is not on offer
         self.rows: dict[int, dict[str, Any]] = {}
         self.names = Counter[str]()  # every attribute that was ever set, and the rows that have it now
         self._closed: set[int] = set()  # hidden or sold out
         self._open: Array = np.zeros(0, bool)
         self._columns: dict[str, _Column] = {}  # made on first use
+        self._watchers = weakref.WeakKeyDictionary[object, tuple[Collection[str], set[int]]]()
+
+    def watch(self, watcher: object, names: Collection[str]) -> set[int]:
+        """A set of all rows. While the watcher lives, a row is added again when one of those attributes changes."""
+        self._watchers[watcher] = names, (changed := set(self.rows))
+        return changed
 
     def update(self, row: int, changes: dict[str, Any]) -> None:
         own = self.rows.setdefault(row, {})
+        for names, changed in self._watchers.values() if self._watchers else ():
+            if any(name in changes and changes[name] != own.get(name) for name in names):
+                changed.add(row)
         for name, value in changes.items():
             old = own.pop(name, None) if value is None else own.get(name)
             if value is not None:
@@ -154,7 +136,9 @@ class Catalogue:
     def set_complete(self, is_complete: bool) -> None:
         self.is_complete, self._open = is_complete, self._open[:0]
 
-    def allowed(self, size: int, now: int | None, *filters: Where | None) -> Array | None:
+    def allowed(
+        self, size: int, now: int | None, *filters: Where | None, referents: Referents = NO_REFERENTS
+    ) -> Array | None:
         """For each of `size` rows, whether it is on offer `now` and meets the filters. None if all do."""
         expires = self.names[UNTIL] > 0
         if not (self._closed or self.is_complete or expires or any(filters)):
@@ -168,19 +152,22 @@ class Catalogue:
             (ends := self.column(UNTIL)).reach(size)
             allowed = allowed & ~(ends.numbers[:size] <= seconds_from("now", _present(now)))
         for where in filter(None, filters):
-            allowed = allowed & self.matching(size, where, now)
+            allowed = allowed & self.matching(size, where, now, referents)
         return allowed
 
-    def matching(self, size: int, where: Where, now: int | None = None) -> Array:
+    def matching(self, size: int, where: Where, now: int | None = None, referents: Referents = NO_REFERENTS) -> Array:
         found = np.ones(size, bool)
-        try:
-            for name, tests in where.items():
+        for name, tests in where.items():
+            if name == OR and (branches := branches_of(where)):
+                found &= np.logical_or.reduce([self.matching(size, own, now, referents) for own in branches])
+                continue
+            try:
                 test = self._test_ids if self._means_ids(name) else self.column(name).test
-                for op, operand in tests.items():
+                for op, operand in itertools.starmap(referents.resolve, tests.items()):
                     is_moving = op in ORDERS and is_relative(operand)
                     found &= test(op, seconds_from(operand, _present(now)) if is_moving else operand, size)
-        except DataError as error:
-            raise error.at(f"where.{name}") from None
+            except DataError as error:
+                raise error.at(f"where.{name}") from None
         return found
 
     def _means_ids(self, name: str) -> bool:
@@ -204,7 +191,7 @@ class Catalogue:
         if name not in self._columns:
             if name not in self.names:
                 raise DataError(str(unknown("attribute", name, list(self.names)[:50]))).at(f"{argument}.{name}")
-            column = self._columns[name] = _Column(ends=name == UNTIL)
+            column = self._columns[name] = _Column(self.ontology, ends=name == UNTIL)
             for row, own in self.rows.items():
                 column.change(row, None, own.get(name))
         return self._columns[name]

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from palate.data.limits import MAX_DAYS
 from palate.data.names import plain
 from palate.data.times import parse_times
 from palate.errors import DataError, brief
@@ -43,6 +44,16 @@ def seconds_from(operand: str, now: int) -> float:
     """Of a relative time, such as `now-2d`."""
     sign, amount, unit = _RELATIVE.findall(operand)[0]
     return now / 1e6 + (float(sign + amount) * _UNITS[unit] if unit else 0)
+
+
+def check_period(what: str, period: Any) -> float:
+    """The seconds in a text like `24h`, or in a timedelta."""
+    if isinstance(period, datetime.timedelta):
+        period = f"{period.total_seconds():f}s"
+    seconds = seconds_from(f"now+{period}", 0) if isinstance(period, str) and is_relative(f"now+{period}") else 0
+    if not 1 <= seconds <= MAX_DAYS * _UNITS["d"]:
+        raise DataError(f"{what} is a number and one of s, m, h, d and w, such as 24h, not {brief(period)}.").at(what)
+    return seconds
 
 
 def birth_attribute(names: list[str]) -> str | None:

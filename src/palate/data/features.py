@@ -1,6 +1,5 @@
 """Attributes as features: the kind of each column, and the traits that a value of that kind has."""
 
-import functools
 import itertools
 import math
 import re
@@ -14,9 +13,12 @@ from palate.data.dates import UNTIL, is_date
 from palate.data.ids import as_id
 from palate.data.limits import MAX_ATTRIBUTES
 from palate.data.names import plain
+from palate.data.ontology import NO_ONTOLOGY, Ontology
+from palate.data.text import words
+from palate.data.vectors import cells, is_packed
 from palate.errors import SettingError, brief, unknown
 
-KINDS = ("category", "list", "hierarchy", "number", "date", "text", "ignore")
+KINDS = ("category", "list", "hierarchy", "number", "date", "text", "vector", "ignore")
 SAMPLE = 1_000  # values from which a kind is inferred
 MAX_CODES = 24  # distinct numbers that may be categories, as hours are
 MAX_WORDS = 100  # distinct ones that a text is known by
@@ -29,8 +31,6 @@ _STATUS = ("available", "stock", UNTIL)
 _PROSE = ("title", "name", "description", "summary", "text")
 _MOST_LEVELS = 16
 _LEVELS = re.compile(r"\s*[>→]\s*")
-# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
-_UNSPACED = re.compile(r"([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U000323af]+)")
 
 
 def check_kinds(kinds: Any, names: Collection[str] | None = None) -> dict[str, str]:
@@ -60,6 +60,8 @@ def sampled(
 
 
 def infer_kind(name: str, values: list[Any]) -> str:
+    if any(map(is_packed, values)):
+        return "vector"
     texts = [value for value in values if isinstance(value, str)]
     distinct = len(set(map(str, values)))
     if name in _STATUS or 2 * sum(text.startswith(("http://", "https://")) for text in texts) > len(values):
@@ -75,20 +77,6 @@ def infer_kind(name: str, values: list[Any]) -> str:
     if plain(name).endswith(_PROSE[2:]) or plain(name) in _PROSE or wordy > (2.5 if 2 * distinct > len(values) else 6):
         return "text"
     return "list" if any(isinstance(value, list) or "|" in str(value) for value in values) else "category"
-
-
-@functools.cache
-def _in_a_word(character: str) -> str:
-    """Python's own `\\w` leaves out the marks that Indic scripts write their vowels with."""
-    return character if unicodedata.category(character)[0] in "LMN" else " "
-
-
-def words(text: str) -> list[str]:
-    """In any script, and without case. Where words are not spaced, each character and each two in a row is one."""
-    spaced, found = "".join(map(_in_a_word, unicodedata.normalize("NFKC", text).casefold())), list[str]()
-    for at, run in enumerate(_UNSPACED.split(spaced)):
-        found += [*run, *map("".join, itertools.pairwise(run))] if at % 2 else run.split()
-    return found
 
 
 def as_number(value: Any) -> float:
@@ -114,8 +102,10 @@ def paths_of(text: str) -> list[str]:
     return list(itertools.accumulate(_LEVELS.split(text, _MOST_LEVELS), "{} > {}".format))
 
 
-def traits(kind: str, value: Any) -> list[str]:
+def traits(kind: str, value: Any, ontology: Ontology = NO_ONTOLOGY) -> list[str]:
     """What a value says, each thing once. A missing one says nothing."""
+    if kind == "vector":
+        return cells(value)
     found = [] if kind == "ignore" else [text for text in spellings(value) if text]
     if kind == "number":
         found = [text for number in map(as_number, found) if not math.isnan(number) for text in _ranges(number)]
@@ -124,13 +114,18 @@ def traits(kind: str, value: Any) -> list[str]:
     elif kind == "date":
         found = [text[:digits] for text in filter(is_date, found) for digits in (4, 7)]  # its year, and its month
     elif kind == "text":
-        return list(dict.fromkeys(words(" ".join(found))))[:MAX_WORDS]
+        text = " ".join(found)
+        return list(dict.fromkeys(words(" ".join([*ontology.implied_within(text), text]))))[:MAX_WORDS]
+    if kind not in ("number", "date"):
+        found += ontology.implied(found)
     return list(dict.fromkeys(unicodedata.normalize("NFC", text) for text in found))
 
 
-def row_traits(row: Mapping[str, Any], kinds: Mapping[str, str]) -> dict[Trait, float]:
+def row_traits(
+    row: Mapping[str, Any], kinds: Mapping[str, str], ontology: Ontology = NO_ONTOLOGY
+) -> dict[Trait, float]:
     """A row's traits, and their strengths."""
-    each = ((name, traits(kinds.get(name, "ignore"), row[name])) for name in sorted(row))
+    each = ((name, traits(kinds.get(name, "ignore"), row[name], ontology)) for name in sorted(row))
     return {(name, trait): min(1.0, (FULL_STRENGTH / len(own)) ** 0.5) for name, own in each for trait in own}
 
 

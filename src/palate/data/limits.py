@@ -10,6 +10,7 @@ MAX_RATING = 1e8  # in size; epoch times lie above it, so a misplaced time colum
 MAX_COUNT = 1e12
 MAX_K = 1_000  # items in a list
 MAX_ATTRIBUTES = 1_000  # names in a catalogue, and values in one list
+MAX_VECTOR = 4_096  # numbers
 MAX_TEXT = 20_000  # characters of an attribute's value
 EARLIEST, LATEST = -62_135_596_800_000_000, 253_402_300_799_999_999  # the years 1 to 9999, in microseconds of UTC
 MAX_ERASED = 10_000  # users in one call

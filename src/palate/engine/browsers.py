@@ -9,15 +9,18 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from palate.data.catalogue import IDS
+from palate.data.where import references_of, tests_of
 from palate.engine.state.state import State
 from palate.errors import DataError, PalateError, brief
 from palate.ranking.request import Request
+from palate.ranking.request_checks import check_window
 from palate.ranking.wordings import reason
 from palate.slate import Reason
 from palate.store.records import Event
 from palate.store.sealing import digest
 
 TOKEN = "Palate-Token"  # the header
+_WINDOWS = [check_window(window) for window in ("1h", "24h", "7d", "30d")]  # any other would be counted anew
 _VISITOR = re.compile("visitor-[0-9a-f]{32}")
 
 
@@ -66,11 +69,23 @@ def as_sent_by_browser(event: Event, now: int) -> Event:
     )
 
 
+def _names(request: Request, field: str) -> list[str]:
+    """Of the attributes in one of its fields."""
+    if field == "where":
+        return [name for name, _, _ in tests_of(request.where)]
+    return list(request.cap or ()) if field == "cap" else [request.of] if request.of else []
+
+
 def check_filters(state: State, request: Request, public: Collection[str]) -> None:
     """A few filters would find out any value. The answer is the same whether or not a private attribute exists."""
     names = state.catalogue.names
-    for field in "where", "cap":
-        for name in getattr(request, field) or ():
+    for side, name in references_of(request.where):
+        if side == "user" or name not in public:
+            raise NotAllowedError(f"The site key may not refer to {brief(name)}. Do so in a placement.").at("where")
+    if request.window and request.window not in _WINDOWS:
+        raise NotAllowedError("With the site key, a window is 1h, 24h, 7d or 30d.").at("window")
+    for field in "where", "cap", "of":
+        for name in _names(request, field):
             means_ids = field == "where" and name in IDS and name not in names
             if not means_ids and name not in public:
                 cure = "Mark it public, or filter in a placement."
@@ -81,8 +96,10 @@ def check_filters(state: State, request: Request, public: Collection[str]) -> No
 
 def without_secrets(error: PalateError, request: Request) -> PalateError:
     """An error about a placement can list the others, or name the attributes of its own rules."""
+    if isinstance(error, NotAllowedError):
+        return error
     field, _, name = (error.field or "").partition(".")
-    if field == "placement" or (field in ("where", "cap") and name not in (getattr(request, field) or ())):
+    if field == "placement" or (field in ("where", "cap") and name not in _names(request, field)):
         message = "That placement is unknown, or one of its rules does not suit the catalogue. See the console."
         return DataError(message).at("placement")
     return error

@@ -4,6 +4,7 @@ import decimal
 from typing import Any
 
 from palate.data.features import check_kinds
+from palate.data.ids import as_id
 from palate.data.limits import MAX_RATING
 from palate.data.meanings import check_meanings, check_weights
 from palate.data.options import Checks
@@ -38,6 +39,8 @@ SETTING_CHECKS = Checks(
     weights=check_weights,
     kinds=check_kinds,
     meanings=check_meanings,
+    group=lambda name: as_id("group", name) if name != "" else None,
+    encoder=lambda name: as_id("encoder", str(name)) if name != "" else None,
 )
 
 

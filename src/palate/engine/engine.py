@@ -2,23 +2,27 @@
 
 import time as clock
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from palate.data.attribute_files import read_attributes
+from palate.data.attribute_files import read_attributes, read_ontology
 from palate.data.attributes import Rows, attribute_table
+from palate.data.dates import check_period
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_DAYS, MAX_ERASED
+from palate.data.ontology import check_ontology
 from palate.data.paths import is_paths, label_of
 from palate.data.table import warn
 from palate.data.tables import Features, summary
-from palate.engine import lookups, operations, recording, refitting
+from palate.engine import lookups, mailing, operations, recording, refitting
 from palate.engine.changes import feeds, history, importing, undoing
 from palate.engine.checks import SETTING_CHECKS, check_settings
+from palate.engine.embedding import with_embeddings
 from palate.engine.experiments import control as experiments
 from palate.engine.export import all_actions, all_slates
 from palate.engine.personal_data import personal_data
@@ -30,6 +34,7 @@ from palate.engine.transactions import Transactions
 from palate.errors import DataError, PalateError, StoreError, brief
 from palate.files import PathLike
 from palate.memory import require_memory
+from palate.models.sentences import embed
 from palate.options import takes
 from palate.policies.base import Policy
 from palate.policies.custom import CustomPolicy, InMemory, in_memory
@@ -38,7 +43,7 @@ from palate.ranking.audience import audience
 from palate.ranking.explain import label
 from palate.ranking.placements.settings import check_placement
 from palate.ranking.request import Request
-from palate.ranking.request_checks import check_request
+from palate.ranking.request_checks import REQUEST_CHECKS, check_request
 from palate.settings import number, whole
 from palate.slate import Slate
 from palate.store.backup import back_up
@@ -47,7 +52,6 @@ from palate.store.places import is_url
 from palate.store.settings import StoreSettings
 
 Id = str | int
-_LISTS_A_COMMIT = 500
 _EVENT_BYTES = 140
 _LARGEST_AUDIENCE = 10**8
 _SCORED = {"item": pl.String, "score": pl.Float64}
@@ -66,8 +70,9 @@ class Engine:
     Both are "auto" by default, and then follow the data. `holdout` is a share of users who get plain best sellers.
     `objective` is "click" (the default) or "rating". `explore` is a share of
     lists that are wholly random. `weights` gives some kinds of event another weight than their meaning has.
-    `kinds` says of some attributes that they are a "category", "list", "hierarchy", "number", "date" or "text", or
-    to "ignore".
+    `kinds` says of some attributes that they are a "category", "list", "hierarchy", "number", "date", "text" or
+    "vector", or to "ignore". `group` is the attribute that a product's variants share. `encoder` names a sentence
+    encoder, which gives each item a vector from its text. For both, "" stands for none.
     `meanings` defines the store's own kinds of event, like `{"share": "like", "report": {"sign": -1, "weight": 3}}`.
     With `catalogue_only`, no list holds an item that `put_items` never named. `public` lists the attributes that the
     service shows to holders of the site key. `title` is the attribute that names an item, if that is not recognised.
@@ -87,7 +92,13 @@ class Engine:
         return check_settings(**settings)
 
     def _open(self, store: PathLike | None, given: dict[str, Any], warm_up: WarmUp | None = None) -> None:
+        encoder = {"encoder": given.pop("encoder")} if given.get("encoder") else {}
         self._transactions = Transactions(store, given, warm_up)
+        if encoder:
+            with ExitStack() as on_failure:
+                on_failure.callback(self.close)
+                self._configure(encoder)
+                on_failure.pop_all()
         self._store = store if store is None or is_url(store) else Path(store).expanduser().absolute()
 
     def recommend(
@@ -106,6 +117,9 @@ class Engine:
         placement: str | None = None,
         after: str | None = None,
         fields: Iterable[str] | None = None,
+        query: str | None = None,
+        of: str | None = None,
+        window: str | timedelta | None = None,
     ) -> Slate:
         """The `k` best items that `user` may be shown, or all of them if they are fewer. It learns nothing.
 
@@ -120,15 +134,26 @@ class Engine:
         `placement` is where the list is shown, "home" by default. `k` is 10 by default, and in a search all candidates.
         `after` is the id of the slate that was the page before, whose arguments stay unless they are given again.
         `fields` names attributes that the slate's `fields` then has for each item.
+
+        `query` searches the catalogue's text. `of` lists an attribute's values, such as brands, in place of items.
+        With a `window` like "24h", it lists what the most different users chose in that time, with their `counts`.
         """
         given = {"candidates": candidates, "exclude": exclude, "where": where, "context": context, "time": time}
         given |= {"diversity": diversity, "cap": cap, "explain": explain or None}
-        given |= {"placement": placement, "after": after, "fields": fields}
+        given |= {"placement": placement, "after": after, "fields": fields, "query": query, "of": of, "window": window}
         request = check_request(k, **{name: value for name, value in given.items() if value is not None})
-        slate = self._transactions.commit(operations.recommend(user, request))
-        if slate.id is None:
-            warn("The store cannot be written just now, so this list has no slate, and takes no feedback.")
-        return slate
+        return _answered(self._transactions.commit(operations.recommend(user, request)))
+
+    def page(self, user: Id | None, shelves: Sequence[Mapping[str, Any]], **common: Any) -> list[Slate]:
+        """A slate for each shelf, with no item twice. An item goes to the most particular shelf that wants it.
+
+        A shelf has arguments of `recommend`, like `{"placement": "similar", "k": 4}`. `common` ones hold for all.
+        """
+        if not (isinstance(shelves, list | tuple) and all(isinstance(shelf, Mapping) for shelf in shelves)):
+            raise DataError("shelves must be a list like [{'placement': 'similar', 'k': 4}].").at("shelves")
+        first, *requests = (Request(**REQUEST_CHECKS(given)) for given in (common, *shelves))
+        asked = operations.page(None if user is None else as_id("user", user), requests, first)
+        return list(map(_answered, self._transactions.commit_all(asked)))
 
     def onboard(
         self,
@@ -161,29 +186,18 @@ class Engine:
         diversity: float | None = None,
         cap: Mapping[str, int] | None = None,
         placement: str | None = None,
+        users: Iterable[Id] | None = None,
+        not_shown_for: str | timedelta | None = None,
     ) -> pl.DataFrame:
-        """Every user's list: rows of `user`, `rank`, `item`, `score` and the `slate` that takes its feedback.
+        """Lists for some `users`, or all: rows of `user`, `rank`, `item`, `score` and the `slate` for feedback.
 
+        `not_shown_for`, like "28d", leaves out what was in any of a user's lists in that time.
         In an experiment, such a list counts only once it gets feedback.
         """
         request = check_request(k, where=where, diversity=diversity, cap=cap, placement=placement)
-        request = request._replace(is_mailing=True)
-        with self._transactions.view() as replayed:
-            users = [user for _, user in replayed.state.named_users()]
-        schema = {"user": pl.String, "rank": pl.Int32, "item": pl.String, "score": pl.Float64, "slate": pl.String}
-        frames = [pl.DataFrame(schema=schema)]
-        for at in range(0, len(users), _LISTS_A_COMMIT):
-            group = users[at : at + _LISTS_A_COMMIT]
-            slates = self._transactions.commit_all([operations.recommend(user, request, seen=False) for user in group])
-            if isinstance(slates[0], PalateError):
-                raise slates[0]
-            rows = [
-                (user, rank, item, score, slate.id)
-                for user, slate in zip(group, slates, strict=True)
-                for rank, (item, score) in enumerate(zip(slate.items, slate.scores, strict=True), 1)
-            ]
-            frames.append(pl.DataFrame(rows, schema, orient="row"))
-        return pl.concat(frames)
+        ids = None if users is None else as_ids("users", users, _LARGEST_AUDIENCE, "user")
+        seconds = None if not_shown_for is None else check_period("not_shown_for", not_shown_for)
+        return mailing.lists_for(self._transactions, ids, request, seconds)
 
     def audience(self, item: Id, k: int = 1000) -> pl.DataFrame:
         """The `k` users most likely to want `item`, among those who may be shown it: rows of `user` and `score`."""
@@ -350,7 +364,18 @@ class Engine:
         of the catalogue, it raises `ConflictError` unless you `confirm` it.
         """
         rows, name = self._rows("item", source, key, decimal, skip_bad_rows, time_format)
+        rows = with_embeddings(self._transactions, rows)
         return self._transactions.commit(feeds.put("item", rows, name, bool(replace), bool(confirm)))
+
+    def put_ontology(self, source: Any) -> int:
+        """Replace the store's ontology with a file, a table or a list, and return its number of relations.
+
+        A row is like `{"term": "mug", "is_a": "drinkware"}` or `{"term": "sofa", "same_as": "couch"}`. A mug then has
+        the trait "drinkware", and filters and searches for that find it. The store relearns from its log.
+        """
+        statements = check_ontology(source if isinstance(source, list | tuple) else read_ontology(source))
+        self._transactions.configure({"ontology": statements or None})
+        return len(statements)
 
     def put_users(
         self,
@@ -468,8 +493,18 @@ class Engine:
 
     def configure(self, **settings: Any) -> dict[str, Any]:
         """Change any of the settings that `Engine` takes, and return them all. No history is lost."""
-        current = self._transactions.configure(self._checked(settings, self._store is None))
+        current = self._configure(self._checked(settings, self._store is None))
         return {name: getattr(current, name) for name in SETTING_CHECKS.fields}
+
+    def _configure(self, given: dict[str, Any]) -> StoreSettings:
+        """A new encoder gives every item a new vector."""
+        before = self._transactions.configure({})
+        if is_new := given.get("encoder") not in (None, before.encoder):
+            embed(["a trial"], given["encoder"])  # so that one which cannot be loaded is never logged
+        after = self._transactions.configure(given)
+        if is_new:
+            self._transactions.commit(feeds.put("item", with_embeddings(self._transactions), "The encoder"))
+        return after
 
     def start_experiment(
         self,
@@ -553,6 +588,14 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _answered(slate: Slate | PalateError) -> Slate:
+    if isinstance(slate, PalateError):
+        raise slate
+    if slate.id is None:
+        warn("The store cannot be written just now, so this list has no slate, and takes no feedback.")
+    return slate
 
 
 def _check_version(version: Any) -> int | None:

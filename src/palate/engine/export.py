@@ -14,7 +14,7 @@ from palate.data.names import CONTEXT, OPTIONAL
 from palate.engine.slates import arm_of
 from palate.kernels.contract import CLICKED, UNSEEN
 from palate.ranking.request import Request
-from palate.store.records import EVENT_COLUMNS, EVENT_KEYS, Block, Credit, Entry, Event, Feedback, Shown
+from palate.store.records import EVENT_COLUMNS, EVENT_KEYS, Block, Credit, Entry, Event, Feedback, Shown, ValueFeedback
 
 _ENTRIES = 50_000  # that become one frame
 _CONTEXT_COLUMNS = 256
@@ -99,6 +99,8 @@ def all_slates(read: Callable[[], Iterable[Entry]], owners: dict[str, str]) -> p
     for _, _, record in read():
         if isinstance(record, Feedback):
             answers[record.slate] = record.outcomes, record.ratings
+        elif isinstance(record, ValueFeedback):
+            answers[record.slate] = record.outcomes, [None] * len(record.values)
         elif isinstance(record, Credit):
             credits[record.shown, record.item].append(record.value)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from palate.data.vectors import readable_row
 from palate.engine.replica.replayed import Replayed
 from palate.engine.slates import preview
 from palate.engine.state.state import State
@@ -83,7 +84,7 @@ def user(replayed: Replayed, id: str) -> dict[str, Any]:
         "known": row < len(state.users),
         "events": int(history.actions[row]),
         "answered": int(history.answered[row]),
-        "attributes": dict(state.profiles.rows.get(row, {})),
+        "attributes": readable_row(state.profiles.rows.get(row, {})),
         "history": [
             {
                 "item": item,
@@ -132,6 +133,6 @@ def item(state: State, id: str) -> dict[str, Any]:
         "clicks": tallies[CLICKED],
         "skips": tallies[SKIPPED],
         "other_events": tallies[OUTSIDE],
-        "attributes": dict(state.catalogue.rows.get(row, {})),
+        "attributes": readable_row(state.catalogue.rows.get(row, {})),
         "similar": _scored(state, *similar(state, id, _K)),
     }

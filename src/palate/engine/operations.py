@@ -3,6 +3,7 @@
 from typing import Any
 
 from palate.data.ids import as_id
+from palate.data.limits import MAX_K
 from palate.data.names import MISSING
 from palate.engine.browsers import Browser
 from palate.engine.changes import history
@@ -10,13 +11,25 @@ from palate.engine.slates import Recommend
 from palate.engine.state.identities import MAX_ALIASES
 from palate.engine.transaction import Operation, Transaction
 from palate.errors import ConflictError, DataError, SettingError, brief
+from palate.ranking.page import MAX_SHELVES
 from palate.ranking.placements.settings import BUILT_IN, MAX_PLACEMENTS
-from palate.ranking.request import Request
+from palate.ranking.request import DEFAULT_K, Request
+from palate.ranking.request_checks import completed
 from palate.store.records import Merge, PlacementChange
 
 
 def recommend(user: Any, request: Request, seen: bool = True) -> Recommend:
     return Recommend(None if user is None else as_id("user", user), request, seen)
+
+
+def page(user: str | None, shelves: list[Request], common: Request, browser: Browser | None = None) -> list[Recommend]:
+    """`common` has the arguments that a shelf does not give itself. Neither is `completed` yet."""
+    if not 0 < len(shelves) <= MAX_SHELVES:
+        raise DataError(f"A page has 1 to {MAX_SHELVES} shelves, not {len(shelves):,}.").at("shelves")
+    requests, token = [completed(shelf.over(common)._replace(is_on_page=True)) for shelf in shelves], object()
+    if sum(request.k or DEFAULT_K for request in requests) > MAX_K:
+        raise DataError(f"A page may hold {MAX_K:,} items in all.").at("shelves")
+    return [Recommend(user, request, browser=browser, page=token) for request in requests]
 
 
 def merge_visitor(visitor: str, user: str, browser: Browser | None = None) -> Operation[bool]:

@@ -7,6 +7,7 @@ import orjson
 import polars as pl
 
 from palate.data.times import as_text
+from palate.data.vectors import readable_row
 from palate.engine.transactions import Transactions
 from palate.store.records import KIND_OF, Attributes, Block, Record, SetAside
 
@@ -20,7 +21,9 @@ def _parts(record: Record, ids: list[str]) -> Iterator[tuple[str, dict[str, Any]
         kind = "event" if isinstance(record, Block) else KIND_OF[SetAside]
         yield from ((kind, event) for event in events.iter_rows(named=True))
     elif isinstance(record, Attributes):
-        yield from (("attributes", {"user": id, "attributes": record.rows[id]}) for id in ids if id in record.rows)
+        yield from (
+            ("attributes", {"user": id, "attributes": readable_row(record.rows[id])}) for id in ids if id in record.rows
+        )
     else:
         fields = record._asdict()
         yield KIND_OF[type(record)], {"count" if name == "quantity" else name: value for name, value in fields.items()}
@@ -30,7 +33,7 @@ def personal_data(transactions: Transactions, user: str) -> dict[str, Any]:
     with transactions.view() as replayed:
         state = replayed.state
         ids = [owner := state.identities.owner(user), *state.identities.aliases(owner)]
-        attributes = dict(state.profiles.rows.get(state.users.row(user), {}))
+        attributes = readable_row(state.profiles.rows.get(state.users.row(user), {}))
     with transactions.log.reader() as log:
         records = [
             {"record": kind, "logged": as_text(entry.time)}

@@ -15,7 +15,7 @@ from palate.engine.checks import check_amount, check_scale
 from palate.engine.experiments.arms import Arms
 from palate.engine.experiments.assignment import end_of
 from palate.engine.experiments.following import member
-from palate.engine.feedback import merge
+from palate.engine.feedback import merge, merge_for_values
 from palate.engine.overlap import Likeness, were_imported
 from palate.engine.replica.replayed import Replayed
 from palate.engine.slates import find_slate, was_shown_to
@@ -28,7 +28,18 @@ from palate.ranking.request import MAX_FILTER
 from palate.ranking.request_checks import check_context
 from palate.settings import number, whole
 from palate.signals.history import last_click
-from palate.store.records import Credit, Duplicate, Entry, Event, Exposure, Feedback, Sale, Shown, event_key
+from palate.store.records import (
+    Credit,
+    Duplicate,
+    Entry,
+    Event,
+    Exposure,
+    Feedback,
+    Sale,
+    Shown,
+    ValueFeedback,
+    event_key,
+)
 
 CREDIT_DAYS = 7  # after a click, for which a purchase of its item is credited to its list
 MORE_MEMORY = "Give the store more memory, or a smaller policy."
@@ -59,6 +70,18 @@ def _counts_for_everyone(state: State, browser: Browser, report: Feedback) -> bo
     return all(_is_known(state, item) for item in report.items) and browser.is_heard(visitor, cost or 1)
 
 
+def _report_values(
+    transaction: Transaction, offset: int, shown: Shown, earlier: Any, clicks: list[str], seen: int | None,
+    browser: Browser | None,
+) -> bool:  # fmt: skip
+    if not (merged := merge_for_values(offset, shown, earlier, clicks, seen)):
+        return False
+    visitor = shown.user or f"the visitor of slate {offset}"
+    is_personal = bool(earlier and earlier.personal) or bool(browser and not browser.is_heard(visitor, 1))
+    transaction.append(merged._replace(personal=is_personal))
+    return True
+
+
 def feedback(slate: Any, clicked: Any, ratings: Any, seen: Any, time: Any = None) -> Operation[bool]:
     if not (ratings is None or isinstance(ratings, Mapping)):
         raise DataError(f"ratings must map items to numbers, such as {{'film-17': 4}}, not {brief(ratings)}.")
@@ -83,6 +106,10 @@ def checked_feedback(
         entry, shown, earlier = find_slate(transaction.log, slate)
         if browser:
             browser.speak_for(replayed.state, shown.user)
+        if "of" in shown.request or isinstance(earlier, ValueFeedback):
+            if stars:
+                raise DataError("A list of values takes clicks, and no ratings.").at("ratings")
+            return _report_values(transaction, entry.offset, shown, earlier, clicks, visible, browser)
         check_scale(replayed.state.settings.scale, *stars.values())
         if not (merged := merge(entry, earlier, clicks, stars, visible)):
             return False
@@ -141,7 +168,8 @@ def _named_slate(transaction: Transaction, reported: Reported) -> Entry | None:
     with contextlib.suppress(ExpiredSlateError):
         if slate is not None:
             entry, shown, _ = find_slate(transaction.log, slate)
-            if _is_choice(state, event) and event.item in shown.items and was_shown_to(state, shown, event.user):
+            has_item = event.item in shown.items and "of" not in shown.request
+            if _is_choice(state, event) and has_item and was_shown_to(state, shown, event.user):
                 return entry
     return None
 

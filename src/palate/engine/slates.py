@@ -1,6 +1,5 @@
 """The lists of one commit, which are made together."""
 
-import copy
 import os
 from collections import defaultdict
 from collections.abc import Callable, Collection
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from palate.data.vectors import readable
 from palate.engine.browsers import Browser, check_filters, public_reasons, without_secrets
 from palate.engine.experiments.arms import Serving
 from palate.engine.replica.replayed import Replayed
@@ -18,12 +18,13 @@ from palate.kernels.draws import seed_of, stream
 from palate.ranking.interleaving import interleaved
 from palate.ranking.job import Job, new_job
 from palate.ranking.listing import Listing
+from palate.ranking.page import Ranking, page_lists
 from palate.ranking.placements.settings import BEST_SELLERS, Placement
 from palate.ranking.request import DEFAULT_K, Request
 from palate.ranking.request_checks import next_page
 from palate.slate import NO_SLATE, Slate
 from palate.store.log import Log
-from palate.store.records import Entry, Exposure, Feedback, Record, Shown
+from palate.store.records import Entry, Exposure, Feedback, Record, Shown, ValueFeedback
 
 
 class Recommend(NamedTuple):
@@ -33,9 +34,10 @@ class Recommend(NamedTuple):
     request: Request
     seen: bool = True  # else it counts in an experiment only once it gets feedback
     browser: Browser | None = None  # if one asks
+    page: object = None  # the same for all the shelves of one page, which are committed together
 
 
-def find_slate(log: Log, id: Any, field: str = "slate") -> tuple[Entry, Shown, Feedback | None]:
+def find_slate(log: Log, id: Any, field: str = "slate") -> tuple[Entry, Shown, Feedback | ValueFeedback | None]:
     """Its entry, its record and its latest feedback. `field` is the argument that named it."""
     if id is None:
         raise UnknownSlateError(NO_SLATE).at(field)
@@ -93,18 +95,21 @@ def _admit(replayed: Replayed, asked: Recommend, browser: Browser) -> Recommend:
     browser.speak_for(replayed.state, asked.user)
     check_filters(replayed.state, asked.request, replayed.serving.public or ())
     return asked._replace(
-        seen=not ((replayed.arms or replayed.holdout) and asked.user) or browser.is_heard(asked.user, 0)
+        request=asked.request._replace(is_public=True) if asked.request.query or asked.request.after else asked.request,
+        seen=not ((replayed.arms or replayed.holdout) and asked.user) or browser.is_heard(asked.user, 0),
     )
 
 
 def _described(state: State, slate: Slate, asked: Recommend, public: Collection[str]) -> Slate:
     if asked.browser and slate.reasons:
         slate = slate._replace(reasons=[public_reasons(state, given, public) for given in slate.reasons])
+    if asked.browser and slate.counts:
+        slate = slate._replace(counts=None)
     if asked.request.fields is None:
         return slate
     names = [name for name in asked.request.fields if not asked.browser or name in public]
     rows = (state.catalogue.rows.get(state.items.row(item), {}) for item in slate.items)
-    return slate._replace(fields=[{name: copy.copy(row[name]) for name in names if name in row} for row in rows])
+    return slate._replace(fields=[{name: readable(row[name]) for name in names if name in row} for row in rows])
 
 
 class Planned(NamedTuple):
@@ -118,6 +123,8 @@ class Planned(NamedTuple):
 
 
 def _exposures(replayed: Replayed, asked: Recommend, serving: Serving) -> list[Exposure]:
+    if asked.request.of:
+        return []
     found = [serving.exposure] if serving.exposure and asked.seen else []
     if replayed.holdout and asked.user and (asked.seen or asked.request.is_mailing):
         arm, shares = replayed.holdout.own_arm(asked.user), replayed.holdout.plan.shares
@@ -128,7 +135,12 @@ def _exposures(replayed: Replayed, asked: Recommend, serving: Serving) -> list[E
 def _plan(replayed: Replayed, log: Log | None, given: Recommend, number: int, now: int) -> Planned:
     asked = _in_full(replayed.state, log, _admit(replayed, given, given.browser) if given.browser else given)
     user, name, rng = asked.user, asked.request.placement_name, None
-    if user and replayed.arms and replayed.is_interleaved(user, name):
+    if (
+        user
+        and replayed.arms
+        and replayed.is_interleaved(user, name)
+        and not (asked.request.of or asked.request.window)
+    ):
         rng = np.random.default_rng(stream(replayed.arms.assignment.plan.name, number))
         servings = replayed.arms.duel(user, name, rng)
     else:
@@ -175,30 +187,47 @@ class Made(NamedTuple):
         return f"{offset}-{self.shown.token}"
 
 
+def _listings(plans: list[Planned], explore: float) -> dict[int, Listing]:
+    """By the `id` of each job."""
+    batches, pages = defaultdict[State, list[Job]](list), defaultdict[object, list[Ranking]](list)
+    for shelf, plan in enumerate(plans):
+        for (state, *_), job in zip(plan.servings, plan.jobs, strict=True):
+            if plan.asked.page:
+                pages[plan.asked.page].append(Ranking(shelf, state.pipeline, state, job))
+            else:
+                batches[state].append(job)
+    made: dict[int, Listing] = {}
+    for state, jobs in batches.items():
+        made.update(zip(map(id, jobs), state.pipeline.lists(state, jobs, explore), strict=True))
+    for rankings in pages.values():
+        made.update(zip((id(own.job) for own in rankings), page_lists(rankings, explore), strict=True))
+    return made
+
+
 def make(
     replayed: Replayed, log: Log | None, requests: list[Recommend], number: int, now: int
 ) -> list[Made | PalateError]:
-    """The first list's draws are seeded by `number`. A request that is refused gets its error, and harms no other."""
-    plans, jobs = list[Planned | PalateError](), defaultdict[State, list[Job]](list)
+    """The first list's draws are seeded by `number`. A request that is refused gets its error, as does its page."""
+    plans, refused = list[Planned | PalateError](), dict[object, PalateError]()
     for given in requests:
         try:
             plans.append(planned := _plan(replayed, log, given, number, now))
+            number += 1 + len(planned.exposures)
         except PalateError as error:
-            plans.append(without_secrets(error, given.request) if given.browser else error)
-            continue
-        number += 1 + len(planned.exposures)
-        for serving, job in zip(planned.servings, planned.jobs, strict=True):
-            jobs[serving.state].append(job)
-    made = {state: iter(state.pipeline.lists(state, batch, replayed.serving.explore)) for state, batch in jobs.items()}
+            plans.append(refusal := without_secrets(error, given.request) if given.browser else error)
+            if given.page:
+                refused.setdefault(given.page, refusal)
+    if refused:
+        plans = [refused.get(given.page, plan) for given, plan in zip(requests, plans, strict=True)]
+    listings = _listings([plan for plan in plans if isinstance(plan, Planned)], replayed.serving.explore)
     answers = list[Made | PalateError]()
     for plan in plans:
         if isinstance(plan, PalateError):
             answers.append(plan)
             continue
-        shown, listing = _shown(plan, [next(made[serving.state]) for serving in plan.servings], os.urandom(8).hex())
-        slate = Slate(
-            None, shown.items.copy(), shown.scores.copy(), listing.personalised, listing.reasons, arm_of(shown)
-        )
+        shown, listing = _shown(plan, [listings[id(job)] for job in plan.jobs], os.urandom(8).hex())
+        about = listing.personalised, listing.reasons, arm_of(shown), None, listing.counts
+        slate = Slate(None, shown.items.copy(), shown.scores.copy(), *about)
         slate = _described(plan.servings[0].state, slate, plan.asked, replayed.serving.public or ())
         answers.append(Made(slate, shown, plan.exposures, plan.jobs[0].request.k or DEFAULT_K))
     return answers

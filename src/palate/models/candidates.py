@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from palate.data.catalogue import check_where
 from palate.data.ids import id_series
+from palate.data.where import check_where
 from palate.kernels.arrays import Array, Floats, Ints
 from palate.kernels.scan import GROUP, TopK, VectorQuery, scan
 from palate.kernels.sparse import columns_of, pair_dots

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse
 
-from palate.data.features import words
 from palate.data.names import CONTEXT
+from palate.data.text import words
 from palate.errors import DataError
 from palate.extras import require
 from palate.models.encoding import Encoded

@@ -17,7 +17,7 @@ DEFAULT = "all-MiniLM-L6-v2"
 _HOMES = dict.fromkeys([DEFAULT, f"sentence-transformers/{DEFAULT}"], f"Xenova/{DEFAULT}")  # its ONNX export
 _FILES = "tokenizer.json", "onnx/model.onnx"
 _POOLING = "1_Pooling/config.json"
-_WHO = "content:vectors=embeddings"
+_WHO = "A sentence encoder"
 MAX_TOKENS = 256
 _BATCH = 32
 

@@ -11,18 +11,49 @@ from palate.data.dates import birth_attribute
 from palate.data.features import SAMPLE, infer_kind, sampled
 from palate.data.ids import Index
 from palate.data.names import TITLES, plain
-from palate.kernels.arrays import Array
+from palate.data.ontology import NO_ONTOLOGY, Ontology
+from palate.kernels.arrays import Array, Ints
 from palate.policies.feature_vocabulary import Vocabulary
 
 _UNNAMED = re.compile(r"column\d+")  # of a file without a header
 _WORDS = re.compile(r"(?!https?:).*[^\W\d]")
 
 
+class _Products:
+    """An item without a value is a product of its own, to which those belong whose value is its id."""
+
+    def __init__(self, catalogue: Catalogue, ids: Index, name: str) -> None:
+        self.name, self._rows, self._ids = name, catalogue.rows, ids.ids
+        self._changed, self._firsts = catalogue.watch(self, [name]), dict[str, int]()
+        self._by_row = np.zeros(1, np.uint32)
+
+    def by_row(self, size: int) -> Ints:
+        known = len(self._by_row) - 1
+        if min(self._changed, default=known) < known:
+            known, self._firsts = 0, {}
+        self._changed.clear()
+        if known + 1 != size:
+            keys = ((row, self._rows.get(row, {}).get(self.name)) for row in range(known, size - 1))
+            more = [
+                self._firsts.setdefault(self._ids[row] if key in (None, "") else str(key), row) for row, key in keys
+            ]
+            self._by_row = np.append(self._by_row[:known], np.array([*more, size - 1], np.uint32))
+        return self._by_row
+
+
 class AttributeTable(Catalogue):
     """A kind that was not `chosen` is inferred again whenever the attribute's rows have doubled, up to a sample."""
 
-    def __init__(self, ids: Index, chosen: Mapping[str, str] | None, saved: list[Any] | None = None) -> None:
-        super().__init__(ids)
+    def __init__(
+        self,
+        ids: Index,
+        chosen: Mapping[str, str] | None,
+        saved: list[Any] | None = None,
+        ontology: Ontology = NO_ONTOLOGY,
+    ) -> None:
+        super().__init__(ids, ontology)
+        self.group: str | None = None  # the attribute that variants share
+        self._products: _Products | None = None
         names, rows, traits, kinds, inferred_from, dropped = saved or ((), (), (), {}, {}, None)
         self._dropped = None if dropped is None else set[int](dropped)  # the rows that its feed lacks, if it has one
         self.vocabulary, self.kinds = Vocabulary(traits), dict[str, str](kinds)
@@ -77,14 +108,26 @@ class AttributeTable(Catalogue):
             self.kinds[name] = self._chosen.get(name) or infer_kind(name, values)
         self._inferred_from |= {name: self.names[name] for name in due if name in self.kinds}
 
-    def title(self, row: int, among: Collection[str] | None = None) -> str | None:
-        """What a person would call it, if its attributes say, or those `among` some."""
+    def products(self, size: int) -> Ints | None:
+        """For each item, and the spare row, the row of its product's first variant. None if there are no variants."""
+        if not (self.group and self.names[self.group]):
+            return None
+        if not self._products or self._products.name != self.group:
+            self._products = _Products(self, self._ids, self.group)
+        return self._products.by_row(size)
+
+    def title_names(self) -> list[str]:
+        """The attributes that may say what a person would call a row, the likeliest first."""
         if self._titles[0] != (seen := (len(self.names), len(self.kinds), self.chosen_title)):
             by_name = [name for tier in TITLES for name in self.names if plain(name) in tier]
             unnamed = sorted(filter(_UNNAMED.fullmatch, self.names), key=lambda name: self.kinds.get(name) != "text")
             self._titles = seen, [*filter(None, [self.chosen_title]), *by_name, *unnamed]
+        return self._titles[1]
+
+    def title(self, row: int, among: Collection[str] | None = None) -> str | None:
+        """What a person would call it, if its attributes say, or those `among` some."""
         own = self.rows.get(row, {})
-        names = [name for name in self._titles[1] if among is None or name in among]
+        names = [name for name in self.title_names() if among is None or name in among]
         texts = ((name, str(own[name])) for name in names if own.get(name) not in (None, ""))
         return next((text[:120] for name, text in texts if not _UNNAMED.fullmatch(name) or _WORDS.match(text)), None)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from palate.data.features import Trait, row_traits, traits
+from palate.data.ontology import NO_ONTOLOGY, Ontology
 from palate.kernels.links import Context, Descriptions, FeatureCapacity
 from palate.kernels.sparse import sparse
 
@@ -37,10 +38,12 @@ class Vocabulary:
             self._attributes.setdefault(trait[0], len(self._attributes))
         return number
 
-    def describe(self, rows: Mapping[int, Mapping[str, Any]], kinds: Mapping[str, str]) -> Descriptions:
+    def describe(
+        self, rows: Mapping[int, Mapping[str, Any]], kinds: Mapping[str, str], ontology: Ontology = NO_ONTOLOGY
+    ) -> Descriptions:
         starts, numbers, strengths, attributes = [0], list[int](), list[float](), list[int]()
         for row in rows.values():
-            own = row_traits(row, kinds)
+            own = row_traits(row, kinds, ontology)
             numbers += map(self.add, own)
             strengths += own.values()
             attributes += [self._attributes[name] for name, _ in own]

@@ -11,12 +11,10 @@ import numpy as np
 from palate.data.attributes import spellings
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import kernel
-from palate.ranking.job import Job, Scored
+from palate.ranking.job import RIVALS, Job, Scored
 from palate.ranking.scoring import chance_of_random
 from palate.ranking.similarity import along, by_counting, embeddings
 from palate.ranking.view import StateView
-
-RIVALS = 10  # for each place of a list: how many of the best items compete for it
 
 
 def spread_of(scores: Floats, places: int) -> float:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from palate.data.catalogue import Where
+from palate.data.where import NO_REFERENTS, Referents, Where, references_of
+from palate.errors import DataError, unknown
 from palate.kernels.arrays import Array, Floats, Ints, union
 from palate.kernels.draws import word
 from palate.kernels.jit import kernel
@@ -54,6 +55,8 @@ class Filter(NamedTuple):
     excluded: Ints
     named: list[str] | None = None  # the request's candidates, less those that the other two rule out
     rule: int = UNFILTERED  # of `wait_of`
+    products: Ints | None = None  # by item, if a list holds one variant of each,
+    listable: Array | None = None  # and then which of the allowed ones may be that
 
 
 def filter_of(
@@ -63,18 +66,38 @@ def filter_of(
     where: Where | None = None,
     among: Ints | None = None,
     time: int | None = None,
+    referents: Referents | None = None,
 ) -> Filter:
     """`where` and `among` are a placement's. Raises a `DataError` for a condition that the catalogue cannot test."""
-    allowed = state.catalogue.allowed(len(state.items) + 1, time, request.where, where)
-    if among is not None:
-        (marks := np.zeros(len(state.items) + 1, bool))[among] = True
-        allowed = marks if allowed is None else marks & allowed
-    exclude = [*(request.exclude or ()), *(request.earlier or ()), *request.viewed]
+    for side, name in references_of(request.where) if request.where else ():
+        if name not in (table := state.catalogue if side == "item" else state.profiles).names:
+            raise DataError(str(unknown(f"attribute of {side}s", name, list(table.names)[:50]))).at("where")
+    size = len(state.items) + 1
+    allowed = state.catalogue.allowed(size, time, request.where, where, referents=referents or NO_REFERENTS)
+    exclude = [] if request.of else [*(request.earlier or ()), *request.viewed]
+    exclude += request.exclude or ()
+    excluded = state.items.rows(exclude) if exclude else NO_ROWS
     if request.candidates is None:
-        return Filter(allowed, state.items.rows(exclude) if exclude else NO_ROWS, None, rule)
-    unwanted, row = set(exclude), state.items.row
-    named = [id for id in request.candidates if id not in unwanted and (allowed is None or allowed[row(id)])]
-    return Filter(None, NO_ROWS, named, rule)
+        filter = Filter(allowed, excluded, None, rule)
+    else:
+        unwanted, row = set(exclude), state.items.row
+        named = [id for id in request.candidates if id not in unwanted and (allowed is None or allowed[row(id)])]
+        filter = Filter(None, excluded[excluded < size - 1], named, rule)
+    return filter if among is None else within(state, filter, among)
+
+
+def within(state: StateView, filter: Filter, rows: Ints) -> Filter:
+    marks = np.zeros(len(state.items) + 1, bool)
+    marks[rows] = True
+    if filter.named is not None:
+        return filter._replace(named=[id for id in filter.named if marks[state.items.row(id)]])
+    return filter._replace(allowed=marks if filter.allowed is None else marks & filter.allowed)
+
+
+def referents_of(state: StateView, user: int, viewed: list[str]) -> Referents:
+    """The last of the viewed items is the one that a filter refers to."""
+    item = state.catalogue.rows.get(state.items.row(viewed[-1]), {}) if viewed else {}
+    return Referents(item, state.profiles.rows.get(user, {}))
 
 
 def repeats_of(state: StateView) -> str:
@@ -97,8 +120,10 @@ def stores_rule(state: StateView, user: int | None = None, time: int = 0) -> int
 
 def without(state: StateView, filter: Filter, ids: list[str]) -> Filter:
     if filter.named is not None:
-        return filter._replace(named=[id for id in filter.named if id not in ids])
-    return filter._replace(excluded=np.append(filter.excluded, state.items.rows(ids)))
+        unwanted = set(ids)
+        filter = filter._replace(named=[id for id in filter.named if id not in unwanted])
+    rows = state.items.rows(ids)
+    return filter._replace(excluded=np.append(filter.excluded, rows[rows < len(state.items)]))
 
 
 def pool_of(state: StateView, filter: Filter) -> Ints | None:
@@ -155,7 +180,7 @@ def eligible_rows(state: StateView, user: int, filter: Filter) -> Ints:
     """Of the items that the store knows, with no resting one."""
     n = len(state.items)
     marks = np.ones(n + 1, bool) if filter.allowed is None else filter.allowed.copy()
-    marks[_waiting_rows(state, user, filter)] = marks[filter.excluded] = marks[n] = False
+    marks[waiting_rows(state, user, filter)] = marks[filter.excluded] = marks[n] = False
     if filter.named is None:
         return np.flatnonzero(marks).astype(np.uint32)
     return (rows := state.items.rows(filter.named))[marks[rows]]
@@ -169,14 +194,14 @@ def _waiting(history: History, user: int, rule: int, out: Ints) -> int:
     return n
 
 
-def _waiting_rows(state: StateView, user: int, filter: Filter) -> Ints:
+def waiting_rows(state: StateView, user: int, filter: Filter) -> Ints:
     rows = np.empty(state.history.by_user.length[user], np.uint32)
     return rows[: _waiting(state.history, user, filter.rule, rows)]
 
 
 def barred_rows(state: StateView, user: int, filter: Filter) -> tuple[Ints, int]:
     """For a catalogue too large to go through: the excluded and resting rows, and the number of eligible ones."""
-    n, rows = len(state.items), np.sort(_waiting_rows(state, user, filter))
+    n, rows = len(state.items), np.sort(waiting_rows(state, user, filter))
     if len(filter.excluded):
         rows = union(rows, filter.excluded[filter.excluded < n])
     if filter.allowed is None:

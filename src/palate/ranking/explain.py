@@ -20,7 +20,7 @@ _NEGLIGIBLE = 0.02  # of the largest reason's weight
 _USUAL_BONUS = 0.3  # likewise. Even a favourite's score has some
 _LEAST_TASTE = 0.05  # below which a score is too near 0 to be divided into shares
 _ABOUT_VIEWED = {"similar": ("viewed", "alike"), "together": ("beside", "together")}  # reasons: of one item, of several
-_KINDS = {"sales": "popular"}  # of the features that are not named as their reasons
+_KINDS = {"sales": "popular", "readers": "trending"}  # of the features that are not named as their reasons
 _RECENT = 200  # past items among which a trait is looked for
 
 
@@ -35,6 +35,10 @@ def naming(state: StateView, kind: str, weight: float, rows: Iterable[int]) -> R
 
 
 def _strongest_trait(kind: str, table: AttributeTable, parts: dict[int, float]) -> list[Reason]:
+    """A vector's traits mean nothing to a person."""
+    parts = {
+        trait: own for trait, own in parts.items() if table.kinds.get(table.vocabulary.traits[trait][0]) != "vector"
+    }
     if not parts:
         return []
     name, value = table.vocabulary.traits[trait := max(parts, key=parts.__getitem__)]

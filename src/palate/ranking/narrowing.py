@@ -4,9 +4,8 @@ import numpy as np
 
 from palate.kernels.scan import LARGE
 from palate.ranking import retrieval
-from palate.ranking.diversity import RIVALS
 from palate.ranking.eligibility import eligible_rows
-from palate.ranking.job import Job
+from palate.ranking.job import RIVALS, Job
 from palate.ranking.placements.scorer import Scorer
 from palate.ranking.view import StateView
 
@@ -17,7 +16,7 @@ _WORTHWHILE = 1000  # items, from which that saves time
 
 def _wanted(job: Job) -> retrieval.Wanted:
     tiers = job.scorer.factors.tiers if job.scorer and job.scorer.factors else ()
-    depth = job.k * (RIVALS if job.request.is_varied or job.terms else 1)
+    depth = max(job.depth, job.k * RIVALS * bool(job.terms))
     viewed, context = np.array(job.viewed, np.uint32), np.array(job.context, np.uint32)
     return retrieval.Wanted(job.user, job.k, depth, job.filter, viewed, context, job.seed, job.time, tiers)
 

@@ -1,26 +1,36 @@
 """A batch of requests on the one scoring path: retrieve, score, adjust and select.
 
-Plain lists go all the way in one compiled call. One with terms, a placement's scorer, diversity, a cap or reasons goes
-through the same kernels a stage at a time.
+Plain lists go all the way in one compiled call. Any other goes through the same kernels a stage at a time.
 """
 
+import numpy as np
+
 from palate.kernels.arrays import Ints
+from palate.kernels.rows import cells_of
 from palate.kernels.scan import GROUP
 from palate.kernels.selection import give_trial
-from palate.ranking import diversity, retrieval
+from palate.ranking import diversity, retrieval, variants
 from palate.ranking.eligibility import pool_of
 from palate.ranking.explain import reasons
 from palate.ranking.job import Job, Scored
-from palate.ranking.listing import Listing, Selected, is_personalised, listing_of, with_pins
+from palate.ranking.listing import Listing, ids_at, is_personalised, listing_of, with_pins
 from palate.ranking.narrowing import narrow
 from palate.ranking.placements.blend import LEARNED_PLACES
-from palate.ranking.ranker import Ranker
+from palate.ranking.placements.scorer import log_chances
+from palate.ranking.ranker import Ranker, Selected
 from palate.ranking.terms import Term
+from palate.ranking.values import by_value
 from palate.ranking.view import StateView
 from palate.ranking.wordings import reason
 
 _ROWS_A_BATCH = 2**16
-_DEEPER, _DEEPEST = 6, 4_000  # a diverse list that may need more items retrieves that many times more, up to the second
+_DEEPER, _DEEPEST = 6, 4_000  # a list that may need more items retrieves that many times more, up to the second
+_ADDING_UP = (
+    "home",
+    "together",
+    "trending",
+    "best-sellers",
+)  # sources under which a product has all its variants' chances
 
 
 class Pipeline:
@@ -41,21 +51,29 @@ class Pipeline:
                 waiting.append((job, pool))
                 size += 0 if pool is None else len(pool)
             else:
-                found.append(self._staged_list(state, job, explore))
+                scored, varied = self._candidates(state, job)
+                found.append(self._select(state, job, scored, explore, varied))
         if waiting:
             found += self._plain_lists(state, waiting, explore)
-        return [with_pins(job, listing) if job.pins else listing for job, listing in zip(jobs, found, strict=True)]
+        return found
 
     def _plain_lists(self, state: StateView, jobs: list[tuple[Job, Ints | None]], explore: float) -> list[Listing]:
         self._ranker.rank(state, jobs, explore, selects=True)
-        return [
-            listing_of(state, job, pool, explore, self._ranker.selected(q, job.k)) for q, (job, pool) in enumerate(jobs)
-        ]
+        listings = []
+        for q, (job, pool) in enumerate(jobs):
+            selected = self._ranker.selected(q, job.k)
+            ids, places = job.filter.named, selected.places
+            if ids is None:
+                ids, places = state.items.ids, places if pool is None else pool[places].tolist()
+            listing = listing_of(state, job, [ids[place] for place in places], explore, selected)
+            listings.append(with_pins(job, listing))
+        return listings
 
     def _policy_scores(self, state: StateView, job: Job, pool: Ints | None) -> Scored:
         epsilon = self._ranker.rank(state, [(job, pool)], 0.0, selects=False)
         candidates, n = self._ranker.candidates, self._ranker.found(0)
-        return Scored(candidates.items[:n], candidates.positions[:n], candidates.scores[:n], epsilon, [])
+        positions = candidates.positions[:n].copy()
+        return Scored(candidates.items[:n], positions, candidates.scores[:n], epsilon, [])
 
     def score(
         self,
@@ -88,48 +106,69 @@ class Pipeline:
             give_trial(scores, job.k, trial, self._ranker.candidates.bonuses)
         return scored
 
-    def _narrowed(self, state: StateView, job: Job) -> tuple[Ints | None, Scored, diversity.Selection | None]:
-        """A pool that surely holds the list, its scores, and for a varied list its selection."""
+    def _entries(self, state: StateView, job: Job, pool: Ints | None, spread: float | None = None) -> Scored:
+        """What the list is chosen from: items, products, or the values of an attribute."""
+        scored = self.score(state, job, pool, job.terms, spread, tries=not job.request.of)
+        are_chances = bool(job.scorer or state.learner.policy.blends_signals)
+        if name := job.request.of:
+            chances = scored.scores if are_chances else log_chances(state, scored.scores)
+            own = cells_of(state.signals.pairs, job.user)[0]
+            values, best, scores = by_value(state.catalogue, name, scored.rows, chances, own)
+            odds = scores + state.value_clicks.lifts(name, job.user, values)
+            kept = [at for at, value in enumerate(values) if value not in (job.request.earlier or ())]
+            chosen_from = scored.at(best[kept])
+            return chosen_from._replace(scores=-np.logaddexp(0, -odds[kept]), values=[values[at] for at in kept])
+        if job.filter.products is None or not len(scored.rows):
+            return scored
+        adds_up = are_chances and job.source in _ADDING_UP
+        best, rows, scores = variants.one_each(job.filter, scored.rows, scored.scores, adds_up)
+        if adds_up and not (job.scorer and job.scorer.factors):
+            scores = np.log(-np.expm1(-np.exp(scores)))  # that of any of them, which stays below 1
+        return scored.at(best)._replace(rows=rows, scores=scores)
+
+    def _candidates(self, state: StateView, job: Job) -> tuple[Scored, diversity.Selection | None]:
+        """Scores that surely hold the list, and for a varied list its selection."""
         is_varied, shifts, error, spread = job.request.is_varied, None, 0.0, None
         if first := job.retrieved:
             pool: Ints | None = first.rows
-            depth = job.k * (diversity.RIVALS if is_varied else 1)
+            depth = job.depth
             if job.terms and first.search:
                 spread = diversity.spread_of(self._policy_scores(state, job, pool).scores, job.k)
                 shifts, error = retrieval.shifts_of(state, job.terms, spread)
                 pool = retrieval.widen(state, first, depth, shifts, error)
             while pool is not None:
-                scored = self.score(state, job, pool, job.terms, spread)
-                choice = diversity.Selection(state, job, scored) if is_varied else None
-                if choice is None or choice.holds_beyond(depth):
-                    return pool, scored, choice
+                scored = self._entries(state, job, pool, spread)
+                if len(scored.rows) >= job.k or not job.is_merged:
+                    choice = diversity.Selection(state, job, scored) if is_varied else None
+                    if choice is None or choice.holds_beyond(min(depth, len(scored.rows))):
+                        return scored, choice
                 depth *= _DEEPER
                 is_within_reach = first.search and depth < min(_DEEPEST, first.eligible)
                 pool = retrieval.widen(state, first, depth, shifts, error) if is_within_reach else None
             job.retrieved = None
-        pool = pool_of(state, job.filter)
-        scored = self.score(state, job, pool, job.terms)
-        return pool, scored, diversity.Selection(state, job, scored) if is_varied and len(scored.rows) else None
+        return self._entries(state, job, pool_of(state, job.filter)), None
 
-    def _staged_list(self, state: StateView, job: Job, explore: float) -> Listing:
-        pool, scored, varied = self._narrowed(state, job)
-        if varied:
-            drawn, propensities, is_random = varied.draw(explore)
-            places, scores = scored.positions[drawn].tolist(), scored.scores[drawn].tolist()
-            selected = Selected(len(scored.rows), places, scores, propensities)
+    def _select(
+        self, state: StateView, job: Job, scored: Scored, explore: float, varied: diversity.Selection | None
+    ) -> Listing:
+        if job.retrieved and job.is_merged:  # a random list would be drawn from the products or the values
+            count = (
+                len(state.catalogue.column(of).rows) if (of := job.request.of) else variants.count_products(job.filter)
+            )
+            job.retrieved = job.retrieved._replace(eligible=max(count, len(scored.rows)))
+        if job.request.is_varied and len(scored.rows):
+            drawn, propensities, is_random = (varied or diversity.Selection(state, job, scored)).draw(explore)
+            selected = Selected(len(scored.rows), drawn, scored.scores[drawn].tolist(), propensities)
         else:
-            is_random = self._ranker.select(scored.epsilon, explore)
-            selected = self._ranker.selected(0, job.k)
-        listing = listing_of(state, job, pool, explore, selected)
-        learns = job.scorer and job.scorer.learns
-        if not (learns or job.request.explain):
-            return listing
-        order = scored.positions.argsort(kind="stable")
-        chosen = order[scored.positions.searchsorted(selected.places, sorter=order)]
-        if learns and scored.blended:
+            selected, is_random = self._ranker.select(scored.scores, scored.epsilon, explore)
+        chosen = np.array(selected.places, np.int64)
+        listing = listing_of(state, job, ids_at(state, job, scored, chosen), explore, selected)
+        if job.counts is not None:
+            listing = listing._replace(counts=job.counts[scored.rows[chosen]].tolist())
+        if job.scorer and job.scorer.learns and scored.blended and not job.request.of:
             listing = listing._replace(features=scored.blended.features[chosen[:LEARNED_PLACES]].round(2).tolist())
-        if not job.request.explain:
-            return listing
-        if is_random or not listing.items:
-            return listing._replace(reasons=[[reason("exploration", 0)] for _ in listing.items])
-        return listing._replace(reasons=reasons(state, job, scored, chosen))
+        if job.request.explain and (is_random or not listing.items):
+            listing = listing._replace(reasons=[[reason("exploration", 0)] for _ in listing.items])
+        elif job.request.explain:
+            listing = listing._replace(reasons=reasons(state, job, scored, chosen))
+        return with_pins(job, listing)

@@ -1,21 +1,28 @@
 """Handing a batch of jobs to the compiled part of the pipeline, and reading its results."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from palate.data.limits import MAX_K
-from palate.kernels.arrays import Ints
+from palate.kernels.arrays import Floats, Ints
 from palate.kernels.jit import direct, pin
 from palate.ranking.eligibility import NO_ROWS, new_candidates
 from palate.ranking.job import Job
-from palate.ranking.listing import Selected
-from palate.ranking.scoring import FOUND, IS_RANDOM, QUERY_ROW, WHOLE_CATALOGUE, new_batch, rank, select
+from palate.ranking.scoring import FOUND, IS_RANDOM, QUERY_ROW, WHOLE_CATALOGUE, K, new_batch, rank, select
 from palate.ranking.view import StateView
 
 _NO_ADJUSTMENTS = np.zeros(0)
 _WORDS_A_QUERY = QUERY_ROW.size // 8
 _rank = direct(rank)
+
+
+class Selected(NamedTuple):
+    eligible: int
+    places: list[int]  # among those that it was chosen from
+    scores: list[float]
+    propensities: list[float]
 
 
 class Ranker:
@@ -62,10 +69,13 @@ class Ranker:
         """The number of eligible items in a query's pool."""
         return self._queries[q * _WORDS_A_QUERY + FOUND]
 
-    def select(self, epsilon: float, explore: float) -> bool:
-        """Choose the first query's list from its scores as they now stand. Returns whether it is a random one."""
+    def select(self, scores: Floats, epsilon: float, explore: float) -> tuple[Selected, bool]:
+        """The first query's list, from these scores in place of its own; and whether it is a random one."""
+        self._make_room(0, n := len(scores))
+        self.candidates.scores[:n], self.candidates.positions[:n] = scores, np.arange(n)
+        self._queries[FOUND] = n
         select(self.candidates, self._batch, 0, epsilon, float(explore))
-        return bool(self._queries[IS_RANDOM])
+        return self.selected(0, self._queries[K]), bool(self._queries[IS_RANDOM])
 
     def selected(self, q: int, k: int) -> Selected:
         eligible = self.found(q)

@@ -24,7 +24,8 @@ class Request(NamedTuple):
         list[str] | None, Option("Items to leave out.", high=MAX_FILTER, flag="--exclude", metavar="ID")
     ] = None
     where: Annotated[
-        dict[str, Any] | None, Option("For each attribute a value, or some of eq, ne, in, not_in, lt, lte, gt and gte.")
+        dict[str, Any] | None,
+        Option("For each attribute a value, or some of eq, ne, in, not_in, lt, lte, gt and gte; and $or."),
     ] = None
     context: Annotated[
         dict[str, Any] | None, Option("Such as the device. Its `item` is the one being viewed, or a list of some.")
@@ -46,6 +47,17 @@ class Request(NamedTuple):
         list[str] | None,
         Option("Attributes to return with each item.", high=MAX_FIELDS, flag="--field", metavar="NAME"),
     ] = None
+    query: Annotated[str | None, Option("Words to search the catalogue for.", flag="--query", metavar="TEXT")] = None
+    of: Annotated[
+        str | None,
+        Option("An attribute, such as brand, whose values are listed in place of items.", flag="--of", metavar="NAME"),
+    ] = None
+    window: Annotated[
+        str | None,
+        Option("For trending: the top by different users in this long, such as 24h.", flag="--window", metavar="TIME"),
+    ] = None
+    is_public: bool | None = None  # only public attributes may be searched
+    is_on_page: bool | None = None  # it depends on the other shelves of its page
     earlier: list[str] | None = None  # the items of a feed's earlier pages
     is_mailing: bool | None = None  # it will be read in the coming days, and not now
 

@@ -4,17 +4,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from palate.data.attributes import as_scalar
-from palate.data.catalogue import MAX_CONDITIONS, check_where
+from palate.data.dates import check_period
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import CONTEXT_TEXT, MAX_K
 from palate.data.options import Checks
+from palate.data.text import is_unspaced, plain_words
 from palate.data.times import check_time
+from palate.data.where import MAX_CONDITIONS, check_where
 from palate.errors import DataError, SettingError, brief
 from palate.kernels.links import MAX_CONTEXT
 from palate.ranking.request import DEFAULT_K, VIEWED, Request
 from palate.settings import whole
 
 MAX_VIEWED = 200
+MAX_QUERY, MAX_QUERY_WORDS = 300, 32  # characters; and different words, in scripts that space them
 MAX_EARLIER = 2_000  # items on the earlier pages of a feed
 MAX_TAILORED = 100  # items in a list whose every place costs a scan or a solve
 
@@ -36,6 +39,19 @@ def check_cap(cap: Any) -> dict[str, int]:
     return {as_id("attribute name", name): whole(f"The cap on {brief(name)}", n, 1, MAX_K) for name, n in cap.items()}
 
 
+def check_query(query: Any) -> str:
+    if not isinstance(query, str) or len(query) > MAX_QUERY:
+        raise DataError(f"The query must be text of at most {MAX_QUERY} characters, unlike {brief(query)}.")
+    text = str(as_scalar("The query", query))
+    if sum(not is_unspaced(word) for word in set(plain_words(text))) > MAX_QUERY_WORDS:
+        raise DataError(f"The query has over {MAX_QUERY_WORDS} words, which is the limit.")
+    return text
+
+
+def check_window(window: Any) -> str:
+    return f"{check_period('window', window):.0f}s"
+
+
 REQUEST_CHECKS = Checks(
     Request,
     "argument of a request",
@@ -44,6 +60,8 @@ REQUEST_CHECKS = Checks(
     cap=check_cap,
     time=check_time,
     explain=bool,
+    query=check_query,
+    window=check_window,
 )
 
 
@@ -58,6 +76,10 @@ def completed(request: Request) -> Request:
     k = request.k or (None if request.placement or request.after else DEFAULT_K)
     if (request.is_varied or request.explain) and (k or 0) > MAX_TAILORED:
         raise SettingError(f"With diversity, cap or explain, k is at most {MAX_TAILORED}, not {k}.").at("k")
+    if request.of and (request.is_varied or request.explain or request.fields):
+        raise SettingError("A list of values takes no diversity, cap, explain or fields.").at("of")
+    if not (request.placement or request.after) and (request.window or request.query is not None):
+        request = request._replace(placement="trending" if request.window else "search")
     return request._replace(
         k=k, diversity=request.diversity or None, cap=request.cap or None, explain=request.explain or None
     )
@@ -67,4 +89,4 @@ def next_page(request: Request, previous: Request, shown: list[str]) -> Request:
     """It keeps whatever it does not set itself of the `previous` page's request, but for the time."""
     if len(earlier := [*(previous.earlier or ()), *shown]) > MAX_EARLIER:
         raise DataError(f"A feed ends after {MAX_EARLIER:,} items. Ask for a first page again.").at("after")
-    return completed(request.over(previous._replace(time=None, earlier=earlier)))
+    return completed(request.over(previous._replace(time=None, earlier=earlier, is_on_page=None)))

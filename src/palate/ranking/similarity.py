@@ -11,13 +11,16 @@ from palate.kernels.jit import inline, kernel
 from palate.kernels.lanes import LANES, load, total
 from palate.kernels.links import shared_traits
 from palate.policies.capabilities import HasEmbeddings, UsesFeatures, has_capability
-from palate.ranking.eligibility import eligible_rows, filter_of
+from palate.ranking.eligibility import eligible_rows, filter_of, referents_of
 from palate.ranking.request import DEFAULT_K, Request
+from palate.ranking.variants import by_product, one_each
 from palate.ranking.view import StateView
 from palate.signals.fans import shared_users
 from palate.signals.history import FANS, UNFILTERED
 
 MAX_RECENT = 20  # the last of the viewed items, which the policy is told of
+_COMPARED = 3  # and whose words are compared
+_FEW_FANS = 3.0  # at which an item's events count as much as its content
 
 
 def viewed_rows(state: StateView, request: Request) -> list[int]:
@@ -88,9 +91,33 @@ def mean_direction(state: StateView, items: list[int]) -> tuple[Floats, list[Flo
     return directions.sum(axis=0) / max(len(items), 1), [by_counting(state, item) / len(items) for item in others]
 
 
+def _by_content(state: StateView, items: list[int]) -> Callable[[Ints], Floats] | None:
+    """By their vectors, or else by their words and other traits. None if the catalogue has neither."""
+    size, indexes = len(state.items) + 1, state.indexes.vectors()
+    if indexes := [index for index in indexes if index.has_any(items, size)]:
+        return lambda rows: sum(index.cosines(items, size, rows) for index in indexes) / len(indexes)  # type: ignore[return-value]
+    if "text" not in state.catalogue.kinds.values() or not has_capability(state.learner, UsesFeatures):
+        return None
+    total = np.zeros(size)
+    for row in items[-_COMPARED:]:
+        shared_traits(state.learner.links(1), row, own := np.zeros(size))
+        total += own / len(items[-_COMPARED:])
+    return total.__getitem__ if total.any() else None
+
+
 def mean_similarity(state: StateView, items: list[int]) -> Callable[[Ints], Floats]:
-    """The function that gives it for some rows."""
-    return functools.partial(similarity_along, state, *mean_direction(state, items))
+    """The function that gives it for some rows. Content places an item until its events take over."""
+    by_events = functools.partial(similarity_along, state, *mean_direction(state, items))
+    if not items or (by_content := _by_content(state, items)) is None:
+        return by_events
+    fans = state.history.tallies[:, FANS]
+    known = float(np.mean(fans[items] / (fans[items] + _FEW_FANS)))
+
+    def values(rows: Ints) -> Floats:
+        trust = known * (1 + fans[rows] / (fans[rows] + _FEW_FANS)) / 2
+        return trust * by_events(rows) + (1 - trust) * by_content(rows)
+
+    return values
 
 
 def similarity_along(state: StateView, direction: Floats, counted: list[Floats], rows: Ints) -> Floats:
@@ -101,9 +128,12 @@ def similarity_along(state: StateView, direction: Floats, counted: list[Floats],
 def similar(state: StateView, item: str, request: Request) -> tuple[list[str], list[float]]:
     """Equals come in order of popularity."""
     k = request.k or DEFAULT_K
-    filter = filter_of(state, request._replace(exclude=[item, *(request.exclude or ())]), UNFILTERED)
-    rows = eligible_rows(state, len(state.users), filter)
+    nobody, others = len(state.users), request._replace(exclude=[item, *(request.exclude or ())])
+    filter = filter_of(state, others, UNFILTERED, referents=referents_of(state, nobody, [item]))
+    rows = eligible_rows(state, nobody, filter := by_product(state, nobody, filter))
     scores = similarity(state, state.items.row(item), rows)
+    if filter.products is not None and len(rows):
+        _, rows, scores = one_each(filter, rows, scores, adds_up=False)
     if len(rows) > k:
         rows, scores = rows[kept := scores >= np.partition(scores, -k)[-k]], scores[kept]
     best = np.lexsort((-state.history.tallies[rows, FANS], -scores))[:k]

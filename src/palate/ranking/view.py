@@ -7,8 +7,12 @@ from palate.kernels.contract import Scale
 from palate.policies.attribute_table import AttributeTable
 from palate.policies.base import Learner
 from palate.policies.feature_vocabulary import ContextVocabulary
+from palate.ranking.content.indexes import Indexes
+from palate.ranking.content.queries import Queries
 from palate.ranking.placements.registry import Placements
+from palate.ranking.readers import Readers
 from palate.ranking.scarcity import Scarcity
+from palate.ranking.values import ValueClicks
 from palate.signals.history import History
 from palate.signals.table import Signals
 from palate.store.settings import LearningSettings
@@ -28,6 +32,10 @@ class StateView(Protocol):
     scale: Scale
     scarcity: Scarcity
     placements: Placements
+    indexes: Indexes
+    queries: Queries
+    readers: Readers
+    value_clicks: ValueClicks
 
     @property
     def signals(self) -> Signals: ...

@@ -17,6 +17,8 @@ WORDINGS = {
     "rhythm": "It may be time for this again",
     "recent": "You viewed this lately",
     "order": "A good match for your search",
+    "relevance": "Matches your search",
+    "chosen": "Often chosen after this search",
     "boost": "Promoted",
     "value": "Ranked higher for its {}",
     "scarce": "Few are left",

@@ -79,7 +79,7 @@ class Window:
 
     def _count(self, entry: Entry, liking: Liking) -> None:
         match record := entry.record:
-            case Shown():
+            case Shown() if "of" not in record.request:
                 period = self.periods[entry.time // self.step]
                 period.totals["lists"] += 1
                 period.placements[record.placement, "lists"] += 1

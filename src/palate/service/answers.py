@@ -33,6 +33,7 @@ class Reason(BaseModel):
 class Explained(Scored):
     fields: dict[str, Any] | None = Field(None, description="Those of the attributes asked for that the item has.")
     reasons: list[Reason] | None = Field(None, description="If asked for; the largest first.")
+    count: int | None = Field(None, description="With a window, its different users. Never with the site key.")
 
 
 class Slate(BaseModel):
@@ -40,6 +41,22 @@ class Slate(BaseModel):
     slate: str | None = Field(description="Send it back with the feedback. Null if the store could not be written.")
     personalised: bool
     arm: str | None = Field(None, description="Its letter, while an experiment runs. Never with the site key.")
+
+
+class Page(BaseModel):
+    shelves: list[Slate]
+
+
+class MailedItem(BaseModel):
+    user: str
+    rank: int
+    item: str
+    score: float
+    slate: str
+
+
+class Mailing(BaseModel):
+    lists: list[MailedItem]
 
 
 class Done(BaseModel):

@@ -14,6 +14,7 @@ from palate.data.attributes import merged
 from palate.data.write import write_events, write_table, write_users
 from palate.engine import ingesting
 from palate.engine.changes import feeds
+from palate.engine.embedding import with_embeddings
 from palate.errors import DataError, StoreError
 from palate.service import answers, bodies
 from palate.service.access import ADMIN, SERVER
@@ -45,7 +46,8 @@ def add_back_end_routes(app: FastAPI, gate: Gate) -> None:
     @route("PUT", "items", answers.Changed, 409)
     async def put_items(body: bodies.Items) -> Any:
         """Add or change items. One that is hidden or sold out leaves every list at once."""
-        operation = feeds.put("item", merged(body.items), replace=body.replace, confirm=body.confirm)  # type: ignore[arg-type]
+        rows = await to_thread(with_embeddings, worker.transactions, merged(body.items))  # type: ignore[arg-type]
+        operation = feeds.put("item", rows, replace=body.replace, confirm=body.confirm)
         return {"ok": True, "changed": await worker.commit(operation)}
 
     @route("PUT", "users", answers.Changed)
@@ -81,6 +83,12 @@ def add_back_end_routes(app: FastAPI, gate: Gate) -> None:
         """An item's counts, attributes and neighbours."""
         return await to_thread(worker.engine.item, query.item)
 
+    @route("POST", "recommend_all", answers.Mailing)
+    async def recommend_all(body: bodies.Mailing) -> Any:
+        """Some users' lists for a mailing, each with the slate that takes its feedback."""
+        given = body.model_dump(exclude_none=True)
+        return {"lists": (await to_thread(worker.engine.recommend_all, **given)).to_dicts()}
+
     @route("POST", "audience", answers.Audience)
     async def audience(body: bodies.Audience) -> Any:
         """The users who are most likely to want an item, among those who may be shown it."""
@@ -104,6 +112,11 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
     async def configure(body: bodies.Settings) -> Any:
         """Change some settings. The history is relearned in the background, and the old policy serves meanwhile."""
         return await to_thread(worker.engine.configure, **body.model_dump())
+
+    @route("PUT", "ontology", answers.Changed)
+    async def put_ontology(body: bodies.Ontology) -> Any:
+        """Replace the terms that are kinds of others, or the same as others. The old ones serve while it relearns."""
+        return {"ok": True, "changed": await to_thread(worker.engine.put_ontology, body.terms)}
 
     @route("GET", "history", answers.History)
     async def history(query: Annotated[bodies.History, Query()]) -> Any:

@@ -17,19 +17,20 @@ from pydantic import (
 )
 
 from palate.data.attributes import as_attributes
-from palate.data.catalogue import check_where
 from palate.data.ids import as_id
 from palate.data.limits import MAX_COUNT, MAX_DAYS, MAX_ERASED, MAX_ID_LENGTH, MAX_K, MAX_RATING
 from palate.data.names import TIERS
 from palate.data.options import Checks
 from palate.data.times import check_time
+from palate.data.where import check_where
 from palate.engine.checks import SETTING_CHECKS
 from palate.engine.experiments.control import MAX_ARMS
 from palate.engine.recording import Reported, check_event
 from palate.engine.state.ignoring import MAX_IGNORED
 from palate.errors import unknown
+from palate.ranking.page import MAX_SHELVES
 from palate.ranking.placements.settings import check_placement
-from palate.ranking.request_checks import REQUEST_CHECKS, check_cap, check_context
+from palate.ranking.request_checks import REQUEST_CHECKS, check_cap, check_context, check_query
 
 MAX_BATCH = 10_000
 MAX_IDS = 100_000
@@ -45,6 +46,7 @@ Time = Annotated[int, PlainValidator(check_time), WithJsonSchema({"anyOf": [{"ty
 Where = Annotated[dict[str, Any], PlainValidator(check_where), _OBJECT]
 Context = Annotated[dict[str, Any], PlainValidator(check_context), _OBJECT]
 Cap = Annotated[dict[str, int], PlainValidator(check_cap), _OBJECT]
+QueryText = Annotated[str, AfterValidator(check_query)]
 _BATCH = Field(max_length=MAX_BATCH, fail_fast=True)
 
 
@@ -79,11 +81,37 @@ class _ForUser(Body):
     user: Id | None = _about("Leave it out for a visitor without an id.")
 
 
-Recommend: Any = create_model(
-    "Recommend",
-    __base__=_ForUser,
-    **_declared(REQUEST_CHECKS, candidates=Ids, exclude=Ids, where=Where, context=Context, cap=Cap, time=Time),
+_REQUEST = _declared(
+    REQUEST_CHECKS, candidates=Ids, exclude=Ids, where=Where, context=Context, cap=Cap, time=Time, query=QueryText
 )
+Recommend: Any = create_model("Recommend", __base__=_ForUser, **_REQUEST)
+Shelf: Any = create_model("Shelf", __base__=Body, **_REQUEST)
+
+
+class _ForShelves(_ForUser):
+    """Any argument of /v1/recommend beside the shelves holds for each that does not give its own."""
+
+    model_config = _example(user="example-user", shelves=[{"placement": "trending", "k": 1}, {"k": 2}])
+    shelves: Annotated[list[Shelf], Field(min_length=1, max_length=MAX_SHELVES, fail_fast=True)]
+
+
+Page: Any = create_model("Page", __base__=_ForShelves, **_REQUEST)
+
+
+class Mailing(Body):
+    model_config = _example(users=["example-user"], k=2, not_shown_for="28d")
+    users: Annotated[list[Id], Field(max_length=MAX_BATCH, fail_fast=True)]
+    k: Annotated[int, Field(ge=1, le=100)] | None = _about("How many items each; 10 by default.")
+    not_shown_for: str | None = _about("Leaves out what was in any of a user's lists in this long, such as 28d.")
+    where: Where | None = _about("As in /v1/recommend.")
+    diversity: float | None = _about("As in /v1/recommend.")
+    cap: Cap | None = _about("As in /v1/recommend.")
+    placement: Id | None = _about("As in /v1/recommend.")
+
+
+class Ontology(Body):
+    model_config = _example(terms=[{"term": "mug", "is_a": "drinkware"}, {"term": "sofa", "same_as": "couch"}])
+    terms: list[dict[str, Any]] = _about("Each has a term, and is_a or same_as.", ...)
 
 
 class Onboard(Body):

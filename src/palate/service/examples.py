@@ -9,6 +9,7 @@ from palate.service import bodies
 from palate.service.sandbox import PREFIX
 
 _SCORED = [{"item": "teapot", "score": 0.61}, {"item": "kettle", "score": 0.47}]
+_SLATE = {"items": _SCORED, "slate": "41-9f3c2a7be0d15c44", "personalised": True}
 _PLACEMENT = {"name": "example-sale", "source": "trending", "diversity": 0.3, "totals": {"answered": 0, "clicked": 0}}
 _EXPERIMENT = {
     "name": "experiment-1",
@@ -19,7 +20,10 @@ _EXPERIMENT = {
 }
 _SETTINGS = {"policy": "auto", "repeats": "never", "explore": 0.02}
 ANSWERS: dict[str, Any] = {  # by the route's function; some fields are left out
-    "recommend": {"items": _SCORED, "slate": "41-9f3c2a7be0d15c44", "personalised": True},
+    "recommend": _SLATE,
+    "page": {"shelves": [_SLATE]},
+    "recommend_all": {"lists": [{"user": "example-user", "rank": 1, "item": "teapot", "slate": _SLATE["slate"]}]},
+    "put_ontology": {"ok": True, "changed": 2},
     "feedback": {"ok": True},
     "record": {"ok": True, "recorded": 1},
     "merge": {"ok": True, "merged": True},
@@ -50,6 +54,7 @@ ANSWERS: dict[str, Any] = {  # by the route's function; some fields are left out
     "stop_experiment": _EXPERIMENT | {"status": "stopped"},
     "promote": _EXPERIMENT | {"status": "stopped", "promoted": "A"},
     "health": {"status": "ready", "ready": True},
+    "health_of_lists": {"status": "unwritable", "ready": True},
 }
 _QUERIES: dict[str, type[bodies.Body]] = {
     "user": bodies.User,

@@ -1,6 +1,6 @@
 """The routes that a browser may call, with the site key. A back end calls them too, with fewer limits."""
 
-from asyncio import to_thread
+from asyncio import gather, to_thread
 from typing import Any
 
 import polars as pl
@@ -9,16 +9,18 @@ from fastapi import FastAPI
 from palate.engine import operations, recording
 from palate.engine.browsers import Browser
 from palate.engine.slates import Recommend
-from palate.ranking.request import Request
+from palate.ranking.request import DEFAULT_K, Request
 from palate.ranking.request_checks import completed
 from palate.service import answers, bodies
 from palate.service.access import SITE
 from palate.service.api import route_adder
 from palate.service.gate import Gate
 from palate.service.refusals import Refusal
+from palate.slate import Slate
 
-SITE_ROUTES = ["/v1/recommend", "/v1/feedback", "/v1/events", "/v1/merge", "/v1/similar", "/v1/onboard"]
+SITE_ROUTES = ["/v1/recommend", "/v1/page", "/v1/feedback", "/v1/events", "/v1/merge", "/v1/similar", "/v1/onboard"]
 _LIMITS = {"k": 100, "exclude": 500, "candidates": 500, "events": 100}  # with the site key
+_MOST_ON_A_PAGE = 200  # items, likewise
 _MOST_QUESTIONS = 20  # likewise. Each costs as much as a list
 
 
@@ -27,6 +29,17 @@ def _check_limits(body: bodies.Body, **lower: int) -> None:
         given = getattr(body, field, None) or 0
         if (given if isinstance(given, int) else len(given)) > limit:
             raise Refusal(422, f"With the site key, {field} is limited to {limit}. Use PALATE_SERVER_KEY.").at(field)
+
+
+def _request(body: bodies.Body, browser: Browser | None) -> Request:
+    request = Request(**{name: own for name, own in vars(body).items() if name not in ("user", "shelves")})
+    if browser:
+        _check_limits(body)
+    return request._replace(time=None) if browser and request.time is not None else request
+
+
+def _shown(slate: Slate, browser: Browser | None) -> dict[str, Any]:
+    return slate.as_public_json() if browser else slate.as_json()
 
 
 def _items(found: pl.DataFrame, browser: Browser | None) -> dict[str, Any]:
@@ -45,12 +58,21 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
     @route("POST", "recommend", answers.Slate, 404, 410)
     async def recommend(body: bodies.Recommend) -> Any:
         """The best items that a user may be shown. It learns nothing until feedback comes."""
-        parts = {name: own for name, own in vars(body).items() if name != "user"}
+        browser = browsers.current()
+        slate = await worker.commit(Recommend(body.user, completed(_request(body, browser)), browser=browser))
+        return _shown(slate, browser)
+
+    @route("POST", "page", answers.Page, 404, 410)
+    async def page(body: bodies.Page) -> Any:
+        """A list for each shelf of a page, with no item twice."""
         if browser := browsers.current():
-            _check_limits(body)
-            parts["time"] = None
-        slate = await worker.commit(Recommend(body.user, completed(Request(**parts)), browser=browser))
-        return slate.as_public_json() if browser else slate.as_json()
+            asked = sum(shelf.k or body.k or DEFAULT_K for shelf in body.shelves)
+            if asked > _MOST_ON_A_PAGE:
+                raise Refusal(422, f"With the site key, a page is limited to {_MOST_ON_A_PAGE} items.").at("shelves")
+        shelves = [_request(shelf, browser) for shelf in body.shelves]
+        asked_for = operations.page(body.user, shelves, _request(body, browser), browser)
+        slates = await gather(*map(worker.commit, asked_for))
+        return {"shelves": [_shown(slate, browser) for slate in slates]}
 
     @route("POST", "feedback", answers.Done, 404, 410)
     async def feedback(body: bodies.Feedback) -> Any:

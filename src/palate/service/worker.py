@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from palate.engine.group_commit import BUSY, Work
 from palate.engine.refitting import Refitter
+from palate.engine.replica.replay import build_indexes
 from palate.engine.server_engine import ServerEngine
 from palate.errors import BusyStoreError, PalateError, StoreError
 from palate.service.monitor import log
@@ -56,6 +57,7 @@ class Worker:
         with self.transactions.view() as replayed:
             for own in replayed.states():
                 warm_requests(own.settings.policy, own.settings.objective)
+                build_indexes(own)
         self._stats = self.engine.stats()
         gc.freeze()  # else each full collection walks the compiler's many objects
 

@@ -22,8 +22,8 @@ from palate.kernels.contract import (
 from palate.kernels.jit import inline, kernel, shared
 from palate.kernels.rows import Rows, append, find, span
 from palate.kernels.selection import choose, give_trial, kth_highest
-from palate.ranking.diversity import RIVALS
 from palate.ranking.eligibility import Candidates, keep_unblocked
+from palate.ranking.job import RIVALS
 from palate.ranking.scarcity import excess_after, price
 
 RISEN_AT = 20  # clicks

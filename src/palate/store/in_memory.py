@@ -18,6 +18,7 @@ from palate.store.records import (
     Record,
     Shown,
     Tombstone,
+    ValueFeedback,
     event_keys,
     users_of,
     without,
@@ -36,7 +37,7 @@ class MemoryLog:
 
     def __init__(self) -> None:
         self._entries: list[Entry] = []
-        self._slates = OrderedDict[int, tuple[Entry, Feedback | None]]()
+        self._slates = OrderedDict[int, tuple[Entry, Feedback | ValueFeedback | None]]()
         self._offsets = defaultdict[type, list[int]](list)  # by kind, of the entries that were that when appended
         self._rewritten: list[Entry] = []  # in this transaction, as they were
         self._ids: set[str] = set()
@@ -72,7 +73,7 @@ class MemoryLog:
         self._entries.append(entry)
         if not isinstance(record, Event | Feedback):
             self._offsets[type(record)].append(entry.offset)
-        if isinstance(record, Feedback):
+        if isinstance(record, Feedback | ValueFeedback):
             self._slates[record.slate] = self._slates[record.slate][0], record
         elif isinstance(record, StoreSettings):
             self._settings = record
@@ -122,8 +123,11 @@ class MemoryLog:
     def experiments(self, most: int = -1) -> list[Entry]:
         return self.entries_of(Experiment, most=most)
 
-    def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
+    def slate(self, offset: int) -> tuple[Entry | None, Feedback | ValueFeedback | None]:
         return self._slates.get(offset, (None, None))
+
+    def slates_since(self, time: int) -> Iterator[Entry]:
+        return (entry for entry, _ in list(self._slates.values()) if entry.time >= time)
 
     def about(self, users: list[str]) -> Iterator[Entry]:
         return (entry for entry in self.read(0, self.last(), True) if set(users) & set(users_of(entry.record)))

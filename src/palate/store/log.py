@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import BinaryIO, Protocol
 
-from palate.store.records import Entry, Feedback, Record, Revision
+from palate.store.records import Entry, Feedback, Record, Revision, ValueFeedback
 from palate.store.rows import WAIT_SECONDS, Damage
 from palate.store.settings import StoreSettings
 from palate.store.snapshot import Piece
@@ -81,8 +81,11 @@ class Log(Protocol):
     def experiments(self, most: int = -1) -> list[Entry]:
         """The starts and ends of experiments, in order: all, or the last `most`."""
 
-    def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
+    def slate(self, offset: int) -> tuple[Entry | None, Feedback | ValueFeedback | None]:
         """The slate at an offset, if there is one and it is still kept, and its latest feedback."""
+
+    def slates_since(self, time: int) -> Iterator[Entry]:
+        """Those that are still kept."""
 
     def about(self, users: list[str]) -> Iterator[Entry]:
         """The entries that name any of the users, in order. It reads the users of every import."""

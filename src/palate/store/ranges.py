@@ -22,6 +22,7 @@ from palate.store.records import (
     Sale,
     SetAside,
     Shown,
+    ValueFeedback,
     with_event_columns,
 )
 from palate.store.settings import StoreSettings
@@ -65,6 +66,8 @@ def _is_valid(record: Record) -> bool:
         case Event(user, item, kind, rating, quantity, value=value):
             amounts = quantity, value, record.duration
             return _are_ids(user, item, kind) and _within(MAX_RATING, rating) and _within(MAX_COUNT, *amounts)
+        case ValueFeedback(values=values):
+            return all(len(own) == len(values) for own in (record.outcomes, record.earlier_outcomes or values))
         case Merge():
             return _are_ids(*record)
         case Block():

@@ -91,9 +91,23 @@ class Feedback(NamedTuple):
     shown_for: int | None = None  # the time that the slate's request named
     pair: list[int] | None = None
     teams: list[int | None] | None = None
+    query: str | None = None
 
     def happened_at(self, logged_at: int) -> int:
         return logged_at if self.time is None else self.time
+
+
+class ValueFeedback(NamedTuple):
+    """As `Feedback`, for a slate of an attribute's values."""
+
+    user: str | None
+    slate: int
+    of: str  # the attribute
+    values: list[str]
+    outcomes: list[int]
+    earlier_outcomes: list[int] | None
+    placement: str
+    personal: bool = False
 
 
 class Event(NamedTuple):
@@ -328,6 +342,7 @@ Record = (
     StoreSettings
     | Shown
     | Feedback
+    | ValueFeedback
     | Event
     | Credit
     | Merge
@@ -357,6 +372,7 @@ KINDS: dict[str, type[Record]] = {
     "settings": StoreSettings,
     "slate": Shown,
     "feedback": Feedback,
+    "value_feedback": ValueFeedback,
     "event": Event,
     "credit": Credit,
     "merge": Merge,

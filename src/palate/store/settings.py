@@ -24,6 +24,7 @@ class LearningSettings(NamedTuple):
     kinds: dict[str, str] | None
     meanings: dict[str, dict[str, Any]] | None
     ignored: list[str] | None
+    ontology: list[list[str]] | None
 
 
 class StoreSettings(NamedTuple):
@@ -61,7 +62,8 @@ class StoreSettings(NamedTuple):
         None
     )
     kinds: Annotated[
-        dict[str, str] | None, Option("For some attributes: category, list, hierarchy, number, date, text or ignore.")
+        dict[str, str] | None,
+        Option("For some attributes: category, list, hierarchy, number, date, text, vector or ignore."),
     ] = None
     meanings: Annotated[
         dict[str, Any] | None, Option("For the store's own kinds of event: like, weight, sign and uses_up.")
@@ -83,6 +85,14 @@ class StoreSettings(NamedTuple):
         float, Option("The share of users who get plain best sellers.", 0, 0.5, flag="--holdout", metavar="SHARE")
     ] = 0.0
     ignored: list[str] | None = None  # the digests of the users whose events teach nothing
+    group: Annotated[
+        str | None, Option("The attribute that a product's variants share.", flag="--group", metavar="NAME")
+    ] = None
+    encoder: Annotated[
+        str | None,
+        Option("A sentence encoder, by name or folder, that gives items vectors.", flag="--encoder", metavar="NAME"),
+    ] = None
+    ontology: list[list[str]] | None = None  # each is a term, is_a or same_as, and another term
 
     @property
     def learning(self) -> LearningSettings:

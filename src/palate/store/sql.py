@@ -8,7 +8,7 @@ from palate.errors import StoreError
 from palate.store import erasure, migration
 from palate.store.codec import as_json, encode
 from palate.store.log import Appending
-from palate.store.records import FORMAT_VERSION, KIND_OF, Entry, Experiment, Feedback, Record, event_keys
+from palate.store.records import FORMAT_VERSION, KIND_OF, Entry, Experiment, Feedback, Record, ValueFeedback, event_keys
 from palate.store.rows import RowTable, damaged
 from palate.store.sealing import digest
 from palate.store.settings import StoreSettings
@@ -96,9 +96,12 @@ class SQLLog(RowTable):
     def experiments(self, most: int = -1) -> list[Entry]:
         return self.entries_of(Experiment, most=most)
 
-    def slate(self, offset: int) -> tuple[Entry | None, Feedback | None]:
+    def slate(self, offset: int) -> tuple[Entry | None, Feedback | ValueFeedback | None]:
         shown, feedback = self._entries("seq = ? AND kind = 'slate'", offset), self._entries("slate = ?", offset)
         return shown[0] if shown else None, max(feedback).record if feedback else None  # type: ignore[return-value]
+
+    def slates_since(self, time: int) -> Iterator[Entry]:
+        return self.sound(self.rows(self.last_expired(), self.last(), "kind = 'slate' AND time >= ?", time), self.entry)
 
     def about(self, users: list[str]) -> Iterator[Entry]:
         return erasure.entries_about(self, users)

@@ -1,13 +1,15 @@
 """Putting the attributes of items or users, and replacing a catalogue with its feed."""
 
+import itertools
 from typing import NamedTuple
 
 from palate.data.attributes import Rows
 from palate.data.limits import MAX_ATTRIBUTES
+from palate.data.vectors import is_packed, readable
 from palate.engine.recording import MORE_MEMORY
 from palate.engine.state.state import State
 from palate.engine.transaction import Operation, Transaction
-from palate.errors import ConflictError, DataError
+from palate.errors import ConflictError, DataError, brief
 from palate.store.records import Attributes, Change, Replacement
 
 _ROWS_A_RECORD = 10_000
@@ -47,6 +49,19 @@ def check_removal(effect: Effect) -> None:
         ).at("items")
 
 
+def _check_vectors(state: State, side: str, rows: Rows) -> None:
+    """Those of one attribute must have one length, which only a change to all of them may alter."""
+    index, table = (state.items, state.catalogue) if side == "item" else (state.users, state.profiles)
+    for name in {name for row in rows.values() for name, value in row.items() if is_packed(value)}:
+        replaced = {index.row(id) for id, row in rows.items() if name in row}
+        kept = (own[name] for row, own in table.rows.items() if row not in replaced and is_packed(own.get(name)))
+        given = (row[name] for row in rows.values() if is_packed(row.get(name)))
+        if len(by_size := {len(vector): vector for vector in (*itertools.islice(kept, 1), *given)}) > 1:
+            lengths = " and ".join(f"{len(readable(vector)):,}" for vector in list(by_size.values())[:2])
+            cure = "Put all the new ones in one call, or give them another name."
+            raise DataError(f"Vectors of {brief(name)} would have {lengths} numbers. {cure}").at(f"{side}s")
+
+
 def put(side: str, rows: Rows, name: str = "", replace: bool = False, confirm: bool = False) -> Operation[int]:
     """`name` is that of the rows' file. Users who came without one are not in the history."""
 
@@ -57,6 +72,7 @@ def put(side: str, rows: Rows, name: str = "", replace: bool = False, confirm: b
             raise DataError(f"The {side}s would have over {MAX_ATTRIBUTES:,} attribute names, the limit.").at(
                 f"{side}s"
             )
+        _check_vectors(state, side, rows)
         users, items = ((), rows) if side == "item" else (rows, ())
         transaction.replayed.require_room(users, items, 0, f"Adding {len(rows):,} {side}s", MORE_MEMORY)
         effect, first = effect_of(state, side, rows, replace, transaction.now), len(transaction.entries)

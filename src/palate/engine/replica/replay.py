@@ -115,7 +115,16 @@ def learn(log: Log, basis: Basis, proposed: bool = False, abandoned: threading.E
     return replayed
 
 
+def build_indexes(state: State) -> None:
+    """Those that requests are likely to need, so that none waits for them."""
+    for is_public in (False, True) if state.queries else ():
+        state.indexes.text(is_public).update()
+    for index in state.indexes.vectors():
+        index.update(len(state.items) + 1)
+
+
 def try_out(replayed: Replayed) -> None:
     """Make a list with each policy: one that is fitted on demand is then ready, or has shown that it cannot be."""
     for own in replayed.states():
         preview(replayed, None, Request(k=1), own)
+        build_indexes(own)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import polars as pl
 
 from palate.engine.state.state import State
-from palate.store.records import Block, Credit, Event, Feedback, Record
+from palate.store.records import Block, Credit, Event, Feedback, Record, ValueFeedback
 from palate.store.sealing import digest
 
 MAX_IGNORED = 10_000  # users
@@ -30,4 +30,8 @@ def without_ignored(state: State, record: Record) -> Record | None:
     if isinstance(record, Block):
         events = heeded(record.events, state.ignored)
         return record._replace(events=events) if len(events) else None
-    return None if isinstance(record, Event | Feedback | Credit) and is_ignored(state, record.user) else record
+    return (
+        None
+        if isinstance(record, Event | Feedback | ValueFeedback | Credit) and is_ignored(state, record.user)
+        else record
+    )

@@ -6,7 +6,7 @@ from palate.engine.state.events import learn_block, learn_event
 from palate.engine.state.ignoring import without_ignored
 from palate.engine.state.listening import Heard
 from palate.engine.state.merging import merge
-from palate.engine.state.showings import count_feedback, learn_feedback
+from palate.engine.state.showings import count_feedback, learn_feedback, learn_value_feedback
 from palate.engine.state.state import NAMELESS, State
 from palate.models.recurrent.packing import unpack
 from palate.policies.capabilities import Factorizes, UsesFeatures, UsesNetwork, has_capability
@@ -26,6 +26,7 @@ from palate.store.records import (
     PlacementChange,
     Replacement,
     Sale,
+    ValueFeedback,
 )
 from palate.store.settings import StoreSettings
 
@@ -35,9 +36,14 @@ def apply(state: State, entry: Entry, heard: Heard = None) -> None:
         case Feedback():
             count_feedback(state, record)
             learn_feedback(state, record, entry, heard)
+        case ValueFeedback():
+            learn_value_feedback(state, record)
         case Event():
+            if state.meanings.of(record.kind).sign < 0 or (record.quantity or 0) < 0:
+                state.readers.forget()
             learn_event(state, record, entry.time, heard)
         case Block():
+            state.readers.forget()
             learn_block(state, record, entry.time, heard)
         case Fit() if len(state.users) and heard is None:
             _fit(state, record, entry.offset)
@@ -49,6 +55,7 @@ def apply(state: State, entry: Entry, heard: Heard = None) -> None:
         case Attributes(counts=True):
             _attributes(state, record, entry.time)
         case Merge():
+            state.readers.forget()
             if attributes := merge(state, record, entry.time):
                 _attributes(state, Attributes("user", {record.user: attributes}), entry.time)
         case PlacementChange():
@@ -95,7 +102,7 @@ def _attributes(state: State, record: Attributes, time: int) -> None:
         note_arrivals(state.signals.age, list(rows), time)
         state.scarcity.recount((row, own["stock"]) for row, own in rows.items() if "stock" in own)
     if changed and has_capability(learner := state.learner, UsesFeatures):
-        given = table.vocabulary.describe({row: table.rows[row] for row in changed}, table.kinds)
+        given = table.vocabulary.describe({row: table.rows[row] for row in changed}, table.kinds, table.ontology)
         if links := int(learner.links(side).by_row.used[2]) + len(given.attribute):  # else the side has no rows for any
             learner.describe(side, given, table.vocabulary.capacity(links), state.scale)
 

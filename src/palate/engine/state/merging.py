@@ -49,6 +49,7 @@ def merge(state: State, record: Merge, now: int) -> dict[str, Any]:
         users.rename(visitor, user)
     else:
         _move_history(state, source, users.row(user), now)
+        state.value_clicks.merge(source, users.row(user), list(state.catalogue.names))
         users.rename(visitor, f"{NAMELESS}merged {source}")
         theirs, own = dict(state.profiles.rows.get(source, {})), state.profiles.rows.get(users.row(user), {})
         state.profiles.update(source, dict.fromkeys(theirs))

@@ -21,15 +21,16 @@ from palate.policies.capabilities import UsesContext, has_capability
 from palate.ranking.placements.blend import PRIORS
 from palate.ranking.request import Request
 from palate.ranking.similarity import viewed_rows
+from palate.ranking.values import EVERYONE
 from palate.signals.noting import Report, note_showing
-from palate.store.records import Entry, Feedback
+from palate.store.records import Entry, Feedback, ValueFeedback
 
 VISITOR_ROWS = 4093  # that visitors without an id take turns in. A prime, since slates' offsets come at even steps
 _CONTEXT_PLACES = 50  # of a list, from which its context is learned
 _note_showing = direct(note_showing)
 
 
-def count_feedback(state: State, record: Feedback) -> None:
+def count_feedback(state: State, record: Feedback | ValueFeedback) -> None:
     totals, earlier = state.placements.totals[record.placement], record.earlier_outcomes
     totals["answered"] += earlier is None
     totals["clicked"] += CLICKED in record.outcomes and CLICKED not in (earlier or ())
@@ -94,7 +95,18 @@ def learn_feedback(state: State, record: Feedback, entry: Entry, heard: Heard) -
             history, listener(state, heard, at), skips, state.scale, report, shares_page,
             at, item, outcome, earlier, math.nan if given is None else given,
         )  # fmt: skip
+        if record.query and outcome == CLICKED and not record.personal:
+            state.queries.note(record.query, user, item)
         if record.features and at < len(record.features) and (features := record.features[at]) and earlier != CLICKED:
             examples.append((features, report.trust * (outcome == CLICKED), report.trust * looked))
     if examples and heard is None and record.source in PRIORS and report.trust and not record.personal:
         state.placements.blend(record.placement, record.source).learn(examples)
+
+
+def learn_value_feedback(state: State, record: ValueFeedback) -> None:
+    count_feedback(state, record)
+    users = ([state.users.add(record.user)] if record.user else []) + [EVERYONE] * (not record.personal)
+    state.reserve(0)
+    earlier = record.earlier_outcomes or [UNSEEN] * len(record.values)
+    for user, showing in itertools.product(users, zip(record.values, record.outcomes, earlier, strict=True)):
+        state.value_clicks.note(record.of, user, *showing)

@@ -8,6 +8,7 @@ from typing import Any
 from palate.data.ids import Index
 from palate.data.limits import EARLIEST
 from palate.data.meanings import Meanings
+from palate.data.ontology import Ontology
 from palate.data.scale import RatingScale
 from palate.engine.helper_processes import help_with_first_use
 from palate.engine.state.identities import Identities
@@ -18,10 +19,14 @@ from palate.policies.attribute_table import AttributeTable
 from palate.policies.base import Task
 from palate.policies.feature_vocabulary import ContextVocabulary
 from palate.policies.registry import as_policy
+from palate.ranking.content.indexes import Indexes
+from palate.ranking.content.queries import Queries
 from palate.ranking.pipeline import Pipeline
 from palate.ranking.placements.registry import Placements
 from palate.ranking.placements.settings import Placement
+from palate.ranking.readers import Readers
 from palate.ranking.scarcity import Scarcity
+from palate.ranking.values import ValueClicks
 from palate.signals.baskets import LINES
 from palate.signals.history import BY_ATTENTION, BY_POLICY, FIXED, Habits, growable_history, new_history
 from palate.signals.intake import SignalSet
@@ -74,8 +79,12 @@ class State:
         self.ignored = frozenset(settings.ignored or ())
         self.users, self.items = Index(saved.get("users", ())), Index(saved.get("items", ()))
         self.identities = Identities(self.users, saved.get("identities"))
-        self.profiles = AttributeTable(self.users, settings.kinds, saved.get("profiles"))
-        self.catalogue = AttributeTable(self.items, settings.kinds, saved.get("catalogue"))
+        self.profiles = AttributeTable(
+            self.users, settings.kinds, saved.get("profiles"), ontology := Ontology(settings.ontology)
+        )
+        self.catalogue = AttributeTable(self.items, settings.kinds, saved.get("catalogue"), ontology)
+        self.indexes, self.readers = Indexes(self.catalogue), Readers()
+        self.queries, self.value_clicks = Queries(saved.get("queries")), ValueClicks(saved.get("value_clicks"))
         self.meanings, self.placements = (
             Meanings(settings.meanings, settings.weights),
             Placements(saved.get("placements")),
@@ -111,12 +120,14 @@ class State:
         self._serving = serving
         self.catalogue.set_complete(serving.catalogue_only)
         self.catalogue.chosen_title = serving.title
+        self.catalogue.group = serving.group
+        self.indexes.public = serving.public or ()
         self.scarcity.days = serving.ration
 
     def as_json(self) -> dict[str, Any]:
         """A copy."""
         names = "identities", "profiles", "catalogue", "placements", "contexts", "ratings", "scarcity"
-        parts = {name: getattr(self, name).as_json() for name in names}
+        parts = {name: getattr(self, name).as_json() for name in (*names, "queries", "value_clicks")}
         parts |= {"history": self._history.capacity, "serving": self._serving}
         ids = {"users": self.users.ids.copy(), "items": self.items.ids.copy()}
         counts = {"counts": (self.events, self.outliers), "erasure": self.erasure, "capacity": self.learner.capacity}

@@ -114,8 +114,8 @@ class StoreLog(Logged):
                     record.items and (since is None or entry.time >= since) and placement in (None, record.placement)
                 ):
                     own = settings.get(record.placement, {}) | record.request
-                    if record.pair or record.source == BEST_SELLERS:
-                        continue  # no one policy made it
+                    if record.pair or record.source == BEST_SELLERS or own.get("of") or own.get("is_on_page"):
+                        continue  # no one policy made it of items, and by itself
                     if None in record.propensities and (own.get("diversity") or own.get("cap")):
                         varied += 1
                     else:  # a request's filters can be long, and the walk reads them again

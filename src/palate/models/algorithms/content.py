@@ -8,7 +8,8 @@ Each item is a vector of length 1, made from its attributes alone. A profile com
 A rating from the mean up is a like. Where nothing is disliked, the whole catalogue stands in for that.
 
 With `reviews`, the words of each event's text are further traits of its item. Each review's words count by its stars
-over 5, so that an item is described mostly by those who liked it.
+over 5, so that an item is described mostly by those who liked it. The score then also gains `aspects` times
+how good the item is in the aspects that the user cares about.
 """
 
 from collections.abc import Iterator
@@ -20,14 +21,15 @@ import scipy.sparse
 
 from palate.archive import packed, unpacked
 from palate.data.attributes import as_scalar
-from palate.data.features import words
 from palate.data.ids import as_id, id_series, rows_of
 from palate.data.limits import MAX_K
+from palate.data.text import words
 from palate.errors import SettingError
 from palate.extras import require
 from palate.kernels.arrays import Floats, Ints
 from palate.kernels.sparse import sparse
 from palate.models import sentences
+from palate.models.aspects import Aspects, find_aspects
 from palate.models.base import Model
 from palate.models.candidates import Candidates
 from palate.models.reviews import with_reviews
@@ -35,16 +37,31 @@ from palate.models.top_k import best_items, user_blocks
 from palate.models.training import Parameters, Training
 from palate.settings import choice, setting, text, whole
 
+_SPARSE = "data", "indices", "indptr"
+
 
 def _unit(vectors: Floats) -> Floats:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), np.float32(1e-6))
 
 
+def _parts(name: str, matrix: Any) -> Parameters:
+    return {f"{name}_{part}": getattr(matrix, part) for part in _SPARSE}
+
+
+def _matrix(parameters: Parameters, name: str, columns: int) -> Any:
+    parts = tuple(parameters[f"{name}_{part}"] for part in _SPARSE)
+    return scipy.sparse.csr_array(parts, shape=(len(parts[2]) - 1, columns))
+
+
 def _vectors(parameters: Parameters) -> Any:
-    if "vectors" in parameters:
-        return parameters["vectors"]
-    parts = tuple(parameters[f"tfidf_{part}"] for part in ("data", "indices", "indptr"))
-    return scipy.sparse.csr_array(parts, shape=(len(parts[2]) - 1, len(parameters["idf"])))
+    return parameters["vectors"] if "vectors" in parameters else _matrix(parameters, "tfidf", len(parameters["idf"]))
+
+
+def _aspects(parameters: Parameters) -> Aspects | None:
+    if "aspects" not in parameters:
+        return None
+    names = unpacked(parameters["aspects"])
+    return Aspects(names, *(_matrix(parameters, name, len(names)) for name in ("cares", "qualities")))
 
 
 def _history(parameters: Parameters, user: int) -> tuple[Ints, Floats]:
@@ -66,6 +83,7 @@ class Content(Model):
     topics: int = setting(64, 1, 2000)
     encoder: str = text(sentences.DEFAULT)
     reviews: Any = text(None)
+    aspects: float = setting(0.0, 0, 100)
 
     def needs_table(self, side: str) -> bool:
         return side == "item" and not self.reviews
@@ -82,6 +100,10 @@ class Content(Model):
         likings = np.where(cells.values >= 0, 1, -1) if data.units else cells.values
         parameters = {"starts": cells.starts, "columns": cells.columns, "likings": likings.astype(np.float32)}
         parameters |= {"traits": packed(features.traits), "idf": np.zeros(0)}
+        if self.reviews and self.aspects and data.events is not None:
+            found = find_aspects(data, self.reviews)
+            parameters |= {"aspects": packed(found.names)} | _parts("cares", found.cares)
+            parameters |= _parts("qualities", found.qualities)
         matrix = features.matrix
         if features.traits:
             weighting = require("sklearn.feature_extraction.text", self.name).TfidfTransformer()
@@ -93,7 +115,7 @@ class Content(Model):
             parameters["basis"] = svd(matrix, min(self.topics, *matrix.shape), random_state=data.seed % 2**32)[2].T
             parameters["vectors"] = _unit(matrix @ parameters["basis"])
         else:
-            parameters |= {f"tfidf_{part}": getattr(matrix, part) for part in ("data", "indices", "indptr")}
+            parameters |= _parts("tfidf", matrix)
         usual = _vectors(parameters).sum(axis=0) / max(1, features.described.sum())
         yield parameters | {"usual": usual.astype(np.float32)}
 
@@ -110,7 +132,21 @@ class Content(Model):
     def scores(self, parameters: Parameters, users: Ints) -> Floats:
         V = _vectors(parameters)
         rows = [V @ _unit(self._profile(parameters, V, *_history(parameters, user))) for user in users.tolist()]
-        return np.array(rows, np.float32).reshape(len(users), V.shape[0])
+        scores = np.array(rows, np.float32).reshape(len(users), V.shape[0])
+        if found := _aspects(parameters):
+            scores += np.float32(self.aspects) * (found.cares[users] @ found.qualities.T).toarray()
+        return scores
+
+    def reasons(self, user: Any, item: Any, k: int = 3) -> pl.DataFrame:
+        """The `k` aspects that add most to a user's score of `item`: rows of `aspect`, `weight` and `text`."""
+        fitted, k = self._fitted, whole("k", k, 1, MAX_K)
+        if not (found := _aspects(fitted.parameters)):
+            raise SettingError("Aspects come from reviews. Ask for them, as in Content(reviews='text', aspects=1).")
+        user, item = (index.row(as_id("id", id)) for index, id in zip(fitted.indexes, (user, item), strict=True))
+        weights = self.aspects * (found.cares[[user]] * found.qualities[[item]]).toarray()[0]
+        best = [(found.names[at], float(weights[at])) for at in np.argsort(-weights, kind="stable")[:k]]
+        rows = [(name, own, f"Praised for its {name}, which you write about") for name, own in best if own > 0]
+        return pl.DataFrame(rows, {"aspect": pl.String, "weight": pl.Float64, "text": pl.String}, orient="row")
 
     def item_similarities(self, parameters: Parameters, item: int) -> Floats:
         V = _vectors(parameters)

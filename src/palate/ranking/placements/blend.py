@@ -22,6 +22,8 @@ PRIORS = {
     "new": {"new": 1.0, "taste": 0.01, "unskipped": 0.5},
     "buy-again": {"repeat": 1.0, "rhythm": 0.4, "taste": 0.8, "popular": 0.5, "unskipped": 0.5},
     "search": {"order": 1.0, "taste": 0.5},
+    "query": {"relevance": 1.0, "chosen": 1.0, "taste": 0.5, "popular": 0.1, "repeat": 0.1},
+    "readers": {"readers": 1.0},
     "viewed": {"recent": 1.0},
     "best-sellers": {"sales": 1.0},
 }
@@ -29,7 +31,7 @@ LEARNED_PLACES = 50  # of a list, whose features are logged
 _LEAST_SHARE, _MOST = 0.25, 4.0  # of its prior that the first feature keeps, and the largest weight
 _VARIANCE, _INTERCEPT_VARIANCE, _INTERCEPT = 0.025, 10.0, -2.0
 _USUAL, _FARTHEST = 5.0, 10.0  # about where the features of listed items lie, and how far from there they count
-_PENALTIES = "unskipped", "active"  # which are usually 0
+_USUALLY_ZERO = "unskipped", "active", "chosen"
 
 
 class Blend:
@@ -40,7 +42,7 @@ class Blend:
         if saved:
             self._model.weights[:], self._model.covariance[:] = saved
         self._least = np.array([_LEAST_SHARE * priors[0]] + [0.0] * (len(priors) - 1))
-        self._usual = np.array([0.0 if name in _PENALTIES else _USUAL for name in self.names])
+        self._usual = np.array([0.0 if name in _USUALLY_ZERO else _USUAL for name in self.names])
         self._bound()
 
     def _bound(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from palate.data.catalogue import Catalogue
+from palate.data.where import Referents
 from palate.errors import DataError
 from palate.kernels.arrays import Array, Floats
 
@@ -31,12 +32,16 @@ def _log_values(catalogue: Catalogue, size: int, name: str) -> Floats:
     return np.log(values / values[has_one].min(), where=has_one, out=np.full(size, -_BURIED))
 
 
-def factors_of(catalogue: Catalogue, size: int, boosts: list[dict[str, Any]], value: str | None, now: int) -> Factors:
+def factors_of(
+    catalogue: Catalogue, size: int, boosts: list[dict[str, Any]], value: str | None, now: int, referents: Referents
+) -> Factors:
     """A rule that the catalogue cannot test, as before its items are put, changes nothing."""
     boost = np.zeros(size)
     for rule in boosts:
         with contextlib.suppress(DataError):
-            boost[catalogue.matching(size, rule["where"], now)] += np.log(rule["by"]) if rule["by"] else -_BURIED
+            boost[catalogue.matching(size, rule["where"], now, referents)] += (
+                np.log(rule["by"]) if rule["by"] else -_BURIED
+            )
     values = _log_values(catalogue, size, value) if value and value in catalogue.names else np.zeros(size)
     levels = np.unique(total := boost + values)
     if len(levels) > len(_QUANTILES) + 1:

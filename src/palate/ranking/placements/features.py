@@ -1,6 +1,6 @@
 """What a placement's blend knows of an item. Each feature is in logits, and is 0 where it has nothing to say."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ class Subject(NamedTuple):
     user: int
     viewed: list[int]
     time: int
+    given: Mapping[str, Floats] = {}  # features that the request itself has found, by item
 
 
 Feature = Callable[[Ints], Floats]  # of some rows

@@ -5,7 +5,8 @@ from typing import Any
 
 import orjson
 
-from palate.data.catalogue import Catalogue, has_relative_time
+from palate.data.catalogue import Catalogue
+from palate.data.where import NO_REFERENTS, Referents, has_relative_time, references_of, tests_of
 from palate.errors import DataError, brief, unknown
 from palate.ranking.placements.blend import Blend
 from palate.ranking.placements.boosts import Factors, factors_of
@@ -85,18 +86,21 @@ class Placements:
             self._blends[name, source] = Blend(source)
         return self._blends[name, source]
 
-    def factors(self, placement: Placement, catalogue: Catalogue, size: int, time: int) -> Factors | None:
+    def factors(
+        self, placement: Placement, catalogue: Catalogue, size: int, time: int, referents: Referents = NO_REFERENTS
+    ) -> Factors | None:
         """They are kept until an attribute that they depend on changes."""
         boosts = [boost for boost in placement.boosts or () if is_active(boost, time)]
         if not (boosts or placement.value):
             return None
-        names = [placement.value or "", *(name for boost in boosts for name in boost["where"])]
+        names = [placement.value or "", *(name for boost in boosts for name, _, _ in tests_of(boost["where"]))]
+        referred = [referents.value(*own) for boost in boosts for own in references_of(boost["where"])]
         versions = [catalogue.version(name) for name in names if name in catalogue.names]
         minute = time // _MINUTE * any(has_relative_time(boost["where"]) for boost in boosts)
-        if (key := orjson.dumps([boosts, placement.value, versions, size, minute])) not in self._factors:
+        if (key := orjson.dumps([boosts, placement.value, versions, size, minute, referred])) not in self._factors:
             if len(self._factors) == _KEPT_FACTORS:
                 del self._factors[next(iter(self._factors))]
-            self._factors[key] = factors_of(catalogue, size, boosts, placement.value, minute * _MINUTE)
+            self._factors[key] = factors_of(catalogue, size, boosts, placement.value, minute * _MINUTE, referents)
         return self._factors[key]
 
     def describe(self, name: str) -> dict[str, Any]:

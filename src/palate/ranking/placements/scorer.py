@@ -41,7 +41,11 @@ class Scorer:
         self._state, self._blend, self.subject, self.factors = state, blend, subject, factors
         self.source, self.value = placement.source, placement.value
         self.weights = dict(zip(blend.names, blend.weights.tolist(), strict=True)) if blend else {"taste": 1.0}
-        self._features = {name: FEATURES[name](state, subject) for name in self.weights if name in FEATURES}
+        self._features = {
+            name: subject.given[name].__getitem__ if name in subject.given else FEATURES[name](state, subject)
+            for name in self.weights
+            if name in FEATURES or name in subject.given
+        }
 
     @property
     def learns(self) -> bool:

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from palate.data.catalogue import Where, check_where
 from palate.data.ids import as_id
 from palate.data.limits import MAX_K
 from palate.data.times import as_text, check_time
+from palate.data.where import Where, check_where
 from palate.errors import SettingError, brief, unknown
 from palate.ranking.request_checks import check_cap
 from palate.settings import number, whole

@@ -126,6 +126,14 @@
       return shelf.turn === turn ? this.render(container, slate, card) : null;
     }
 
+    // Fill several elements at once, with no item twice. Each shelf is a request with its `element`, and maybe its `card`.
+    async page(shelves, common = {}) {
+      const turns = shelves.map(({ element }) => this.#shelf(element).turn = {});
+      await this.#writes;
+      const answer = await this.call("page", { user: this.user, ...common, shelves: shelves.map(({ element, card, ...request }) => request) });
+      return shelves.map(({ element, card }, at) => this.#shelf(element).turn === turns[at] ? this.render(element, answer.shelves[at], card) : null);
+    }
+
     // Add the next page of what `show` put there.
     async more(container) {
       const shelf = this.#shelf(container), last = shelf.pages.at(-1);

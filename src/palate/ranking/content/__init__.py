@@ -1,0 +1,1 @@
+"""Finding items by what they are: their words and their vectors."""
