@@ -106,7 +106,7 @@ def sizes() -> None:
     print_table(f"From a CSV file to a served store, {ITEMS:,} items", headings, (row(*size) for size in SIZES.items()))
 
 
-def auto_sizes() -> None:
+def auto_sizes(sizes: tuple[int, ...] = (10**7,)) -> None:
     def row(events: int, users: int) -> list[str]:
         with tempfile.TemporaryDirectory() as folder:
             path, store = Path(folder, "events.csv"), Path(folder, "store")
@@ -118,7 +118,7 @@ def auto_sizes() -> None:
 
     row(10**5, 500)  # so that the compiler is not counted
     headings = ["Events", "Users", "Import, CPU seconds", "Peak GB", "Snapshot, GB", "Served, GB"]
-    print_table("From a CSV file to a served store, under `auto`", headings, (row(n, SIZES[n]) for n in (10**7, 10**8)))
+    print_table("From a CSV file to a served store, under `auto`", headings, (row(n, SIZES[n]) for n in sizes))
 
 
 def auto_catalogue() -> None:

@@ -92,7 +92,7 @@ def scaling() -> None:
     print_table(f"Lists of ten under `auto`, on {CONNECTIONS} connections", headings, rows)
 
 
-def during_import(events: int = 10**7) -> None:
+def during_import(events: int = 10**6) -> None:
     """Visits arrive at a fixed rate, whether or not the server keeps up. A fifth of the lists get a click."""
 
     async def visit(load: Load, waits: list[float]) -> None:
@@ -155,7 +155,7 @@ def during_import(events: int = 10**7) -> None:
         print_table(f"Lists during an import of {events:,} events", headings, itertools.starmap(row, places.items()))
 
 
-def visitors(each: int = 50_000, rounds: int = 8) -> None:
+def visitors(each: int = 25_000, rounds: int = 6) -> None:
     """Each visitor comes once, gets a list, and clicks in it."""
     numbers = itertools.count()
 

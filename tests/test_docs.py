@@ -159,8 +159,9 @@ def test_a_new_signal_is_two_files_and_gives_its_reason(python, tmp_path):
     program = """
 import palate
 engine = palate.Engine()
-for user in range(30):
-    engine.record(user, "mug", kind="purchase")
+for user in range(60):
+    for item in "mug", f"cup-{user % 4}":
+        engine.record(user, item, kind="purchase")
 print(engine.recommend("ada", explain=True).reasons, engine.stats()["signals"])
 """
     run = python("-c", program)
@@ -195,7 +196,7 @@ def test_every_benchmark_has_its_table_and_the_readme_quotes_them():
     text = PAGE.read_text()
     for part in parts():
         module, name = part.split(".")
-        assert f"def {name}()" in Path(importlib.util.find_spec(f"benchmarks.{module}").origin).read_text()
+        assert f"def {name}(" in Path(importlib.util.find_spec(f"benchmarks.{module}").origin).read_text()
         assert f"<!-- {part} -->\n<!-- end" not in text
     headline = re.search(r"## Beside.*?\n## ", PAGES[0].read_text(), re.DOTALL)[0]
     figures = re.findall(r"\d*[.,]\d+", headline)

@@ -22,6 +22,7 @@ from palate.kernels import cache
 from palate.kernels.contract import INTERACTION, QUERY
 from palate.kernels.jit import compile_for, pin
 from palate.kernels.scan import LARGE
+from palate.kernels.selection import give_trial
 from palate.models import Sequence
 from palate.policies.auto import Auto
 from palate.policies.auto.networks import FEWEST_EVENTS
@@ -52,7 +53,9 @@ def _make_requests(engine: Engine) -> None:
     engine.recommend("stranger")
     engine.put_placement("home", pins={1: "item"})
     for placement in BUILT_IN:
-        engine.recommend("user", placement=placement, candidates=["item", "new"], context={"item": "imported"})
+        slate = engine.recommend("user", placement=placement, candidates=["item", "new"], context={"item": "imported"})
+        engine.feedback(slate.id)
+    give_trial(np.zeros(2), 1, np.ones(1, np.uint32), np.zeros(2))  # whether a list above had one is chance
     engine.page("user", [{"query": "any"}, {"window": "1h"}, {"of": "genre"}])
     engine.delete_placement("home")
     engine.merge("user-1", "user-2")

@@ -80,6 +80,7 @@ class AnyCalls(RuleBasedStateMachine):
         warnings.filterwarnings(
             "ignore", ".* applies to none of these|.* already in the store|The kind .* is not known"
         )
+        warnings.filterwarnings("ignore", ".* for their kinds are not known|.*: none of its ids|Left out .* erased")
         warnings.filterwarnings("error", category=RuntimeWarning)
         self.engine, self.slates = palate.Engine(self.folder / "store"), []
 
@@ -158,6 +159,8 @@ class AnyCalls(RuleBasedStateMachine):
     def export(self, ending):
         if ending == "jsonl" and not (len(self.engine.events()) and len(self.engine.users())):
             return  # that is a file of no bytes, which is refused
+        if 0 < len(self.engine.events()) == sum(self.engine.stats().get("unknown_kinds", {}).values()):
+            return  # and so is one with no known kind
         events, items, users = (self.folder / f"{name}.{ending}" for name in ("events", "items", "users"))
         write_events(self.engine.events(), events)
         write_table(self.engine.items(), items)

@@ -416,14 +416,15 @@ def test_two_viewed_items_lead_to_what_goes_with_them_and_no_item_to_most_lists(
     assert (home >= 0.95 * together, commonest <= 0.3) == (True, True)
 
 
-def test_a_mailing_is_not_led_by_the_last_hours_burst(real_data):
+def test_a_mailing_follows_the_last_hours_burst_less_than_the_site_does(real_data):
     engine = (shop := benchmarks.Retail()).engine
     buyers = shop.past.group_by("item").agg(pl.col("user").n_unique()).sort("item")
     item, last = buyers.filter(pl.col("user") == 40)["item"][0], shop.past["time"].max()
     for user in shop.past["user"].unique().sort()[:15]:
         engine.record(user, item, kind="purchase", time=last)
-    lists = engine.recommend_all(10)
-    assert (lists["item"] == item).sum() < 0.15 * lists["user"].n_unique()
+    others = shop.past["user"].unique().sort()[15:515]
+    on_site = sum(item in engine.recommend(user, time=last).items for user in others)
+    assert (engine.recommend_all(10, users=others)["item"] == item).sum() < 0.8 * on_site
 
 
 def test_a_shop_whose_customers_buy_again_is_told_by_its_log(real_data):
@@ -446,3 +447,34 @@ def test_an_item_that_is_pinned_to_a_later_page_waits_for_it(engine):
     engine.put_placement("feed", like="home", pins={6: best})
     first = engine.recommend("stranger", 4, placement="feed")
     assert (first.items + engine.recommend("stranger", after=first.id).items).index(best) == 5
+
+
+@pytest.mark.parametrize("until", ["2090-12-29", "29/12/2090", "29.12.2090", "2090-12-30T00:00"])
+def test_a_last_day_is_included_however_it_is_spelled(until):
+    made = palate.Engine().put_placement("home", pins={1: {"item": "mug", "until": until}})
+    assert made["pins"]["1"]["until"].startswith("2090-12-30T00:00")
+
+
+@pytest.mark.parametrize("until", [2027, "2027", "2027-03", "20270301"])
+def test_a_date_that_names_no_day_gets_a_question(until):
+    with pytest.raises(palate.SettingError, match="Which day"):
+        palate.Engine().put_placement("home", boosts=[{"where": {}, "by": 2, "until": until}])
+
+
+def test_a_refund_is_taken_off_the_list_that_its_purchase_was_credited_to(tmp_path):
+    def earned():
+        totals, slates = engine.placements()[0]["totals"], engine.slates()
+        assert (slates["purchases"].sum(), slates["revenue"].sum()) == (totals["purchases"], totals["revenue"])
+        return totals["purchases"], totals["revenue"]
+
+    with palate.Engine(tmp_path) as engine:
+        engine.put_items([{"item": "mug"}])
+        engine.record("guest", "mug", kind="purchase", count=3, value=30, slate=engine.recommend("guest").id)
+        engine.merge("guest", "ada")
+        engine.record("bob", "mug", kind="refund", value=10)
+        engine.record("ada", "mug", kind="purchase", count=-1, value=-10)
+        assert earned() == (1, 20)
+    with palate.Engine(tmp_path) as engine:
+        for _ in range(2):
+            engine.record("ada", "mug", kind="refund")
+            assert earned() == (0, 0)

@@ -14,6 +14,7 @@ def test_an_arm_can_be_a_placements_settings_and_be_promoted(tmp_path):
         engine.put_placement("sale", like="trending", where={"price": {"gt": 5}})
         engine.start_experiment([{}, {"pins": {1: 39}}], placement="sale", metric="revenue")
         assert engine.recommend("elsewhere").arm is None
+        refunded = 0
         for user in range(1000, 1600):
             slate = engine.recommend(user, 3, placement="sale")
             assert (slate.items[0] == "39") == (slate.arm == "B")
@@ -21,6 +22,7 @@ def test_an_arm_can_be_a_placements_settings_and_be_promoted(tmp_path):
                 engine.record(user, slate.items[0], kind="order", value=40 if slate.arm == "B" else 10, slate=slate.id)
             if user % 4 == 1:
                 engine.record(user, slate.items[0], kind="refund", value=5)
+                refunded += 5 * (slate.arm == "B")
             if user % 2:
                 engine.record(user, slate.items[0], kind="dislike")  # so that the pinned item never trends
         result = engine.experiment()
@@ -28,8 +30,8 @@ def test_an_arm_can_be_a_placements_settings_and_be_promoted(tmp_path):
         assert engine.experiment() == result
         a, b = result["arms"]
         assert a["value_low"] < 3.75 < a["value_high"] < b["value_low"] < 18.75 < b["value_high"]
-        assert (result["verdict"], b["placements"]["sale"]["lists"]) == ("B, pins, is the best.", b["users"])
-        assert b["placements"]["sale"]["revenue"] == 40 * b["placements"]["sale"]["purchases"] > 0
+        assert (result["verdict"], b["placements"]["sale"]["lists"]) == ("B, pins 39 at 1, is the best.", b["users"])
+        assert b["placements"]["sale"]["revenue"] == 40 * b["placements"]["sale"]["purchases"] - refunded > 0
         engine.promote()
         assert engine.recommend("anyone", placement="sale").items[0] == "39"
         assert engine.placements()[-1]["where"] == {"price": {"gt": 5}}

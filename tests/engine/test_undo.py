@@ -179,7 +179,7 @@ import os, signal, sys
 import palate
 from palate.store.sql import SQLLog
 
-engine, append, appended = palate.Engine(sys.argv[1]), SQLLog.append, []
+engine, append, appended = palate.Engine(sys.argv[1]), SQLLog.insert, []
 
 def append_or_die(log, entry):
     append(log, entry)
@@ -187,7 +187,7 @@ def append_or_die(log, entry):
     if len(appended) == int(sys.argv[3]):
         os.kill(os.getpid(), signal.SIGKILL)
 
-SQLLog.append = append_or_die
+SQLLog.insert = append_or_die
 if sys.argv[2] == "undo":
     engine.undo(engine.history()["change"][-1])
 else:

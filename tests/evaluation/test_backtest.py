@@ -1,3 +1,4 @@
+import html
 import json
 from collections import Counter
 
@@ -7,6 +8,7 @@ import pytest
 
 import palate
 from benchmarks import site, stream
+from palate.reports.backtest_tables import answer_of
 from tests.support import walks
 
 LOG = walks()
@@ -191,3 +193,17 @@ def test_lists_stay_good_where_one_in_five_is_read(real_data):
 
 def test_a_new_sites_crowd_of_newcomers_counts_in_full(real_data):
     assert site.replayed("Globo", **site.NEW_SITE).table[site.FIGURE][0] >= 0.6
+
+
+def test_a_report_starts_with_its_answer_has_even_periods_and_shows_titles(tmp_path):
+    items = [{"item": item, "title": f"Book {item}"} for item in range(100)]
+    result = palate.backtest(walks(), ["best-sellers", "auto"], items=items, visits=421)
+    figures = result.table["ndcg@10"]
+    palate.report(result, tmp_path / "page.html")
+    first = (text := html.unescape((tmp_path / "page.html").read_text())).partition("</h1>")[2].partition("</p>")[0]
+    assert f"auto beat the best simple rule, best-sellers, by {figures[1] / figures[0] - 1:.0%}" in first
+    assert first.endswith("and that is beyond chance.")
+    assert set(result.curves["visits"]) == {30, 31}
+    assert f"<li>{result.examples[0]['before'][0]}</li>" in text
+    assert all(title.startswith("Book ") for own in result.examples for title in own["listed"])
+    assert "lost to" in answer_of(palate.backtest(walks(), ["follows", "top-clicked"], visits=200))

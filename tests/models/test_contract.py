@@ -171,6 +171,7 @@ WITH_THEIR_INPUTS = (
     "drift",
     "encoder",
     "reviews",
+    "aspects",
 )  # in test_fm.py and test_content.py
 
 

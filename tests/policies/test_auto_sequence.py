@@ -13,6 +13,7 @@ from palate.models.recurrent.trainer import Trainer
 from palate.policies.auto import sequence
 from palate.ranking import retrieval
 from palate.store.records import Network
+from tests.servers import eventually
 from tests.support import discard_snapshot, learned, log_of, second_order
 
 
@@ -140,7 +141,7 @@ def test_a_server_fits_in_the_background_once_that_is_due(tmp_path, serve):
             if sum(row.kind == "network" for row in log.rows(0, log.last())):
                 break
         threading.Event().wait(0.1)
-    assert "sequence" in client.stats()["signals"]
+    eventually(lambda: "sequence" in client.stats().get("signals", ()), 60)
 
 
 def searched(engine):
@@ -173,6 +174,7 @@ def test_retrieval_gives_the_list_of_all_scores(monkeypatch, most_searched):
         requests = [(None, {"context": {"item": [n % 4, 4 + n // 4]}}) for n in range(16)] + [(7, {}), (None, {})]
         requests += [(user, own | {"exclude": [8, 9]}) for user, own in requests]
         requests += [(user, own | {"where": {"odd": 1}}) for user, own in requests]
+        requests = [(user, own | {"time": "2090-01-01"}) for user, own in requests]  # when no trial is drawn any more
         whole = [engine.recommend(user, 3, **request).items for user, request in requests]
         monkeypatch.setattr(retrieval, "LARGE", 1)
         assert [engine.recommend(user, 3, **request).items for user, request in requests] == whole

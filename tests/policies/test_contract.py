@@ -27,7 +27,7 @@ ALL = [QUICK.get(name, name) for name in POLICIES if name not in MODELS] + [
 LIVE = [spec for spec in ALL if not as_policy(spec).hindsight]
 LEARNING = [spec for spec in LIVE if spec != "random"]
 SINGLE = [spec for spec in LIVE if not as_policy(spec).hears_clicks or spec.endswith("rating")]  # made for ratings
-ELSEWHERE = "model", "sequence", "features"  # in test_auto_sequence.py and test_bandits.py
+ELSEWHERE = "model", "sequence", "features", "half_life"  # in test_auto_sequence, test_bandits and test_backtest
 
 
 def regret(data, policy, **options):

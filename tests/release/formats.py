@@ -103,6 +103,8 @@ def _use(engine):
     sale = engine.recommend("cookie", 3, placement="sale")
     engine.merge("cookie", "ada")
     engine.record("ada", sale.items[0], kind="order", value=9.5, order="o-2", slate=sale.id)
+    genres = engine.recommend("ada", of="genre")
+    engine.feedback(genres.id, genres.items[:1])
     engine.expire(0)
     for name in "over", "running":
         engine.start_experiment(["bayes-mf", "seals:alpha=10"], name=name, interleave=name == "over")

@@ -69,7 +69,7 @@ def test_metrics_answer_while_the_store_is_stuck_and_the_queue_is_full(shop, ser
         events = server.client.stats()["events"]
         db.execute("BEGIN IMMEDIATE")
         for _ in range(2):
-            pool.submit(server.client.recommend)
+            pool.submit(server.client.record, "ada", "mug")
         eventually(lambda: b"palate_queued 2.0" in server.call("GET", "/metrics").data, 30)
         assert f"palate_events {events}.0".encode() in server.call("GET", "/metrics").data
         db.rollback()

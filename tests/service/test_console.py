@@ -47,14 +47,16 @@ def test_a_placement_is_previewed_before_it_is_saved(shop, serve, page):
     page.goto(f"{server.url}/placements")
     page.get_by_role("button", name="New placement").click()
     page.fill("#settings [name=name]", "westerns")
-    page.fill("#settings [name=where]", "genre is western")
-    page.get_by_role("button", name="Preview").click()
-    expect(page.locator("#trial[data-error*='is not JSON']")).to_be_visible()
-    page.fill("#settings [name=where]", '{"genre": "western"}')
+    page.locator("#where").get_by_role("button", name="Add a rule").click()
+    page.select_option("#where .attribute", "genre")
+    expect(page.locator("#where option[value=western]")).to_have_count(1)
+    page.fill("#where .value", "western")
+    westerns = len(server.client.recommend("nobody", 999, where={"genre": "western"}).items)
+    expect(page.locator("#where .matches")).to_contain_text(f"{westerns} items of")
     last = server.client.recommend("nobody", 999, where={"genre": "western"}).items[-1]
     page.get_by_role("button", name="Add a pin").click()
     page.fill("[name=position]", "1")
-    page.fill("[name=item]", last)
+    page.fill("#pins [name=item]", last)
     page.get_by_role("button", name="Preview").click()
     expect(page.locator("#preview tr").nth(1)).to_have_text(f"{last} Featured")
     assert "westerns" not in [own["name"] for own in server.client.placements()]
@@ -168,7 +170,7 @@ def test_a_phone_keeps_its_scroll_and_selection_and_sees_when_an_arm_was_frozen(
         60,
         "B, top-clicked, is the best.",
     ]
-    for path in "", "placements", "experiments", "lookups", "docs":
+    for path in "", "placements", "experiments", "lookups", "history", "docs":
         page.goto(f"{server.url}/{path}", wait_until="networkidle")
         assert fits(page), path
 
@@ -188,6 +190,7 @@ def test_a_stale_editor_overwrites_nothing(shop, serve, page):
     server = serve()
     page.goto(f"{server.url}/placements")
     page.get_by_role("button", name="trending", exact=True).click()
+    expect(page.locator("#editor")).to_be_visible()
     server.client.put_placement("trending", where={"genre": "crime"})
     page.locator("#settings").get_by_role("button", name="Save").click()
     confirm(page, "Save")
@@ -203,3 +206,79 @@ def test_a_report_is_readable_on_a_phone_after_one_round(films, page, tmp_path):
     assert fits(page)
     assert page.locator("td").nth(1).bounding_box()["x"] < 250
     expect(page.locator(".chart").first.locator(".scatterlayer .point")).to_have_count(2)
+
+
+def test_pins_are_found_by_title_share_a_position_and_say_why_they_are_missing(shop, serve, page):
+    server = serve()
+    mugs = [{"item": f"sku-{n}", "title": f"Mug {n}", "stock": n} for n in range(55)]
+    server.client.put_items(mugs)
+    page.goto(f"{server.url}/placements")
+    page.get_by_role("button", name="home", exact=True).click()
+    for n, (item, first, last) in enumerate([(1, "2020-01-01", "2090-12-29"), (2, "2090-12-30", ""), (0, "", "")]):
+        page.get_by_role("button", name="Add a pin").click()
+        row = page.locator("#pins .row").nth(n)
+        row.locator("[name=item]").fill(f"mug {item}")
+        expect(row.locator(f"option[value=sku-{item}]")).to_have_text(f"Mug {item}")
+        for name, value in ("item", f"sku-{item}"), ("position", "1"), ("from", first), ("until", last):
+            row.locator(f"[name={name}]").fill(value)
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#preview tr").nth(1)).to_contain_text("Mug 1 sku-1Featured")
+    expect(page.locator("#preview .missing")).to_contain_text(["today is outside its dates", "it is sold out"])
+    page.locator("#settings").get_by_role("button", name="Save").click()
+    confirm(page, "Save")
+    expect(page.locator("#editor")).to_be_hidden()
+    firsts = [server.client.recommend(time=time).items[0] for time in ("2090-12-29T23:00", "2090-12-30T01:00")]
+    assert firsts == ["sku-1", "sku-2"]
+    page.get_by_role("button", name="home", exact=True).click()
+    expect(page.locator("#pins [name=until]").first).to_have_value("2090-12-29")
+
+    page.get_by_role("link", name="History").click()
+    page.get_by_role("button", name="Undo").first.click()
+    confirm(page, "Undo")
+    expect(page.locator("#changes")).to_contain_text("Undone")
+    assert server.client.placements()[0]["pins"] is None
+
+    server.client.record("ada", "sku-3", kind="purchase", count=-2)
+    page.get_by_role("link", name="Look-ups").click()
+    look_up(page, "item", "mug")
+    page.get_by_role("link", name="More").click()
+    expect(page.locator("#item")).to_contain_text("Page 2 of 3, of 55 in all")
+    look_up(page, "user", "ada")
+    expect(page.locator("#user .scroll")).to_contain_text("return × 2")
+
+
+def test_a_hung_change_says_so_a_failed_one_stays_in_view_and_any_key_can_be_typed(shop, serve, page):
+    server = serve(PALATE_ADMIN_KEY="admin-key,ключ")
+    admin = palate.Client(server.url, "admin-key")
+    admin.start_experiment([{"boosts": [{"where": {"genre": "crime"}, "by": by}]} for by in (2, 3)], placement="new")
+    wait_until_running(admin)
+    page.goto(f"{server.url}/experiments")
+    expect(page.locator(".experiment")).to_contain_text("B · boosts genre=crime ×3")
+    page.get_by_role("button", name="Promote B").click()
+    confirm(page, "Promote", "чужой")
+    page.wait_for_timeout(3500)  # past the next poll
+    expect(page.locator(".experiment")).to_have_attribute("data-error", re.compile("not the admin key"))
+    held = hold_first(page, "**/v1/experiment/promote")
+    page.get_by_role("button", name="Promote B").click()
+    confirm(page, "Promote", "ключ")
+    expect(page.locator("#busy")).to_contain_text("has not answered yet")
+    expect(page.locator("#busy")).to_be_in_viewport()
+    held[0].continue_()
+    page.get_by_role("button", name="Promote A").click()
+    confirm(page, "Promote")
+    expect(page.locator(".verdict")).to_contain_text("B was promoted, and then A")
+
+
+def test_the_dashboard_leads_with_the_lift_names_problems_and_agrees_with_the_placements(shop, serve, page):
+    client = (server := serve()).client
+    client.configure(holdout=0.2)
+    slates = [client.recommend(user) for user in range(4)]
+    client.feedback(slates[0].id, slates[0].items[:1])
+    client.recommend(placement="buy-again")
+    client.record("ada", FILM, kind="sneeze")
+    page.goto(server.url)
+    expect(page.locator(".tile").first).to_contain_text("Lift in click rate")
+    expect(page.locator("#problems li")).to_contain_text(["sneeze (1)", "empty: buy-again (1)"])
+    for path in "", "placements":
+        page.goto(f"{server.url}/{path}")
+        expect(page.locator("#placements tr", has_text="home").first).to_contain_text("25.0%")

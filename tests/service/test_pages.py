@@ -105,10 +105,10 @@ def test_the_experiments_page_shows_the_arms_and_the_verdict(shop, serve, page):
 
 def test_the_storefront_goes_from_a_search_through_the_cart_to_a_purchase(demo, page):
     page.goto(f"{demo.url}/shop")
-    page.fill("#search input", "golden c")
+    page.fill("#search input", "golden cr")
     page.press("#search input", "Enter")
-    expect(page.locator("#found")).to_contain_text("films for “golden c”")
-    expect(page.locator("#results .film")).to_have_count(int(page.locator("#found").text_content().split()[0]))
+    expect(page.locator("#found")).to_contain_text("Films for “golden cr”")
+    assert all("Golden" in title for title in page.locator("#results b").all_text_contents())
     film = page.locator("#results b").first.text_content()
     page.locator("#results .film").first.click()
     expect(page.locator("#title")).to_have_text(film)
@@ -143,3 +143,33 @@ def test_the_storefront_keeps_its_visitor_and_takes_a_double_click_once(demo, pa
     page.locator("#picks .film").first.dblclick()
     expect(page.locator("#similar .film")).to_have_count(6)
     assert demo.client.user(state.split()[-1].rstrip("."))["events"] == 2
+
+
+def test_the_storefront_keeps_prices_orders_and_focus_and_forgets_who_left(demo, page):
+    page.goto(f"{demo.url}/shop#search/the")
+    expect(page.locator("#results .film")).to_have_count(48)
+    page.get_by_role("button", name="More results").click()
+    expect(page.locator("#results .film")).to_have_count(96)
+    film = page.locator("#results b").first.text_content()
+    page.locator("#results .film").first.press("Enter")
+    expect(page.locator("#title")).to_be_focused()
+    page.evaluate("sessionStorage.clear()")  # as in a new tab
+    page.reload()
+    page.get_by_role("button", name="Ask me").click()
+    expect(page.locator("#questions .film").first).to_contain_text("€")
+    expect(page.locator("#about")).to_contain_text("€")
+    page.get_by_role("button", name="Add to cart").click()
+    page.fill("#sign-in input", "ada")
+    page.press("#sign-in input", "Enter")
+    expect(page.locator("#state")).to_contain_text("knows you as ada")
+    page.route("**/shop/checkout", lambda route: (route.fetch(), route.abort()), times=1)  # its answer is lost
+    page.get_by_role("button", name="Buy", exact=True).click()
+    expect(page.locator("#notice")).to_contain_text("does not answer")
+    page.wait_for_timeout(500)
+    page.get_by_role("button", name="Buy", exact=True).click()
+    expect(page.locator("#notice")).to_contain_text("order of 1 film is confirmed")
+    events = demo.client.export_user("ada")["records"]
+    assert [own["item"] for own in events if own.get("kind") == "purchase"] == [film]
+    page.fill("#search input", "private")
+    page.locator("#restart").click()
+    assert page.locator("form input").evaluate_all("fields => fields.map(own => own.value).join('')") == ""

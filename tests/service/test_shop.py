@@ -115,6 +115,79 @@ def test_a_visit_goes_through_the_cart_and_sign_in_on_another_origin(server, sit
     assert "token" in page.evaluate("palate.signIn('bob').catch(error => error.message)")
     assert "user's id" in page.evaluate("palate.signIn(undefined, 'token').catch(error => error.message)")
     page.evaluate("palate.signOut()")
+    assert page.locator(".palate-item").count() == 0
     assert (page.evaluate("palate.user") == visitor, show("picks")["personalised"]) == (False, False)
     page.evaluate("localStorage.clear(); Storage.prototype.setItem = () => { throw new Error('full'); }; null")
     assert page.evaluate("palate.user === palate.user")
+
+
+def start(page, site, **options):
+    page.goto(site)
+    page.evaluate("options => { window.palate = new Palate({ key: 'site-key', ...options }); }", options)
+    return page
+
+
+def show(page, **request):
+    return page.evaluate("request => palate.show(document.getElementById('picks'), request)", request)
+
+
+@needs_chromium
+def test_signing_out_clears_every_tab_and_a_lost_merge_makes_a_new_visitor(server, site, page):
+    ada = {"user": "ada", "token": palate.user_token("ada", SECRET)}
+    visitor = start(page, site).evaluate("palate.user")
+    server.client.merge(visitor, "ada")
+    assert len(show(page)["items"]) == 10
+    assert page.evaluate("palate.user") != visitor
+    with page.context.expect_page() as opened:
+        page.evaluate("url => void open(url)", site)
+    tabs = [start(own, site, **ada) for own in (page, opened.value)]
+    for tab in tabs:
+        show(tab)
+    page.evaluate("palate.signOut()")
+    expect(tabs[1].locator(".palate-item")).to_have_count(0)
+    assert tabs[1].evaluate("palate.user").startswith("visitor-")
+
+
+@needs_chromium
+def test_nothing_is_stored_without_consent(server, site, page):
+    stored = functools.partial(start(page, site, consent=False).evaluate, "Object.keys(localStorage).sort()")
+    show(page)
+    page.locator(".palate-item").first.click()
+    visitor = page.evaluate("palate.user")
+    assert stored() == []
+    page.evaluate("palate.setConsent(true)")
+    assert (stored(), start(page, site).evaluate("palate.user")) == (["palate-clicks", "palate-visitor"], visitor)
+    page.evaluate("palate.setConsent(false)")
+    assert (stored(), page.evaluate("palate.user")) == ([], visitor)
+
+
+@needs_chromium
+def test_it_loads_late_or_as_a_module_and_a_hung_service_leaves_the_page_as_it_was(server, site, page, tmp_path):
+    late = "<script>(window.palateReady ||= []).push(Palate => document.title = Palate.name)</script>"
+    late += f'<script async src="{server.url}/palate.js"></script>'
+    module = f'<script type="module">import P from "{server.url}/palate.mjs"; document.title = P.name</script>'
+    for name, text in ("late", late), ("module", module):
+        (tmp_path / f"site/{name}.html").write_text(f"<!doctype html>{text}")
+        page.goto(f"{site}/{name}.html")
+        expect(page).to_have_title("Palate")
+    start(page, site, timeout=300).evaluate("document.getElementById('picks').append('Our own picks')")
+    page.route("**/v1/recommend", lambda route: None)
+    assert (show(page), page.evaluate("palate.show(null)"), page.inner_text("#picks")) == (None, None, "Our own picks")
+
+
+@needs_chromium
+@pytest.mark.parametrize(
+    ("style", "seen"),
+    [("#picks { opacity: 0 }", 0), ("#picks { visibility: hidden }", 0), ("#picks > * { height: 5000px }", 1)],
+)
+def test_a_hidden_list_is_not_seen_and_a_tall_card_is(server, site, page, style, seen):
+    server.client.configure(public=["title", "price"])
+    start(page, site).add_style_tag(content=style)
+    page.evaluate("delete URL.canParse; delete Array.prototype.at")  # as in Safari 15.0
+    first = show(page, k=3, fields=["title", "price"])
+    fields = first["items"][0]["fields"]
+    assert page.locator(".palate-item").first.text_content() == f"{fields['title']} {fields['price']}"
+    page.wait_for_timeout(300)
+    show(page)
+    page.wait_for_timeout(500)
+    assert server.client.slates().filter(slate=first["slate"])["seen"].sum() == seen

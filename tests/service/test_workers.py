@@ -208,6 +208,7 @@ def test_lists_and_events_go_on_during_an_import_and_its_undoing(place, serve, f
     serve_during("undo", store, server.client.history()["change"][0])
     eventually(lambda: server.client.stats()["events"] == len(films) + len(served))
     assert len(served) > 20
+    server.client.record("ada", "mug")  # a list that is looked up is for the time of the last record, a slate too
     with palate.Engine(store) as engine:
         assert server.client.user(served[-1]) == engine.user(served[-1])
 

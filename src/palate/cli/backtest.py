@@ -52,7 +52,7 @@ def run(
     tables: Tables,
 ) -> None:
     """Replay a log in order of time, and see whether a policy would beat your best sellers."""
-    from palate.reports.backtest_tables import CAVEAT, backtest_tables, describe_backtest
+    from palate.reports.backtest_tables import CAVEAT, answer_of, backtest_tables, describe_backtest
 
     if report:
         check_output(report, *file)
@@ -80,7 +80,7 @@ def run(
     if as_json:
         print_json(result.table.to_dicts())
     else:
-        print(describe_backtest(result), end="\n\n")
+        print(*filter(None, [answer_of(result), describe_backtest(result)]), sep="\n", end="\n\n")
         for table in backtest_tables(result):
             print_table(*table)
             print()

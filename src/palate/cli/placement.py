@@ -25,6 +25,11 @@ def _pin(text: str) -> tuple[str, Any]:
     return position, parsed("--pin", item, '1={"item": "mug", "until": "2030-01-31"}') if item[:1] == "{" else item
 
 
+def _pins(texts: list[str]) -> dict[str, list[Any]]:
+    pins = list(map(_pin, texts))
+    return {position: [pin for at, pin in pins if at == position] for position, _ in pins}
+
+
 @app.command()
 def put(
     store: Store,
@@ -45,7 +50,7 @@ def put(
         "where": parsed("--where", where, '{"genre": "Comedy"}'),
         "cap": cap and parse_pairs(",".join(cap), "brand=2"),
         "boosts": boost and [parsed("--boost", own, _BOOST) for own in boost],
-        "pins": pin and dict(map(_pin, pin)),
+        "pins": pin and _pins(pin),
     }
     with open_existing(store) as engine:
         made = engine.put_placement(

@@ -4,9 +4,7 @@ import contextlib
 import itertools
 import math
 import time
-import weakref
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -101,18 +99,9 @@ class Catalogue:
         self._closed: set[int] = set()  # hidden or sold out
         self._open: Array = np.zeros(0, bool)
         self._columns: dict[str, _Column] = {}  # made on first use
-        self._watchers = weakref.WeakKeyDictionary[object, tuple[Collection[str], set[int]]]()
-
-    def watch(self, watcher: object, names: Collection[str]) -> set[int]:
-        """A set of all rows. While the watcher lives, a row is added again when one of those attributes changes."""
-        self._watchers[watcher] = names, (changed := set(self.rows))
-        return changed
 
     def update(self, row: int, changes: dict[str, Any]) -> None:
         own = self.rows.setdefault(row, {})
-        for names, changed in self._watchers.values() if self._watchers else ():
-            if any(name in changes and changes[name] != own.get(name) for name in names):
-                changed.add(row)
         for name, value in changes.items():
             old = own.pop(name, None) if value is None else own.get(name)
             if value is not None:

@@ -421,7 +421,7 @@ class Engine:
         return found
 
     def timeline(self, user: Id) -> pl.DataFrame:
-        """A user's events and skips, the newest first: `time`, `item`, `kind`, `rating`, `value` and `placement`."""
+        """A user's events and skips, newest first: `time`, `item`, `kind`, `rating`, `value`, `placement`, `count`."""
         with self._transactions.view() as replayed:
             identities = replayed.state.identities
             ids = [owner := identities.owner(as_id("user", user)), *identities.aliases(owner)]

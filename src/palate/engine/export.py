@@ -94,7 +94,7 @@ def all_slates(read: Callable[[], Iterable[Entry]], owners: dict[str, str]) -> p
     """A row for each item of each slate. `read` gives the entries, and is called twice."""
     answers, credits = (
         dict[int, tuple[list[int], list[float | None]]](),
-        defaultdict[tuple[int, str], list[float]](list),
+        defaultdict[tuple[int, str], list[Credit]](list),
     )
     for _, _, record in read():
         if isinstance(record, Feedback):
@@ -102,7 +102,7 @@ def all_slates(read: Callable[[], Iterable[Entry]], owners: dict[str, str]) -> p
         elif isinstance(record, ValueFeedback):
             answers[record.slate] = record.outcomes, [None] * len(record.values)
         elif isinstance(record, Credit):
-            credits[record.shown, record.item].append(record.value)
+            credits[record.shown, record.item].append(record)
 
     def rows() -> Iterator[tuple[Any, ...]]:
         for offset, time, slate in read():
@@ -112,7 +112,7 @@ def all_slates(read: Callable[[], Iterable[Entry]], owners: dict[str, str]) -> p
                 told = answers.get(offset) or (itertools.repeat(UNSEEN), itertools.repeat(None))
                 places = zip(slate.items, slate.scores, slate.propensities, *told, strict=False)
                 for at, (item, score, chance, outcome, rating) in enumerate(places, 1):
-                    values = credits.get((offset, item), ())
+                    own = credits.get((offset, item), ())
                     yield (
                         *about,
                         at,
@@ -122,8 +122,8 @@ def all_slates(read: Callable[[], Iterable[Entry]], owners: dict[str, str]) -> p
                         outcome != UNSEEN,
                         int(outcome == CLICKED),
                         rating,
-                        len(values),
-                        sum(values),
+                        sum(credit.purchases for credit in own),
+                        sum(credit.value for credit in own),
                     )
 
     frames, every = [pl.DataFrame(schema=_SLATE_COLUMNS)], rows()

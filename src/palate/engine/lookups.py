@@ -14,7 +14,6 @@ from palate.kernels.contract import CLICKED, OUTSIDE, SKIPPED
 from palate.policies.capabilities import BlendsSignals, UsesNetwork, has_capability
 from palate.ranking.eligibility import repeats_of
 from palate.ranking.explain import label
-from palate.ranking.placements.settings import BUILT_IN
 from palate.ranking.request import Request
 from palate.ranking.similarity import similar
 from palate.signals.clock import LATEST, MICROSECONDS, STARTED
@@ -53,6 +52,7 @@ def stats(state: State) -> dict[str, Any]:
 
 
 def last_event(state: State) -> float | None:
+    """When the latest event happened, in seconds since 1970."""
     clock = state.signals.clock.now
     return clock.item(LATEST) / MICROSECONDS if clock[STARTED] else None
 
@@ -99,26 +99,16 @@ def user(replayed: Replayed, id: str) -> dict[str, Any]:
     }
 
 
-def titled(state: State, words: str, k: int) -> list[dict[str, Any]]:
-    """The items whose title or id holds every one of the words: the one with that very id, and then the best known."""
+def titled(state: State, words: str, first: int, k: int) -> tuple[list[dict[str, Any]], int]:
+    """Some of the items whose title or id holds every word, and their number. That very id leads the best known."""
     wanted, fans = words.casefold().split(), state.history.tallies[:, FANS]
     names = ((row, f"{id} {state.catalogue.title(row) or ''}".casefold()) for row, id in enumerate(state.items.ids))
-    found = (row for row, name in names if all(word in name for word in wanted))
-    best = heapq.nlargest(k, found, key=lambda row: (state.items.ids[row] == words, fans[row]))
-    return [
+    found = [row for row, name in names if all(word in name for word in wanted)]
+    best = heapq.nlargest(first + k, found, key=lambda row: (state.items.ids[row] == words, fans[row]))[first:]
+    rows = [
         {"item": state.items.ids[row], "label": state.catalogue.title(row), "users": int(fans[row])} for row in best
     ]
-
-
-def under_placement(
-    replayed: Replayed, user: str | None, request: Request, settings: dict[str, Any]
-) -> list[dict[str, Any]]:
-    """The list that a placement would give with those settings, and each item's first reason. Nothing is logged."""
-    state, name = replayed.state, request.placement_name
-    placement = state.placement_from(BUILT_IN.get(name, BUILT_IN["home"]), settings)
-    listing = preview(replayed, user and state.identities.owner(user), request._replace(explain=True), state, placement)
-    found = zip(_scored(state, listing.items, listing.scores), listing.reasons or (), strict=False)
-    return [item | {"reason": reasons[0]["text"]} for item, reasons in found]
+    return rows, len(found)
 
 
 def item(state: State, id: str) -> dict[str, Any]:

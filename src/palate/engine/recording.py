@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from palate.data.ids import as_id, as_ids
 from palate.data.limits import MAX_COUNT, MAX_K
-from palate.data.meanings import UNKNOWN, check_kind
+from palate.data.meanings import UNKNOWN, check_kind, trade
 from palate.data.times import check_time
 from palate.engine.browsers import Browser, as_sent_by_browser
 from palate.engine.checks import check_amount, check_scale
@@ -196,6 +196,15 @@ def _credit(transaction: Transaction, event: Event, named: Entry | None) -> Cred
     return None
 
 
+def _refund(transaction: Transaction, event: Event) -> Credit | None:
+    identities, credits = transaction.replayed.state.identities, transaction.replayed.state.credits
+    ids = [owner := identities.owner(event.user), *identities.aliases(owner)]
+    pending = [own for _, _, own in transaction.entries if isinstance(own, Credit) and own.item == event.item]
+    if pending:  # the state has yet to take them in
+        credits = credits.after(ids, event.item, pending)
+    return credits.refund(ids, event.item, event.value)
+
+
 def _append_event(transaction: Transaction, reported: Reported, named: Entry | None, browser: Browser | None) -> bool:
     """A click or a rating that came of its user's own slate is that slate's feedback, and nothing else."""
     (event, slate), state = reported, transaction.replayed.state
@@ -213,7 +222,11 @@ def _append_event(transaction: Transaction, reported: Reported, named: Entry | N
         is_shared = not meaning.is_trade and _is_known(state, event.item) and browser.is_heard(event.user, 1)
         transaction.append(event._replace(personal=not is_shared))
         return True
-    if meaning.name == "purchase" and (credit := _credit(transaction, event, named)):
+    if (sign := trade(meaning, event.quantity, event.value)[0]) < 0:
+        credit = _refund(transaction, event)
+    else:
+        credit = _credit(transaction, event, named) if sign else None
+    if credit:
         transaction.append(credit)
     transaction.append(event)
     if meaning.name == "purchase" and state.catalogue.names["stock"]:

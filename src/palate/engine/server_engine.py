@@ -1,14 +1,17 @@
 """The engine as the service uses it."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from palate.engine import lookups
 from palate.engine.browsers import Browser, check_filters
 from palate.engine.engine import Engine
+from palate.engine.merchandising import previewed
 from palate.engine.replica.relearning import WarmUp
 from palate.files import PathLike
 from palate.ranking.placements.settings import check_placement
 from palate.ranking.request import Request
+
+T = TypeVar("T")
 
 
 class ServerEngine(Engine):
@@ -20,18 +23,14 @@ class ServerEngine(Engine):
         self._open(store, {}, warm_up)
         self.transactions = self._transactions
 
-    def titled(self, words: str, k: int) -> list[dict[str, Any]]:
+    def look(self, question: Callable[..., T], *arguments: Any) -> T:
+        """Ask a function of the latest state."""
         with self._transactions.view() as replayed:
-            return lookups.titled(replayed.state, words, k)
+            return question(replayed.state, *arguments)
 
-    def last_event(self) -> float | None:
-        """When the latest event happened, in seconds since 1970."""
+    def preview(self, user: str | None, request: Request, settings: dict[str, Any], wanted: str | None) -> Any:
         with self._transactions.view() as replayed:
-            return lookups.last_event(replayed.state)
-
-    def preview(self, user: str | None, request: Request, settings: dict[str, Any]) -> list[dict[str, Any]]:
-        with self._transactions.view() as replayed:
-            return lookups.under_placement(replayed, user, request, check_placement(settings))
+            return previewed(replayed, user, request, check_placement(settings), wanted)
 
     def admit(self, browser: Browser, user: str | None, request: Request) -> None:
         """Refuse a look-up that a browser may not make."""

@@ -1,6 +1,7 @@
 """One side's attributes in a store: their values, their kinds, and the traits that the policy knows them by."""
 
 import re
+import weakref
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -22,7 +23,7 @@ _WORDS = re.compile(r"(?!https?:).*[^\W\d]")
 class _Products:
     """An item without a value is a product of its own, to which those belong whose value is its id."""
 
-    def __init__(self, catalogue: Catalogue, ids: Index, name: str) -> None:
+    def __init__(self, catalogue: "AttributeTable", ids: Index, name: str) -> None:
         self.name, self._rows, self._ids = name, catalogue.rows, ids.ids
         self._changed, self._firsts = catalogue.watch(self, [name]), dict[str, int]()
         self._by_row = np.zeros(1, np.uint32)
@@ -52,6 +53,7 @@ class AttributeTable(Catalogue):
         ontology: Ontology = NO_ONTOLOGY,
     ) -> None:
         super().__init__(ids, ontology)
+        self._watchers = weakref.WeakKeyDictionary[object, tuple[Collection[str], set[int]]]()
         self.group: str | None = None  # the attribute that variants share
         self._products: _Products | None = None
         names, rows, traits, kinds, inferred_from, dropped = saved or ((), (), (), {}, {}, None)
@@ -63,6 +65,18 @@ class AttributeTable(Catalogue):
         self._titles: tuple[Any, list[str]] = None, []  # what they were found from, and the attributes that may be one
         for row, attributes in rows:
             self.update(row, attributes)
+
+    def watch(self, watcher: object, names: Collection[str]) -> set[int]:
+        """A set of all rows. While the watcher lives, a row is added again when one of those attributes changes."""
+        self._watchers[watcher] = names, (changed := set(self.rows))
+        return changed
+
+    def update(self, row: int, changes: dict[str, Any]) -> None:
+        for names, changed in self._watchers.values() if self._watchers else ():
+            own = self.rows.get(row, {})
+            if any(name in changes and changes[name] != own.get(name) for name in names):
+                changed.add(row)
+        super().update(row, changes)
 
     def change(self, changes: dict[int, dict[str, Any]]) -> list[int]:
         """Apply changes by row, and return the rows whose traits may differ now."""

@@ -20,6 +20,7 @@ from palate.signals.history import FANS, UNFILTERED
 
 MAX_RECENT = 20  # the last of the viewed items, which the policy is told of
 _COMPARED = 3  # and whose words are compared
+_LEAST_KNOWN = 0.5  # beside mere words. Even a new item's factors say who likes others with its traits
 _FEW_FANS = 3.0  # at which an item's events count as much as its content
 
 
@@ -111,7 +112,8 @@ def mean_similarity(state: StateView, items: list[int]) -> Callable[[Ints], Floa
     if not items or (by_content := _by_content(state, items)) is None:
         return by_events
     fans = state.history.tallies[:, FANS]
-    known = float(np.mean(fans[items] / (fans[items] + _FEW_FANS)))
+    least = 0.0 if state.indexes.vectors() else _LEAST_KNOWN
+    known = max(float(np.mean(fans[items] / (fans[items] + _FEW_FANS))), least)
 
     def values(rows: Ints) -> Floats:
         trust = known * (1 + fans[rows] / (fans[rows] + _FEW_FANS)) / 2

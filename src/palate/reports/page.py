@@ -11,7 +11,14 @@ from palate.evaluation.metric_names import LOWER_IS_BETTER, parse_metric
 from palate.evaluation.result import Evaluation
 from palate.files import PathLike, replacing
 from palate.reports import charts
-from palate.reports.backtest_tables import CAVEAT, backtest_tables, describe_backtest, heading_of
+from palate.reports.backtest_tables import (
+    CAVEAT,
+    answer_of,
+    backtest_tables,
+    describe_backtest,
+    heading_of,
+    meanings_of,
+)
 from palate.reports.text_tables import (
     EXPOSURE,
     HEADINGS,
@@ -79,7 +86,12 @@ def _backtest(result: Backtest) -> dict[str, Any]:
     ]
     method = "At each visit a policy makes a list, knowing the user and the time, and then learns the visit."
     tables, summary = backtest_tables(result), describe_backtest(result)
-    return {"summary": summary, "method": f"{method} {CAVEAT}", "tables": tables, "sections": sections}
+    return {"summary": summary, "method": f"{method} {CAVEAT}", "tables": tables, "sections": sections} | {
+        "answer": answer_of(result),
+        "meanings": meanings_of(result),
+        "examples": result.examples,
+        "policy": result.table["policy"][-1],
+    }
 
 
 def _evaluation(result: Evaluation) -> dict[str, Any]:

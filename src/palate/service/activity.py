@@ -84,6 +84,7 @@ class Window:
                 period.totals["lists"] += 1
                 period.placements[record.placement, "lists"] += 1
                 period.lengths[len(record.items)] += 1
+                period.placements[record.placement, "empty"] += not record.items
                 period.shown.update(record.items)
             case Feedback() if record.slate > self.start:
                 period, earlier = self.periods[record.shown_at // self.step], record.earlier_outcomes
@@ -97,7 +98,7 @@ class Window:
                         period.chosen.update([record.items[at]] * is_chosen)
             case Credit() if record.shown > self.start:
                 totals = self.periods[record.shown_at // self.step].placements
-                totals[record.placement, "purchases"] += 1
+                totals[record.placement, "purchases"] += record.purchases
                 totals[record.placement, "revenue"] += record.value  # type: ignore[assignment]
             case Event():
                 self.periods[entry.time // self.step].totals["events"] += 1
@@ -153,12 +154,16 @@ class Activity:
         with transactions.view() as replayed:
             state = replayed.state
             stats, relearning = lookups.stats(state), transactions.replica.is_relearning()
+            holdout, last_event = replayed.holdout and replayed.holdout.status(), lookups.last_event(state)
             on_offer = lookups.count_available(state, list(shown))
             favourites = lookups.favourites(state, TOP)
             for row in *top, *rising:
                 row["label"] = label(state, row["item"])
         return {
             "stats": stats,
+            "holdout": holdout,
+            "last_event": last_event,
+            "empty": {name: lists for (name, total), lists in placements.items() if total == "empty" and lists},
             "relearning": relearning,
             "counted": counted,
             "expired": window.is_cut,

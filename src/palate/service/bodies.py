@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    Json,
     PlainValidator,
     ValidationInfo,
     WithJsonSchema,
@@ -242,7 +243,9 @@ class Placement(PlacementName):
     diversity: float | None = _about("As in /v1/recommend.")
     cap: Cap | None = _about("As in /v1/recommend.")
     boosts: list[dict[str, Any]] | None = _about("Each has where and by, and maybe the dates from and until.")
-    pins: dict[str, Any] | None = _about("For some positions from 1, an item, or an object with item, from and until.")
+    pins: dict[str, Any] | None = _about(
+        "By position from 1: an item, an object with item, from and until, or a list of those."
+    )
     value: str | None = _about("An attribute, such as the price, by which each chance is multiplied.")
 
     @field_validator("source", "diversity", "boosts", "pins", "value")
@@ -253,6 +256,8 @@ class Placement(PlacementName):
 
 
 class Preview(Placement):
+    query: QueryText | None = _about("As in /v1/recommend.")
+    missing: Id | None = _about("An item of which to say why it is not in the list.")
     user: Id | None = _about("Whose list it is; a visitor's by default.")
     k: Annotated[int, Field(ge=1, le=100)] | None = _about("How many items; 10 by default.")
     context: Context | None = _about("As in /v1/recommend.")
@@ -261,6 +266,11 @@ class Preview(Placement):
 
 class Words(Body):
     words: Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
+    page: Annotated[int, Field(ge=1, le=10**6, strict=False)] = 1
+
+
+class Filter(Body):
+    where: Json[Any]
 
 
 class User(Body):

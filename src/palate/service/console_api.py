@@ -7,7 +7,10 @@ from typing import Annotated, Any
 import polars as pl
 from fastapi import FastAPI, Query
 
+from palate.data.where import check_where
+from palate.engine import merchandising
 from palate.engine.engine import labels
+from palate.engine.lookups import titled
 from palate.ranking.request import Request
 from palate.ranking.request_checks import completed
 from palate.service import bodies
@@ -43,7 +46,18 @@ def add_console_routes(app: FastAPI, gate: Gate) -> None:
     @route("GET", "items/find")
     async def find_items(query: Annotated[bodies.Words, Query()]) -> Any:
         """The best-known items whose title or id holds all of the words."""
-        return {"items": await to_thread(worker.engine.titled, query.words, _MATCHES)}
+        items, total = await to_thread(worker.engine.look, titled, query.words, (query.page - 1) * _MATCHES, _MATCHES)
+        return {"items": items, "total": total, "pages": -(-total // _MATCHES)}
+
+    @route("GET", "attributes")
+    async def attributes() -> Any:
+        """What a rule may be built of."""
+        return {"attributes": await to_thread(worker.engine.look, merchandising.attributes)}
+
+    @route("GET", "items/count")
+    async def count_items(query: Annotated[bodies.Filter, Query()]) -> Any:
+        """How many items on offer meet a filter."""
+        return await to_thread(worker.engine.look, merchandising.count_matching, check_where(query.where))
 
     @route("GET", "activity")
     async def recent_activity(query: Annotated[bodies.Window, Query()]) -> Any:
@@ -56,8 +70,8 @@ def add_console_routes(app: FastAPI, gate: Gate) -> None:
     async def preview(body: bodies.Preview) -> Any:
         """The list that a placement would give, were it saved with these settings. Nothing is changed or logged."""
         settings = dict(vars(body))
-        user = settings.pop("user")
+        user, missing = settings.pop("user"), settings.pop("missing")
         del settings["version"]
-        asked = {name: settings.pop(name) for name in ("k", "context", "candidates")}
+        asked = {name: settings.pop(name) for name in ("k", "context", "candidates", "query")}
         request = completed(Request(placement=settings.pop("name"), **asked))
-        return {"items": await to_thread(worker.engine.preview, user, request, settings)}
+        return await to_thread(worker.engine.preview, user, request, settings, missing)

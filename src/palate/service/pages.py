@@ -28,7 +28,14 @@ _CHOICES: dict[str, Any] = {
     "policies": [name for name in POLICIES if not getattr(POLICIES[name], "hindsight", False)],
     "sources": list(BUILT_IN),
 }
-CONSOLE = {"/": "dashboard", "/placements": "placements", "/experiments": "experiments", "/lookups": "lookups"}
+_EXPORTS = "\nconst { Palate } = window;\nexport { Palate, Palate as default };\n"
+CONSOLE = {
+    "/": "dashboard",
+    "/placements": "placements",
+    "/experiments": "experiments",
+    "/lookups": "lookups",
+    "/history": "history",
+}
 
 
 def hidden_route(app: FastAPI, path: str, role: str) -> Callable[[Any], Any]:
@@ -76,9 +83,18 @@ def add_pages(app: FastAPI, gate: Gate, shop: bool) -> None:
     async def plotly() -> Response:
         return Response(_plotly(), headers={"Cache-Control": "max-age=86400"}, media_type="text/javascript")
 
-    @hidden_route(app, "/palate.js", OPEN)
-    async def script() -> Response:
-        text = (files("palate.service") / "static" / "palate.js").read_bytes()
-        return Response(text, headers={"Cache-Control": "max-age=3600"}, media_type="text/javascript")
+    def add_script(path: str, text: str, kind: str) -> None:
+        @hidden_route(app, path, OPEN)
+        async def script() -> Response:
+            headers = {"Cache-Control": "max-age=3600", "Access-Control-Allow-Origin": "*"}  # which a module needs
+            return Response(text, headers=headers, media_type=kind)
 
+    script, types = (
+        (files("palate.service") / "static" / name).read_text("utf-8") for name in ("palate.js", "palate.d.ts")
+    )
+    add_script("/palate.js", script, "text/javascript")
+    add_script(
+        "/palate.mjs", script.replace("document.currentScript.src", "import.meta.url") + _EXPORTS, "text/javascript"
+    )
+    add_script("/palate.d.ts", types, "text/plain")
     app.mount("/static", StaticFiles(packages=[("palate.service", "static")]))

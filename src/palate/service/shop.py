@@ -5,10 +5,10 @@ import itertools
 import threading
 import zlib
 from asyncio import to_thread
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from fastapi import FastAPI, Query
+from fastapi import FastAPI
 from starlette.responses import Response
 
 from palate.client import Client
@@ -25,10 +25,6 @@ from palate.tokens import user_token
 
 VISITS_A_SECOND = 20
 _VISITORS = 400
-
-
-class Search(Body):
-    words: str
 
 
 class SignIn(Body):
@@ -48,9 +44,12 @@ def stock_shelves(store: str, world: Cinema) -> None:
     with Engine(store) as engine:
         engine.import_events(world.ratings)
         engine.put_items(
-            [{"item": film, "genre": genre, "price": price_of(film)} for film, genre in world.genres.items()]
+            [
+                {"item": film, "title": film, "genre": genre, "price": price_of(film)}
+                for film, genre in world.genres.items()
+            ]
         )
-        engine.configure(public=["genre", "price"])
+        engine.configure(public=["title", "genre", "price"])
 
 
 def add_shop(app: FastAPI, gate: Gate) -> None:
@@ -61,7 +60,7 @@ def add_shop(app: FastAPI, gate: Gate) -> None:
     @hidden_route(app, "/shop/films", SITE)
     async def films() -> Any:
         table = await to_thread(gate.worker.engine.items)
-        return {film: {"genre": genre} for film, genre in table.select("item", "genre").rows()}
+        return {film.pop("item"): film for film in table.select("item", "genre", "price").to_dicts()}
 
     @app.post("/shop/token", tags=[SITE], include_in_schema=False)
     async def token(body: SignIn) -> Any:
@@ -73,19 +72,11 @@ def add_shop(app: FastAPI, gate: Gate) -> None:
         """It stands in for a shop's back end, which alone reports what was paid."""
         purchases = [
             recording.check_event(
-                body.user, film, kind="purchase", value=price_of(film), order=body.order, id=f"{body.order}/{line}"
+                body.user, film, kind="purchase", value=price_of(film), order=body.order, id=body.order
             )
-            for line, film in enumerate(body.films)
+            for film in body.films
         ]
         return {"recorded": (await gate.worker.commit(recording.record(purchases))).new}
-
-    @hidden_route(app, "/shop/search", SITE)
-    async def search(query: Annotated[Search, Query()]) -> Any:
-        """It stands in for a shop's search engine: the titles that hold every word, the shortest first."""
-        titles, words = (await to_thread(gate.worker.engine.items))["item"], query.words.lower().split()
-        return {
-            "items": sorted((title for title in titles if all(word in title.lower() for word in words)), key=len)[:48]
-        }
 
 
 def browse(url: str, genres: dict[str, str], closing: threading.Event) -> None:

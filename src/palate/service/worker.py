@@ -10,10 +10,12 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
 from palate.engine.group_commit import BUSY, Work
+from palate.engine.lookups import last_event
 from palate.engine.refitting import Refitter
 from palate.engine.replica.replay import build_indexes
 from palate.engine.server_engine import ServerEngine
 from palate.errors import BusyStoreError, PalateError, StoreError
+from palate.service.allocator import release_free_memory
 from palate.service.monitor import log
 from palate.service.team import Team
 from palate.store.patrol import patrol
@@ -21,7 +23,7 @@ from palate.store.rows import WAIT_SECONDS, RowTable
 from palate.warming import warm_requests
 
 _EXPIRY_SECONDS, _ERASURE_SECONDS, _COUNTING_SECONDS = 600, 5, 1
-_REFIT_SECONDS = 30
+_REFIT_SECONDS, _RELEASE_SECONDS = 30, 10
 _PATROL_SECONDS = 6 * 3600
 _PAUSE_SECONDS, _RETRY_SECONDS = 0.02, 0.1
 _GROUP = 64
@@ -73,7 +75,7 @@ class Worker:
             await asyncio.sleep(_RETRY_SECONDS)
         await self.open()
         log.info("ready", extra={"facts": {"seconds": round(time.monotonic() - began, 2)}})
-        chores = [self._repeat(1, self._check)]
+        chores = [self._repeat(1, self._check), self._repeat(_RELEASE_SECONDS, release_free_memory)]
         chores.append(self._repeat(self._snapshot_seconds, self.transactions.save_in_background, is_first))
         if is_first:
             threading.Thread(target=self._patrol, daemon=True).start()
@@ -133,7 +135,7 @@ class Worker:
 
     def _count(self) -> None:
         with contextlib.suppress(PalateError):
-            more = {"outliers": 0, "placements": self.engine.placements(), "last_event": self.engine.last_event()}
+            more = {"outliers": 0, "placements": self.engine.placements(), "last_event": self.engine.look(last_event)}
             self._stats = more | self.engine.stats()
 
     async def figures(self) -> dict[str, Any]:

@@ -138,6 +138,7 @@ class Credit(NamedTuple):
     shown_at: int
     placement: str
     arm: int | None
+    purchases: int = 1  # of a refund, whose value is below 0: −1 if nothing of the purchase is left, and else 0
 
 
 class Merge(NamedTuple):

@@ -114,7 +114,8 @@ class Assignment:
     def note_credit(self, credit: Credit) -> None:
         if credit.arm is not None and self.progress.heirs[credit.arm] == credit.arm:
             totals = self._totals(credit.placement, credit.arm)
-            totals["purchases"], totals["revenue"] = totals["purchases"] + 1, totals["revenue"] + credit.value
+            totals["purchases"] += credit.purchases
+            totals["revenue"] += credit.value
 
     def note_purchase(self, user: str, time: int = 0, revenue: float = 0.0, is_refund: bool = False) -> None:
         """It counts if it is no earlier than the user's first list."""

@@ -1,6 +1,7 @@
 """Starting, reading, stopping and promoting experiments."""
 
 import datetime
+import itertools
 import time
 from collections.abc import Mapping
 from string import ascii_uppercase as LETTERS
@@ -14,6 +15,7 @@ from palate.engine.experiments.assignment import METRICS, MIN_USERS
 from palate.engine.state.state import State
 from palate.engine.transactions import Transactions
 from palate.errors import ConflictError, SettingError, brief, unknown
+from palate.ranking.placements.describing import described
 from palate.ranking.placements.rebasing import rebased
 from palate.ranking.placements.settings import Placement, check_placement
 from palate.settings import number
@@ -131,8 +133,7 @@ def _label(plan: Experiment, arm: int) -> str:
     arms = [{"policy": spec} | own for spec, own in zip(plan.policies, plan.settings or (), strict=False)]
     differing = [name for name in arms[0] if any(own[name] != arms[0][name] for own in arms)] if arms else []
     values = [(name, arms[arm][name]) for name in differing]
-    parts = [f"{name}={own}" if isinstance(own, str | float) else name if own else f"no {name}" for name, own in values]
-    return ", ".join(parts) or plan.policies[arm]
+    return ", ".join(itertools.starmap(described, values)) or plan.policies[arm]
 
 
 def _verdict(result: dict[str, Any]) -> str:

@@ -17,6 +17,7 @@ from palate.kernels.arrays import Ints
 from palate.kernels.contract import BUYS, DISLIKES, KEEPS_ITEM, NO_CONTEXT, PERSONAL, UNDOES, VIEWS
 from palate.kernels.jit import direct
 from palate.ranking.request import Request
+from palate.signals.age import note_arrivals
 from palate.signals.noting import SKIP, Events, as_interaction, note, note_events
 from palate.store.records import Block, Event
 
@@ -114,4 +115,5 @@ def learn_block(state: State, block: Block, now: int, heard: Heard) -> None:
     if ends := state.ratings.ends:
         state.outliers += int(np.count_nonzero((events.ratings < ends[0]) | (events.ratings > ends[1])))
     note_events(state.history, listener(state, heard), state.scale, events, block.bulk)
+    note_arrivals(state.signals.age, np.unique(items).tolist(), int(times.min()))  # a mere refund tells no signal
     state.events += len(frame)

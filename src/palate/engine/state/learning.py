@@ -61,7 +61,8 @@ def apply(state: State, entry: Entry, heard: Heard = None) -> None:
         case PlacementChange():
             state.placements.change(*record)
         case Credit():
-            state.placements.totals[record.placement].update(purchases=1, revenue=record.value)  # type: ignore[call-overload]
+            state.placements.totals[record.placement].update(purchases=record.purchases, revenue=record.value)  # type: ignore[call-overload]
+            state.credits.note(record)
         case StoreSettings():
             state.configure(record)
         case Sale():

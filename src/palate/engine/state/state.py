@@ -11,6 +11,7 @@ from palate.data.meanings import Meanings
 from palate.data.ontology import Ontology
 from palate.data.scale import RatingScale
 from palate.engine.helper_processes import help_with_first_use
+from palate.engine.state.credits import Credits
 from palate.engine.state.identities import Identities
 from palate.kernels.arrays import Array, footprint
 from palate.kernels.contract import scale_between
@@ -89,6 +90,7 @@ class State:
             Meanings(settings.meanings, settings.weights),
             Placements(saved.get("placements")),
         )
+        self.credits = Credits(saved.get("credits"))
         self.scarcity = Scarcity(saved.get("scarcity"))
         self.configure(StoreSettings(*saved.get("serving", ())))
         self.contexts = ContextVocabulary(*saved.get("contexts", ()))
@@ -127,7 +129,7 @@ class State:
     def as_json(self) -> dict[str, Any]:
         """A copy."""
         names = "identities", "profiles", "catalogue", "placements", "contexts", "ratings", "scarcity"
-        parts = {name: getattr(self, name).as_json() for name in (*names, "queries", "value_clicks")}
+        parts = {name: getattr(self, name).as_json() for name in (*names, "queries", "value_clicks", "credits")}
         parts |= {"history": self._history.capacity, "serving": self._serving}
         ids = {"users": self.users.ids.copy(), "items": self.items.ids.copy()}
         counts = {"counts": (self.events, self.outliers), "erasure": self.erasure, "capacity": self.learner.capacity}

@@ -3,9 +3,11 @@
 import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from palate.data.meanings import Meanings
+from palate.data.names import TITLES, plain
 from palate.data.read import read
 from palate.data.tables import Features, read_tables
 from palate.engine.checks import check_settings
@@ -33,6 +35,13 @@ def _resolve(given: Any) -> tuple[str, Policy]:
     if isinstance(given, CustomPolicy) and not isinstance(given, type):
         return getattr(given, "name", type(given).__name__), in_memory(given)
     return (policy := as_policy(given)).spec, policy
+
+
+def _title(items: Features, item: str) -> str:
+    row = items.rows.get(item, {})
+    names = [name for tier in TITLES for name in row if plain(name) in tier]
+    names += [name for name in row if items.kinds.get(name) == "text"]
+    return next((str(row[name])[:120] for name in names if row[name]), item)
 
 
 def _usual_policies(stream: Stream, repeats: str) -> list[str]:
@@ -132,4 +141,4 @@ def backtest(
     last = next(reversed(made.values())).lists["visit"]
     setup = {"protocol": protocol, "imported": len(stream.imported), "visits": len(last), "k": k, "repeats": repeats}
     setup |= {"seed": seed, "specs": specs, "first": stream.visits["time"][0], "last": stream.visits["time"][last[-1]]}
-    return summarise_lists(stream, made, setup | (shares if is_site else {}))
+    return summarise_lists(stream, made, setup | (shares if is_site else {}), partial(_title, tables["items"]))

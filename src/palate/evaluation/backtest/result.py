@@ -1,6 +1,7 @@
 """What a backtest measured."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,8 @@ SEGMENTS = {
     "repeated items": pl.col("repeat"),
     "new items": ~pl.col("repeat"),
 }
-_PERIODS = 20
+_EXAMPLES, _EARLIER = 4, 5  # users; and items of each one's past
+_PERIODS, _FEWEST_VISITS = 20, 30  # of a curve, at most; and in each
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,7 +38,7 @@ class Backtest(Tabular):
     `table` has a row for each policy, and `segments` one for each policy and kind of user or item. `differences` has
     one for each metric and two policies: `policy` less `baseline`, on the same visits. `curves` has the figures
     over time, `lists` each list's items with their scores and whether they were `wanted`,
-    and `setup` says what was measured.
+    and `setup` says what was measured. `examples` has a few of the last policy's lists, with the items' titles.
     """
 
     segments: pl.DataFrame
@@ -44,6 +46,7 @@ class Backtest(Tabular):
     curves: pl.DataFrame
     lists: pl.DataFrame
     setup: dict[str, Any]
+    examples: list[dict[str, Any]] = field(default_factory=list)
 
 
 def _by_visit(events: pl.DataFrame, lists: pl.DataFrame, k: int) -> pl.DataFrame:
@@ -77,7 +80,26 @@ def _ranked(stream: Stream, made: Made) -> pl.DataFrame:
     return rows.join(wanted, on=("visit", "item"), how="left", maintain_order="left").fill_null(False)
 
 
-def summarise_lists(stream: Stream, made: dict[str, Made], setup: dict[str, Any]) -> Backtest:
+def _examples(stream: Stream, made: Made, ranked: pl.DataFrame, title: Callable[[str], str]) -> list[dict[str, Any]]:
+    """Evenly spaced among the first visits of users who have a past, and not chosen by how they went."""
+    firsts = ranked.filter(pl.col("user").is_in(stream.imported["user"].implode())).unique(
+        "user", keep="first", maintain_order=True
+    )
+    found = []
+    for visit, user in firsts.gather_every(len(firsts) // _EXAMPLES + 1).select("visit", "user").rows():
+        parts = {
+            "before": stream.imported.filter(user=user)["item"].tail(_EARLIER).to_list(),
+            "listed": ranked.filter(visit=visit)["item"].to_list(),
+            "chosen": made.wanted.filter(visit=visit)["item"].to_list(),
+        }
+        hits = [item in parts["chosen"] for item in parts["listed"]]
+        found.append({"user": user, "hits": hits} | {name: list(map(title, items)) for name, items in parts.items()})
+    return found
+
+
+def summarise_lists(
+    stream: Stream, made: dict[str, Made], setup: dict[str, Any], title: Callable[[str], str] = str
+) -> Backtest:
     """On a site, the main figure is the share of lists that held a wanted item."""
     k, names = setup["k"], list(METRICS) if setup["protocol"] == "stream" else ["hit-rate", "mrr"]
     labels, shares, facts, segments, curves, lists = [f"{name}@{k}" for name in names], {}, {}, [], [], []
@@ -91,9 +113,18 @@ def summarise_lists(stream: Stream, made: dict[str, Made], setup: dict[str, Any]
         for segment, belongs in SEGMENTS.items():
             if len(part := events.filter(belongs)):
                 segments.append({"policy": policy, "segment": segment} | _figures(_by_visit(part, ranks, k), labels))
-        for part in visits.iter_slices(-(-len(visits) // _PERIODS)):
+        periods = min(max(len(visits) // _FEWEST_VISITS, 1), _PERIODS)
+        for part in visits.with_columns(period=pl.int_range(pl.len()) * periods // pl.len()).partition_by("period"):
             curves.append({"policy": policy, "time": part["time"][-1]} | _figures(part, labels))
     whole = summarise(facts, shares, list(map(parse_metric, labels)), setup)
     table, differences = (own.rename({"model": "policy"}) for own in (whole.table, whole.differences))
     by_segment, over_time = (pl.DataFrame(rows, infer_schema_length=None).fill_nan(None) for rows in (segments, curves))
-    return Backtest(table, by_segment, differences, over_time, pl.concat(lists), setup | {"metrics": labels})
+    return Backtest(
+        table,
+        by_segment,
+        differences,
+        over_time,
+        pl.concat(lists),
+        setup | {"metrics": labels},
+        _examples(stream, replayed, ranked, title),
+    )

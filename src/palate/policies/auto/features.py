@@ -21,8 +21,8 @@ FEATURES = tuple(feature for signal in SIGNALS for feature in signal.features)
 _STARTS = [0, *itertools.accumulate(len(signal.features) for signal in SIGNALS)]
 ROWS = {signal.name: range(*rows) for signal, rows in zip(SIGNALS, itertools.pairwise(_STARTS), strict=True)}
 
-BY_TASTE, BY_ADJUSTMENT = 64, 32  # items that a shortlist takes, besides those of the signals
-LONGEST = BY_TASTE + BY_ADJUSTMENT + sum(signal.retrieved for signal in SIGNALS)
+BY_TASTE, BY_ADJUSTMENT, PROMISING = 64, 32, 4  # items that a shortlist takes, besides those of the signals
+LONGEST = BY_TASTE + BY_ADJUSTMENT + PROMISING + sum(signal.retrieved for signal in SIGNALS)
 COLUMNS = padded(LONGEST) | LANES  # an odd number of cache lines, so that the rows do not evict each other
 
 _SCALES = np.array([feature.scale or 0.0 for feature in FEATURES], np.float32)

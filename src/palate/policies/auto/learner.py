@@ -12,11 +12,13 @@ from palate.policies.auto import ablation, parts
 from palate.policies.auto.features import BY_TASTE, SIGNALS
 from palate.policies.auto.networks import NetworkLearner
 from palate.policies.auto.scoring import retrieve_by_signals
+from palate.policies.auto.surprises import CLICKS, ERROR
 from palate.policies.auto.trials import DRAWN_FROM, find_on_trial
 from palate.policies.auto.visits import end_ablation
 from palate.policies.bayes_mf import click
 from palate.policies.capabilities import Search, SignalPart
 from palate.signals import backlog
+from palate.signals.age import USERS
 from palate.signals.intake import replay
 from palate.signals.shortlist import listed
 
@@ -53,6 +55,14 @@ class AutoLearner(NetworkLearner):
         count = find_on_trial(self.pinned, seed, search.k, search.time, allowed, rows, luck)
         return rows[np.argpartition(-luck[:count], DRAWN_FROM)[:DRAWN_FROM]] if count > DRAWN_FROM else rows[:count]
 
+    def _promising(self, allowed: Ints, items: int) -> Ints:
+        """Those among which `trials.add_promising` chooses."""
+        showings, users = self.state.models.surprises.by_item, self.state.signals.age.items[:, USERS]
+        rows = np.flatnonzero(showings[:items, CLICKS]).astype(np.uint32)
+        rows = rows[(showings[rows, ERROR] > 0) & (users[rows] < showings[rows, CLICKS] + 0.5)]
+        rows = rows[allowed[rows] > 0] if len(allowed) else rows
+        return rows[np.argsort(-showings[rows, ERROR], kind="stable")[:DRAWN_FROM]]
+
     def retrieve(self, searches: list[Search], items: int) -> list[Ints | None]:
         """The best by taste among the items that are new to the user, and those of the other signals."""
         state, queries, by_signals = self.pinned, dict[int, VectorQuery](), dict[int, Ints]()
@@ -63,7 +73,13 @@ class AutoLearner(NetworkLearner):
                 state, search.user, search.viewed, search.context, allowed, top.barred.astype(np.uint32)
             )
             if search.is_first:
-                by_signals[n] = np.append(listed(state.work.shortlist), self._on_trial(search, allowed, items))
+                by_signals[n] = np.concatenate(
+                    [
+                        listed(state.work.shortlist),
+                        self._on_trial(search, allowed, items),
+                        self._promising(allowed, items),
+                    ]
+                )
                 chosen = cells_of(state.signals.pairs, search.user)[0]
                 top = top._replace(k=max(top.k, BY_TASTE), barred=union(top.barred, chosen))
             of_popularity, of_factors, of_traits = state.models.taste.work.optimism.tolist()

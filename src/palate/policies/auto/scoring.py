@@ -21,7 +21,7 @@ from palate.policies.auto.features import (
 )
 from palate.policies.auto.state import AutoState
 from palate.policies.auto.taste import history_of, optimism_of
-from palate.policies.auto.trials import draw_trial
+from palate.policies.auto.trials import add_promising, draw_trial
 from palate.policies.auto.want import find_logits
 from palate.policies.bayes_mf.click import score_optimistically
 from palate.signals.base import Subject
@@ -71,6 +71,8 @@ def _fill_shortlist(state: AutoState, subject: Subject, query: Query) -> None:
     mark_chosen(shortlist, subject, False)
     for item in candidates:
         eligible[item] = 0
+    if history_of(state.mf) == 1:
+        add_promising(state, candidates[: len(eligible)])
     if len(query.adjustments):
         for n, item in enumerate(candidates[: len(eligible)]):
             offer(

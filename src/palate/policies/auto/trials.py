@@ -8,16 +8,18 @@ import math
 
 import numpy as np
 
-from palate.kernels.arrays import Floats, Ints
+from palate.kernels.arrays import Floats, Ints, int64
 from palate.kernels.draws import scramble
 from palate.kernels.jit import inline, kernel
 from palate.policies.auto import constants as c
+from palate.policies.auto.features import PROMISING
 from palate.policies.auto.state import AutoState
-from palate.policies.auto.surprises import CLICKS, LOOKS
+from palate.policies.auto.surprises import CLICKS, ERROR, LOOKS
 from palate.policies.bayes_mf.click_model import PAIRS
 from palate.policies.bayes_mf.constants import FIRST_SHOWINGS, PLACES_A_TRIAL
 from palate.signals.age import USERS
 from palate.signals.clock import DAY, LATEST, MICROSECONDS
+from palate.signals.shortlist import keep_best, offer
 
 DRAWN_FROM = 256  # items of a large catalogue: those with the best luck, among whom the winner nearly always is
 _LEAST_TASTE = 0.01
@@ -35,13 +37,30 @@ def _has_trial(state: AutoState, seed: np.uint64, k: int) -> bool:
 
 
 @inline
+def _is_found_elsewhere(state: AutoState, item: int) -> bool:
+    """Whether anyone has chosen it other than in a list."""
+    ages, clicks = state.signals.age, state.models.surprises.by_item[item, CLICKS]
+    return bool(ages.is_chosen[item] and (not clicks or ages.items[item, USERS] >= clicks + 0.5))
+
+
+@kernel
+def add_promising(state: AutoState, candidates: Ints) -> None:
+    """Shortlist the items that did best in their trials. They have too few events for any other signal to find them."""
+    shortlist, showings = state.work.shortlist, state.models.surprises.by_item
+    for item in candidates:
+        if showings[item, ERROR] > 0 and showings[item, CLICKS] and not _is_found_elsewhere(state, item):
+            offer(shortlist, item, showings[item, ERROR], not shortlist.place[item])
+    keep_best(shortlist, int64(PROMISING))
+
+
+@inline
 def _is_owed(state: AutoState, item: int, time: int) -> bool:
-    ages, showings = state.signals.age, state.models.surprises.by_item[item]
-    is_found_elsewhere = ages.is_chosen[item] and ages.items[item, USERS] >= showings[CLICKS] + 0.5
-    if is_found_elsewhere or showings[LOOKS] >= FIRST_SHOWINGS:
+    ages = state.signals.age
+    if _is_found_elsewhere(state, item) or state.models.surprises.by_item[item, LOOKS] >= FIRST_SHOWINGS:
         return False
     earliest = max(time, state.signals.clock.now[LATEST]) - c.TRIAL_DAYS * DAY * MICROSECONDS
-    return bool(ages.arrival[item] > earliest or not time)
+    is_unknown = not ages.arrival[item]  # as a request's candidate may be
+    return bool(ages.arrival[item] > earliest or is_unknown or not time)
 
 
 @kernel

@@ -118,7 +118,8 @@ class TextIndex:
     def _corrections(self, word: str) -> list[str]:
         if not _SHORTEST_MISTYPED <= len(word) <= _LONGEST_MISTYPED or is_unspaced(word) or word.isdecimal():
             return []
-        return sorted({edit for edit in _edits(word, self._letters) if self._counts.get(edit)})
+        forms = {word, word.removesuffix("s")}
+        return sorted({edit for form in forms for edit in _edits(form, self._letters) if self._counts.get(edit)})
 
     def _find(self, word: str) -> tuple[Ints, Floats]:
         """Other spellings are tried only for a word that no item has."""

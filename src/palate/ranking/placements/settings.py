@@ -1,6 +1,7 @@
 """A placement's settings, checked and in the form that is logged."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ class Placement(NamedTuple):
     diversity: float | None = None
     cap: dict[str, int] | None = None
     boosts: list[dict[str, Any]] | None = None  # each has `where` and `by`, and maybe `from` and `until`
-    pins: dict[str, dict[str, str]] | None = None  # by position: its `item`, and maybe `from` and `until`
+    pins: dict[str, Any] | None = None  # by position: its `item`, and maybe `from` and `until`; or a list of such
     value: str | None = None  # an attribute
 
 
@@ -58,15 +59,23 @@ def is_active(rule: Mapping[str, Any], time: int) -> bool:
     )
 
 
+def _check_date(given: Any, end: str) -> int:
+    """As `until`, a day without a time stands for the end of that day, however it is spelled."""
+    text = str(given).strip()
+    if re.fullmatch(r"\d{1,8}|\d{4}-\d\d?", text):
+        example = "2027-12-31" if end == "until" else "2027-01-01"
+        raise SettingError(f"Which day is {end} {brief(given)}? Write it like {example}.")
+    is_day = not re.search(r":|\dT\d|^[\d.]{9,}$", text) or bool(re.fullmatch(r"\d+\.\d+\.\d+", text))
+    return check_time(given) + _DAY * (is_day and end == "until")
+
+
 def _check_rule(what: str, given: Any, *required: str) -> dict[str, str]:
-    """Returns its dates. A bare date as `until` stands for the end of that day."""
+    """Returns its dates."""
     if not isinstance(given, Mapping) or not given.keys() >= set(required):
         raise SettingError(f"A {what} needs {' and '.join(required)}, unlike {brief(given)}.")
     for part in given.keys() - (parts := (*required, "from", "until")):
         raise unknown(f"part of a {what}", part, parts)
-    times = {end: check_time(given[end]) for end in ("from", "until") if given.get(end) is not None}
-    if re.fullmatch(r"\d{4}-\d\d-\d\d", str(given.get("until"))):
-        times["until"] += _DAY
+    times = {end: _check_date(given[end], end) for end in ("from", "until") if given.get(end) is not None}
     if len(times) == 2 and times["from"] >= times["until"]:
         raise SettingError(f"A {what} must start before it ends, unlike {brief(given)}.")
     return {end: as_text(time) for end, time in times.items()}
@@ -84,15 +93,25 @@ def _check_boosts(boosts: Any) -> list[dict[str, Any]]:
     ]
 
 
-def _check_pins(pins: Any) -> dict[str, dict[str, str]]:
-    if not isinstance(pins, Mapping) or len(pins) > MAX_PINS:
-        raise SettingError(f"pins must map at most {MAX_PINS} positions to items, like {{1: 'mug'}}.")
-    checked = {}
-    for place, given in pins.items():
-        pin = given if isinstance(given, Mapping) else {"item": given}
-        dates, place = _check_rule("pin", pin, "item"), int(place) if re.fullmatch("[0-9]{1,9}", str(place)) else place
-        checked[whole("A pin's position", place, 1, MAX_K)] = {"item": as_id("pinned item", pin["item"])} | dates
-    return {str(place): pin for place, pin in sorted(checked.items())}
+def _check_pin(given: Any) -> dict[str, str]:
+    pin = given if isinstance(given, Mapping) else {"item": given}
+    dates = _check_rule("pin", pin, "item")
+    return {"item": as_id("pinned item", pin["item"])} | dates
+
+
+def _check_pins(pins: Any) -> dict[str, Any]:
+    listed = (
+        {at: own if isinstance(own, list | tuple) else [own] for at, own in pins.items()}
+        if isinstance(pins, Mapping)
+        else None
+    )
+    if listed is None or sum(map(len, listed.values())) > MAX_PINS:
+        raise SettingError(f"pins must map positions to at most {MAX_PINS} items, like {{1: 'mug'}}.")
+    checked = defaultdict[int, list[dict[str, str]]](list)
+    for place, given in listed.items():
+        place = int(place) if re.fullmatch("[0-9]{1,9}", str(place)) else place
+        checked[whole("A pin's position", place, 1, MAX_K)] += map(_check_pin, given)
+    return {str(place): own if len(own) > 1 else own[0] for place, own in sorted(checked.items()) if own}
 
 
 def _one_of(what: str, value: Any, valid: tuple[str, ...]) -> str:

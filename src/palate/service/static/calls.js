@@ -2,7 +2,7 @@
 
 import { $, notify } from "./common.js";
 
-const READ_SECONDS = 8, CHANGE_SECONDS = 300, POLL_SECONDS = 3;
+const READ_SECONDS = 8, CHANGE_SECONDS = 300, POLL_SECONDS = 3, SLOW_SECONDS = 5;
 
 // A page opened as user:key@host may not fetch an address that still holds them.
 export const base = new URL(".", location.origin + location.pathname).href;
@@ -10,7 +10,8 @@ export const base = new URL(".", location.origin + location.pathname).href;
 export const explain = error => error instanceof TypeError || error.name === "TimeoutError" ? "The service does not answer." : error.message;
 
 export async function call(path, { method = "GET", body, key, seconds = READ_SECONDS } = {}) {
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+  // A header holds bytes, and the service reads a key's as UTF-8.
+  const headers = key ? { Authorization: `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}` } : {};
   const response = await fetch(base + path, { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(1e3 * seconds) });
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;
@@ -36,11 +37,28 @@ function agrees({ question, consequence = "", action }) {
   });
 }
 
+// Meanwhile the page takes no other change, and says so.
+async function whileBusy(change) {
+  const say = text => Object.assign($("busy"), { textContent: text, hidden: !text });
+  const timer = setTimeout(say, 1e3 * SLOW_SECONDS, "The service has not answered yet. The change may still take effect, so do not repeat it.");
+  const parts = document.querySelectorAll("main > :not(#notices)"), focused = document.activeElement;
+  say("Working…");
+  for (const part of parts) part.inert = true;
+  try {
+    return await change();
+  } finally {
+    clearTimeout(timer);
+    say("");
+    for (const part of parts) part.inert = false;
+    focused?.focus();
+  }
+}
+
 // With a `question`, it asks first. It gives null if the operator cancels.
 export async function send(method, path, body, asking) {
   if ((asking || needsKey()) && !await agrees(asking ?? { question: "This needs the admin key", action: "Continue" })) return null;
   try {
-    return await call(path, { method, body, key: adminKey, seconds: CHANGE_SECONDS });
+    return await whileBusy(() => call(path, { method, body, key: adminKey, seconds: CHANGE_SECONDS }));
   } catch (error) {
     if (![401, 403].includes(error.status) || !adminKey) throw error;
     adminKey = "";
@@ -51,12 +69,13 @@ export async function send(method, path, body, asking) {
 // A handler for a form or a button, which shows its error beside it.
 export const attempt = step => async event => {
   event.preventDefault();
-  const place = event.currentTarget.closest("form") ?? event.currentTarget.closest("section");
+  const place = event.currentTarget.closest("form") ?? event.currentTarget.closest("section, main > *");
   delete place.dataset.error;
   try {
     await step(event);
   } catch (error) {
     place.dataset.error = explain(error);
+    place.scrollIntoView({ block: "end" });
   }
 };
 
@@ -69,7 +88,7 @@ export function onlyLatest() {
   };
 }
 
-// Show the answer of `path()` now and every few seconds. `show` may return a notice. The returned function asks at once,
+// Show the answer of `path()`, or of each of several, now and every few seconds. `show` may return a notice. The returned function asks at once,
 // and what the page shows is marked as stale until that is answered.
 export function poll(path, show) {
   const latest = onlyLatest(), mark = isStale => document.body.classList.toggle("stale", isStale);
@@ -79,11 +98,11 @@ export function poll(path, show) {
     const again = () => { timer = setTimeout(refresh, 1e3 * POLL_SECONDS); };
     clearTimeout(timer);
     if (document.hidden) return;
-    return latest(() => call(path()), answer => {
+    return latest(() => Promise.all([path()].flat().map(own => call(own))), answers => {
       again();
       answered = new Date();
       mark(false);
-      notify(show(answer) ?? "");
+      notify(show(...answers) ?? "");
     }, error => {
       again();
       mark(true);

@@ -34,7 +34,7 @@ export function table(headings, rows, empty) {
 }
 
 export const itemLink = ({ item, label }) =>
-  el("span", {}, el("a", { href: `lookups#${new URLSearchParams({ item })}` }, label || item), " ", el("small", {}, label ? item : ""));
+  el("span", {}, el("a", { href: `lookups#${new URLSearchParams({ item })}` }, label || item), " ", el("small", {}, label && label !== item ? item : ""));
 
 // Give an element these children by changing only what differs, so that scrolling, focus and selected text stay.
 export function update(parent, ...children) {
@@ -46,7 +46,7 @@ export function update(parent, ...children) {
     else if (old instanceof Text) {
       if (old.data !== fresh.data && (selection.isCollapsed || !selection.containsNode(old, true))) old.data = fresh.data;
     } else if (!old.matches(".chart")) {
-      for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+      for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name) && name !== "data-error") old.removeAttribute(name);
       for (const { name, value } of fresh.attributes) old.setAttribute(name, value);
       old.onclick = fresh.onclick;
       update(old, ...fresh.childNodes);

@@ -1,12 +1,15 @@
 import { base, poll } from "./calls.js";
-import { $, counted, el, itemLink, number, onChoice, percent, table, update } from "./common.js";
+import { $, counted, el, itemLink, moment, number, onChoice, percent, table, update } from "./common.js";
 import { draw } from "./draw.js";
 
 const PERIODS = { "15m": "15 seconds", "24h": "half hour", "30d": "day (UTC)" };
 const SIGNALS = {
   trending: "What is popular now", follows: "What follows their last items", repeat: "What they chose before",
   taste: "Their long-term taste", similar: "Items like their last ones", sequence: "The sequence model",
+  age: "How new an item is", context: "What is popular in their context", kind: "What they viewed or saved", likeness: "Attributes like those of their last items",
 };
+const LIFTS = { clicks: "Lift in click rate", conversions: "Lift in conversion", revenue: "Lift in revenue" };
+const STALE_HOURS = 24;
 let period = "15m";
 
 const sum = values => values.reduce((a, b) => a + b, 0);
@@ -24,6 +27,31 @@ function charts(seen) {
   draw("positions", [{ type: "bar", x: places.map((_, at) => at + 1), y: places.map(p => p.clicks / p.shown) }], { dtick: 1 }, share);
 }
 
+const tile = ([name, value, note]) => el("div", { className: "tile" }, el("p", {}, name), el("b", {}, value), el("small", {}, note));
+const signed = share => `${share < 0 ? "−" : "+"}${percent(Math.abs(share))}`;
+
+function lifts(holdout) {
+  $("lift-about").textContent = holdout
+    ? `Over ${counted(holdout.held_out, "user")} of ${number(holdout.users)} who get plain best sellers, since ${moment(holdout.since)}.`
+    : "To measure what the lists add, give a few users plain best sellers: set the store’s holdout to 0.05.";
+  update($("lifts"), ...Object.entries(holdout ? LIFTS : {}).map(([name, heading]) => {
+    const { lift, lift_low: low, lift_high: high } = holdout[name];
+    const range = low === null ? "too few users to tell" : `${signed(low)} to ${signed(high)}${low > 0 || high < 0 ? "" : ": it may be chance"}`;
+    return tile([heading, lift === null || low === null ? "–" : signed(lift), range]);
+  }));
+}
+
+function problems(seen) {
+  const listed = counts => Object.entries(counts ?? {}).slice(0, 5).map(([name, n]) => `${name} (${number(n)})`).join(", ");
+  const unknown = listed(seen.stats.unknown_kinds), empty = listed(seen.empty);
+  return [
+    seen.damaged && `The store is damaged in ${counted(seen.damaged, "place")}, and is served without those records. Run palate check for the way back.`,
+    unknown && `Events of these kinds teach nothing until the setting “meanings” defines them: ${unknown}.`,
+    empty && `Some lists were empty: ${empty}.`,
+    seen.last_event && Date.now() / 1e3 - seen.last_event > 3600 * STALE_HOURS && `The latest event is from ${moment(1e3 * seen.last_event)}. Is your site sending them?`,
+  ].filter(Boolean);
+}
+
 function show(seen) {
   const { stats } = seen, lists = sum(seen.lists), quickness = seen.latency.find(row => row.route === "/v1/recommend");
   const holdings = [counted(stats.events, "event"), counted(stats.users, "user"), counted(stats.items, "item")];
@@ -35,7 +63,11 @@ function show(seen) {
     ["Click rate", percent(sum(seen.clicked) / lists), `${counted(sum(seen.clicked), "list")} with a click`],
     ["Catalogue coverage", percent(seen.coverage), `of ${counted(stats.available, "available item")}`],
     ["Time to a list", quickness ? `${number(quickness.p50, 1)} ms` : "–", "median"],
-  ].map(([name, value, note]) => el("div", { className: "tile" }, el("p", {}, name), el("b", {}, value), el("small", {}, note))));
+  ].map(tile));
+  lifts(seen.holdout);
+  const wrong = problems(seen);
+  $("problems-part").hidden = !wrong.length;
+  update($("problems"), ...wrong.map(text => el("li", {}, text)));
   const fill = (id, headings, rows, cells, empty) => update($(id), table(headings, rows.map(cells), empty));
   fill("latency", ["Route", "Answers", "Median, ms", "p99, ms"], seen.latency,
     row => [row.route, number(row.requests), number(row.p50, 1), number(row.p99, 1)], "No requests yet.");
@@ -50,11 +82,8 @@ function show(seen) {
   fill("rising", ["Item", "Before", "Lately"], seen.rising,
     row => [itemLink(row), percent(row.share_before), percent(row.share_lately)], "No item is clearly rising.");
   charts(seen);
-  if (seen.damaged) return `The store is damaged in ${counted(seen.damaged, "place")}, and is served without those records. Run palate check for the way back.`;
   if (seen.counted < 1) return `Reading the log: ${percent(seen.counted)} counted so far.`;
   if (seen.relearning) return "The history is being relearned. The earlier model serves meanwhile.";
-  const unknown = Object.entries(seen.stats.unknown_kinds ?? {}).slice(0, 5).map(([kind, events]) => `${kind} (${number(events)})`);
-  if (unknown.length) return `Events of these kinds teach nothing until the setting “meanings” defines them: ${unknown.join(", ")}.`;
   if (seen.expired) return "Some lists of this period have expired. These figures count only what came after them.";
 }
 

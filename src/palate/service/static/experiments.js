@@ -41,6 +41,13 @@ function plot(chart, { arms, history, metric }) {
 
 const change = (...request) => attempt(async () => await send("POST", ...request) && refresh());
 
+const lastPromoted = result => result.later_promotions?.at(-1).arm ?? result.promoted;
+
+function promotions(result) {
+  const later = (result.later_promotions ?? []).map(({ arm }) => `, and then ${arm}`).join("");
+  return result.promoted ? ` ${result.promoted} was promoted${later}${later && `, which took its place`}.` : "";
+}
+
 function buttons(result) {
   const stopping = { question: `Stop ${result.name}?`, consequence: "Its result is kept, and everyone gets the store’s own policy again.", action: "Stop" };
   const promote = ({ arm, label, policy }) => {
@@ -49,7 +56,7 @@ function buttons(result) {
     return el("button", { className: arm === result.winner ? "primary" : "", onclick }, `Promote ${arm}`);
   };
   const stop = result.stopped ? [] : [el("button", { onclick: change("v1/experiment/stop", { name: result.name }, stopping) }, "Stop")];
-  return [...result.promoted ? [] : result.arms.map(promote), ...stop];
+  return [...result.arms.filter(({ arm }) => arm !== lastPromoted(result)).map(promote), ...stop];
 }
 
 function card(result, at) {
@@ -68,7 +75,7 @@ function card(result, at) {
     `${arm} less A was frozen on ${moment(frozen.time)}, after ${number(frozen.lists)} lists, when one of the two was dropped. An arm that still serves has moved on since.`);
   return el("section", { className: "experiment" },
     el("h2", {}, result.name), el("p", {}, about.filter(Boolean).join(" · ")),
-    el("h3", { className: "verdict" }, result.verdict, result.promoted ? ` ${result.promoted} was promoted.` : ""),
+    el("h3", { className: "verdict" }, result.verdict, promotions(result)),
     el("div", { className: "wide" }, table(["Arm", result.interleave ? "Lists won" : METRICS[result.metric], `Less A${unit}`, "Share", "Users", "Lists", "Answered"], lines)),
     el("p", {}, frozen.join(" ")),
     el("div", { hidden: result.history.length < 2 }, el("div", { className: "chart" })),

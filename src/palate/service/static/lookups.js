@@ -9,7 +9,7 @@ const get = (route, query) => call(`v1/${route}?${new URLSearchParams(query)}`, 
 
 function link(row) {
   const own = itemLink(row);
-  own.firstChild.href = ask({ item: row.item, words: "" });
+  own.firstChild.href = ask({ item: row.item, words: "", matches: "" });
   return own;
 }
 
@@ -20,15 +20,24 @@ function attributes(found) {
   return rows.length ? el("div", { className: "attributes" }, table(["Attribute", "Value"], rows)) : "";
 }
 
-function timeline({ events, total, pages }, page) {
-  const what = row => [row.kind, row.rating, row.value !== null ? `worth ${number(row.value, 2)}` : null, row.placement && `in ${row.placement}`];
-  const rows = events.map(row => [link(row), what(row).filter(part => part !== null).join(" "), moment(row.time)]);
-  const turn = (text, to) => to >= 1 && to <= pages ? el("a", { className: "button", href: ask({ page: to }) }, text) : "";
+// `name` is that of the page's number in the address.
+function paged(listed, { total, pages }, name, back, on) {
+  const page = +(asked()[name] ?? 1), turn = (text, to) => to >= 1 && to <= pages ? el("a", { className: "button", href: ask({ [name]: to }) }, text) : "";
   return [
-    el("h3", {}, "Events and skips, newest first"), pages > 1 ? el("p", {}, `Page ${page} of ${pages}, of ${number(total)} in all`) : "",
-    el("div", { className: "scroll" }, table(["Item", "Event", "When"], rows, "Nothing yet.")),
-    el("div", { className: "choices" }, turn("Newer", page - 1), turn("Older", page + 1)),
+    pages > 1 ? el("p", {}, `Page ${page} of ${pages}, of ${number(total)} in all`) : "", el("div", { className: "scroll" }, listed),
+    el("div", { className: "choices" }, turn(back, page - 1), turn(on, page + 1)),
   ];
+}
+
+function what({ kind, count, rating, value, placement }) {
+  const name = count < 0 && kind === "purchase" ? "return" : count < 0 ? `${kind} taken back` : kind;
+  const amount = count !== null && count !== 1 ? `× ${Math.abs(count).toLocaleString("en")}` : null;
+  return [name, amount, rating, value === null ? null : `worth ${number(value, 2)}`, placement && `in ${placement}`].filter(part => part !== null).join(" ");
+}
+
+function timeline(found) {
+  const listed = table(["Item", "Event", "When"], found.events.map(row => [link(row), what(row), moment(row.time)]), "Nothing yet.");
+  return [el("h3", {}, "Events and skips, newest first"), ...paged(listed, found, "page", "Newer", "Older")];
 }
 
 const erase = id => attempt(async () => {
@@ -43,16 +52,17 @@ async function user({ user: id, page = 1 }) {
   return [
     el("h3", { className: "name" }, id),
     el("p", {}, found.known ? summary.join(", ") : "The store knows nothing of this user. They would get a newcomer’s list."),
-    attributes(found), el("h3", {}, "Current list"), scored(found.items, "No item may be shown to them."), ...timeline(events, +page),
+    attributes(found), el("h3", {}, "Current list"), scored(found.items, "No item may be shown to them."), ...timeline(events),
     found.known ? el("button", { className: "danger", onclick: erase(id) }, "Erase this user") : "",
   ];
 }
 
-async function item({ item: id, words }) {
+async function item({ item: id, words, matches = 1 }) {
   if (words) {
-    const { items } = await get("items/find", { words });
-    if (items.length !== 1 && items[0]?.item !== words) {
-      return [table(["Item", "Users"], items.map(row => [link(row), number(row.users)]), `No item’s id or title holds “${words}”.`)];
+    const matching = await get("items/find", { words, page: matches }), { items } = matching;
+    if (matching.total !== 1 && items[0]?.item !== words) {
+      const listed = table(["Item", "Users"], items.map(row => [link(row), number(row.users)]), `No item’s id or title holds “${words}”.`);
+      return paged(listed, matching, "matches", "Back", "More");
     }
     id = items[0].item;
   }
@@ -69,7 +79,7 @@ async function item({ item: id, words }) {
 
 const SIDES = {
   user: { describe: user, latest: onlyLatest(), uses: ["user", "page"], typed: words => ({ user: words, page: "" }) },
-  item: { describe: item, latest: onlyLatest(), uses: ["item", "words"], typed: words => ({ words, item: "" }) },
+  item: { describe: item, latest: onlyLatest(), uses: ["item", "words", "matches"], typed: words => ({ words, item: "", matches: "" }) },
 };
 
 function look(side) {

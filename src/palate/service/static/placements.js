@@ -1,50 +1,67 @@
-import { attempt, onlyLatest, poll, send } from "./calls.js";
+import { attempt, call, onlyLatest, poll, send } from "./calls.js";
 import { $, el, itemLink, number, percent, table, update } from "./common.js";
 import { fill, read, rows } from "./forms.js";
+import { filterField, findItems } from "./rules.js";
 
-const DATES = { from: { label: "From", placeholder: "2030-01-01" }, until: { label: "Until", placeholder: "2030-01-31" } };
+const DATES = { from: { label: "First day (UTC)", type: "date" }, until: { label: "Last day (UTC)", type: "date", "data-ends": "" } };
 const WHOLE = { type: "number", min: 1, required: "" };
-const pins = rows($("pins"), "a pin", { position: { label: "Position", ...WHOLE }, item: { label: "Item", required: "" }, ...DATES });
-const boosts = rows($("boosts"), "a boost", {
-  where: { label: "Items where", "data-json": "", placeholder: '{"brand": "acme"}', required: "" },
-  by: { label: "Times", type: "number", min: 0, step: "any", required: "" }, ...DATES,
-});
-const caps = rows($("cap"), "a cap", { attribute: { label: "Attribute", required: "" }, most: { label: "Most items with one value", ...WHOLE } });
 const latest = onlyLatest();
-let version;  // of the placement in the editor, when it was opened
+let attributes = {}, filter, version;  // the last two are of the placement in the editor, as it was opened
 
-function edit(placement) {
+const pins = rows($("pins"), "a pin", {
+  position: { label: "Position", ...WHOLE }, item: { label: "Item", required: "", placeholder: "Words of its title", autocomplete: "off" }, ...DATES,
+}, row => findItems(row.querySelector("[name=item]")));
+const boosts = rows($("boosts"), "a boost", { by: { label: "Multiply their chance by", type: "number", min: 0, step: "any", required: "" }, ...DATES }, (row, boost) => {
+  const where = filterField(attributes, boost.where);
+  row.prepend(where);
+  return () => ({ where: where.read() });
+});
+const caps = rows($("cap"), "a cap", { attribute: { label: "Attribute", required: "", list: "attributes" }, most: { label: "Most items with one value", ...WHOLE } });
+findItems($("trial").elements.missing);
+
+const edit = placement => attempt(async () => {
+  ({ attributes } = await call("v1/attributes"));
   version = placement.version ?? 0;
+  $("attributes").replaceChildren(...Object.keys(attributes).map(value => el("option", { value })));
   $("editor").hidden = false;
   $("editing").textContent = placement.name ?? "A new placement";
   $("delete").hidden = !placement.name;
   $("settings").elements.name.readOnly = !!placement.name;
+  delete $("settings").dataset.error;
   fill($("settings"), placement);
-  pins.fill(Object.entries(placement.pins ?? {}).map(([position, pin]) => ({ position, ...pin })));
+  $("where").replaceChildren(filter = filterField(attributes, placement.where ?? {}));
+  pins.fill(Object.entries(placement.pins ?? {}).flatMap(([position, own]) => [own].flat().map(pin => ({ position, ...pin }))));
   boosts.fill(placement.boosts ?? []);
   caps.fill(Object.entries(placement.cap ?? {}).map(([attribute, most]) => ({ attribute, most })));
   const weights = Object.entries(placement.blend ?? {}).map(([name, weight]) => [name, number(weight, 2)]);
   $("blend").replaceChildren(...weights.length ? [el("h3", {}, "Its weights, which it learns from clicks"), table(["Signal", "Weight"], weights)] : []);
   $("preview").replaceChildren();
   $("editor").scrollIntoView({ block: "nearest" });
-}
+});
 
 function settings() {
+  const byPosition = {};
+  for (const { position, ...pin } of pins.read()) (byPosition[position] ??= []).push(pin);
   const parts = {
-    pins: Object.fromEntries(pins.read().map(({ position, ...pin }) => [position, pin])), boosts: boosts.read(),
+    where: filter.read(), pins: byPosition, boosts: boosts.read(),
     cap: Object.fromEntries(caps.read().map(({ attribute, most }) => [attribute, most])),
   };
   return { ...read($("settings")), ...Object.fromEntries(Object.entries(parts).filter(([, own]) => Object.keys(own).length)) };
 }
 
-function show({ placements }) {
-  update($("placements"), table(["Placement", "Click rate", "Revenue", "Purchases", "Answered lists", "Ranks as"], placements.map(own => [
-    el("button", { className: "link", onclick: () => edit(own) }, own.name), percent(own.totals.clicked / own.totals.answered),
-    number(own.totals.revenue, 2), number(own.totals.purchases), number(own.totals.answered), own.source,
-  ])));
+function show({ placements }, seen) {
+  const lately = name => seen.placements.find(own => own.name === name) ?? { lists: 0, clicked: 0, purchases: 0, revenue: 0 };
+  update($("placements"), table(["Placement", "Click rate", "Revenue", "Purchases", "Lists", "Revenue ever", "Ranks as"], placements.map(own => {
+    const { lists, clicked, purchases, revenue } = lately(own.name);
+    return [
+      el("button", { className: "link", onclick: edit(own) }, own.name), percent(clicked / lists),
+      number(revenue, 2), number(purchases), number(lists), number(own.totals.revenue, 2), own.source,
+    ];
+  })));
+  if (seen.counted < 1) return `Reading the log: ${percent(seen.counted)} counted so far.`;
 }
 
-const refresh = poll(() => "v1/placements", show);
+const refresh = poll(() => ["v1/placements", "v1/activity?window=30d"], show);
 
 async function change(...request) {
   if (!await send(...request)) return;
@@ -52,9 +69,17 @@ async function change(...request) {
   await refresh();
 }
 
-$("new").onclick = () => edit({ source: "home" });
+function preview(found) {
+  if (!found) return;
+  const picture = ({ image }) => image ? el("img", { src: image, alt: "", className: "picture", referrerPolicy: "no-referrer", loading: "lazy" }) : "";
+  const listed = found.items.map(row => [el("span", {}, picture(row), itemLink(row)), row.reason]);
+  const missing = found.missing.map(row => el("p", { className: "missing" }, itemLink(row), ` is missing: ${row.why}.`));
+  $("preview").replaceChildren(...missing, table(["Item", "Why"], listed, "No item is eligible."));
+}
+
+$("new").onclick = edit({ source: "home" });
 $("settings").onsubmit = attempt(() => {
-  const given = settings(), consequence = "Its next list follows these settings, for every user.";
+  const given = settings(), consequence = "Its next list follows these settings, for every user. The History page can undo that.";
   return change("PUT", "v1/placement", { ...given, version }, { question: `Save ${given.name}?`, consequence, action: "Save" });
 });
 $("delete").onclick = attempt(() => {
@@ -62,9 +87,9 @@ $("delete").onclick = attempt(() => {
   return change("POST", "v1/placement/delete", { name, version }, { question: `Delete ${name}?`, consequence, action: "Delete" });
 });
 $("trial").onsubmit = attempt(() => {
-  const given = { name: "preview", ...settings() }, { user, items = "" } = read($("trial")), ids = items.split(",").map(id => id.trim()).filter(Boolean);
-  const about = given.source === "search" ? { candidates: ids } : ids.length ? { context: { item: ids } } : {};
-  const list = found => found && $("preview").replaceChildren(table(["Item", "Why"], found.items.map(row => [itemLink(row), row.reason]), "No item is eligible."));
+  const given = { name: "preview", ...settings() }, { user, missing, query, viewed } = read($("trial"));
+  const request = { ...given, user, missing, query, ...viewed && { context: { item: viewed } } };
   $("preview").replaceChildren();
-  return latest(() => send("POST", "v1/placement/preview", { ...given, user, ...about }), list, error => { throw error; });
+  return latest(() => send("POST", "v1/placement/preview", request), preview, error => { throw error; });
 });
+findItems($("trial").elements.viewed);

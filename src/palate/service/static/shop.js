@@ -5,17 +5,17 @@ import { $, counted, el, notify, number, onChoice, table } from "./common.js";
 
 const HUES = { comedy: 42, crime: 215, horror: 355, romance: 315, "sci-fi": 170, western: 20 };
 const ANSWERS = { Liked: { rating: 5 }, Disliked: { kind: "dislike" }, Unseen: null };
-const FIELDS = ["genre", "price"], SHELF = 6;
+const FIELDS = ["genre", "price"], SHELF = 6, RESULTS = 48;
 const DOUBLE_CLICK = 400;  // milliseconds, within which a card may be another than the one that was meant
 
-const newcomer = () => ({ user: null, picks: null, genre: "", cart: [], chosen: [], unseen: [], films: {} });
+const newcomer = () => ({ user: null, picks: null, genre: "", cart: [], chosen: [], unseen: [], films: {}, order: null });
 let session = JSON.parse(sessionStorage.getItem("shop")) ?? newcomer();
 const save = () => sessionStorage.setItem("shop", JSON.stringify(session));
 const post = (path, body) => call(`shop/${path}`, { method: "POST", body });
 const tokenOf = user => async () => (await post("token", { user })).token;
-const palate = new Palate({ user: session.user, token: tokenOf(session.user) });
+const palate = new Palate({ user: session.user, token: tokenOf(session.user), timeout: 8000, onError: error => { throw error; } });
 
-const price = value => value === undefined ? "" : `€${number(value, 2)}`;
+const price = value => value === undefined || value === null ? "" : `€${number(value, 2)}`;
 
 function poster(item, tag = "div") {
   const { genre = "", price: cost } = session.films[item] ?? {};
@@ -40,6 +40,17 @@ async function shelf(id, request) {
   if (slate && $(`${id}-part`)) $(`${id}-part`).hidden = !slate.items.length;
 }
 
+async function shelves(placements, common) {
+  const slates = await palate.page(placements.map(placement => ({ element: $(placement), placement, card })), { k: SHELF, fields: FIELDS, ...common });
+  slates.forEach((slate, at) => slate && ($(`${placements[at]}-part`).hidden = !slate.items.length));
+}
+
+// A button for a list's next page, which goes once that comes back short.
+const more = (id, size) => attempt(async ({ target }) => {
+  const slate = await palate.more($(id));
+  if (slate) target.hidden = slate.items.length < size;
+});
+
 // The picks are kept until the visitor does something, so that a reload shows the same ones.
 async function picks() {
   const where = session.genre ? { genre: session.genre } : undefined;
@@ -47,15 +58,17 @@ async function picks() {
     : await palate.show($("picks"), { k: SHELF, fields: FIELDS, where, explain: true, card });
   if (!slate) return;
   session.picks = slate;
+  $("more").hidden = slate.items.length < SHELF;
   $("state").textContent = slate.personalised
     ? `Learned from your clicks, skips and answers. The dashboard knows you as ${palate.user}.`
     : "You are new here, so these are what people like most. A few answers would make them yours.";
 }
 
 const VIEWS = {
-  "": () => Promise.all(["buy-again", "trending", "new"].map(placement => shelf(placement, { placement }))),
+  "": () => shelves(["buy-again", "trending", "new"]),
 
-  film(item) {
+  async film(item) {
+    if (!session.films[item]) Object.assign(session.films, await call("shop/films"));
     $("product").replaceChildren(poster(item));
     $("title").textContent = item;
     $("about").textContent = [session.films[item]?.genre, price(session.films[item]?.price)].filter(Boolean).join(" · ");
@@ -67,7 +80,7 @@ const VIEWS = {
       return "cart";
     });
     $("hide").onclick = act(() => palate.record(item, { kind: "not_interested" }).then(() => ""));
-    return Promise.all(["similar", "together"].map(placement => shelf(placement, { placement, context: { item } })));
+    await shelves(["similar", "together"], { context: { item } });
   },
 
   cart() {
@@ -82,9 +95,10 @@ const VIEWS = {
   },
 
   async search(words) {
-    const { items } = await call(`shop/search?${new URLSearchParams({ words })}`);
-    $("found").textContent = `${counted(items.length, "film")} for “${words}”`;
-    await shelf("results", { placement: "search", candidates: items, k: undefined });
+    const slate = await palate.show($("results"), { query: words, k: RESULTS, fields: FIELDS, card });
+    if (!slate) return;
+    $("found").textContent = `${slate.items.length ? "Films" : "No films"} for “${words}”`;
+    $("more-results").hidden = slate.items.length < RESULTS;
   },
 };
 
@@ -104,14 +118,17 @@ function visit(hash) {
   if (typeof hash === "string" && hash !== location.hash.slice(1)) {
     history.pushState(null, "", `#${hash}`);
     scrollTo(0, 0);
+    const drawn = draw();
+    document.querySelector("[data-view]:not([hidden]) h1")?.focus({ preventScroll: true });
+    return drawn;
   }
   return draw();
 }
 
 const attempt = step => async (...given) => {
   try {
-    await step(...given);
     notify("");
+    await step(...given);
   } catch (error) {
     notify(explain(error));
   }
@@ -144,15 +161,20 @@ $("ask").onclick = attempt(async () => {
   $("onboarding").hidden = !items.length;
 });
 $("skip").onclick = act(() => session.picks && palate.call("feedback", { slate: session.picks.slate }));
-$("more").onclick = attempt(() => palate.more($("picks")));
+$("more").onclick = more("picks", SHELF);
+$("more-results").onclick = more("results", RESULTS);
 $("buy").onclick = act(async () => {
-  await post("checkout", { user: palate.user, order: `order-${Date.now()}`, films: session.cart });
-  session.cart = [];
+  session.order ??= `order-${Date.now()}`;  // kept until it is confirmed, so that a second try is the same order
+  save();
+  await post("checkout", { user: palate.user, order: session.order, films: session.cart });
+  notify(`Thank you. Your order of ${counted(session.cart.length, "film")} is confirmed.`);
+  [session.cart, session.order] = [[], null];
   return "";
 });
 $("restart").onclick = act(() => {
   palate.signOut();
   session = newcomer();
+  for (const id of ["search", "sign-in"]) $(id).reset();
   $("onboarding").hidden = true;
   return "";
 });
