@@ -105,6 +105,14 @@ def test_new_has_the_latest_arrivals_first(engine):
     assert engine.recommend(1, 3, placement="new").items == [*"cba"]
 
 
+@pytest.mark.parametrize("users", [3, 3000])
+def test_new_follows_each_items_first_event_in_an_import(users):
+    rows = [(user, item, START + 3600 * item + user) for item in range(30) for user in range(users)]
+    engine = palate.Engine(policy="auto:sequence=false")
+    engine.import_events(pl.DataFrame(rows, ["user", "item", "time"], orient="row"))
+    assert engine.recommend(k=30, placement="new").items == [str(item) for item in reversed(range(30))]
+
+
 def test_buy_again_holds_only_what_was_bought_and_follows_each_rhythm():
     periods = {"milk": 7, "soap": 90, "salt": 90}
     rows = [

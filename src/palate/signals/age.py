@@ -34,10 +34,11 @@ def new_ages(users: int, items: int, pairs: int) -> Ages:
     return Ages(*by_item, np.zeros(3), np.zeros(_SILENCES))
 
 
-def note_arrivals(ages: Ages, items: list[int], time: int) -> None:
-    """Of items that are put in the catalogue."""
-    known = ages.arrival[items]
-    ages.arrival[items] = np.where(known, known, time)
+def note_arrivals(ages: Ages, items: Ints, times: Ints) -> None:
+    """Keep each item's earliest time. An item may be named more than once."""
+    is_new = ages.arrival[items] == 0
+    ages.arrival[items[is_new]] = times[is_new]
+    np.minimum.at(ages.arrival, items, times)
 
 
 @kernel

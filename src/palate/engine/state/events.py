@@ -115,5 +115,5 @@ def learn_block(state: State, block: Block, now: int, heard: Heard) -> None:
     if ends := state.ratings.ends:
         state.outliers += int(np.count_nonzero((events.ratings < ends[0]) | (events.ratings > ends[1])))
     note_events(state.history, listener(state, heard), state.scale, events, block.bulk)
-    note_arrivals(state.signals.age, np.unique(items).tolist(), int(times.min()))  # a mere refund tells no signal
+    note_arrivals(state.signals.age, items, times)  # a mere refund tells no signal
     state.events += len(frame)

@@ -100,7 +100,7 @@ def _attributes(state: State, record: Attributes, time: int) -> None:
     changed = table.change(rows := {index.add(id): changes for id, changes in record.rows.items()})
     state.reserve(0)
     if side:
-        note_arrivals(state.signals.age, list(rows), time)
+        note_arrivals(state.signals.age, np.array(list(rows), np.int64), np.full(len(rows), time))
         state.scarcity.recount((row, own["stock"]) for row, own in rows.items() if "stock" in own)
     if changed and has_capability(learner := state.learner, UsesFeatures):
         given = table.vocabulary.describe({row: table.rows[row] for row in changed}, table.kinds, table.ontology)
