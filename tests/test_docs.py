@@ -61,11 +61,11 @@ def follow(tmp_path, monkeypatch, serve, capsys):
 
 
 @pytest.mark.parametrize(
-    "page",
+    "file",
     [page for page in PAGES if "```python" in page.read_text() and page.parent.name != "guides"],
     ids=lambda page: page.name,
 )
-def test_the_examples_run(page, follow, films, tmp_path, request):
+def test_the_examples_run(file, follow, films, tmp_path, request):
     films.head(1500).write_csv(tmp_path / "ratings.csv")
     for name, rows in zip(("films", "viewers", "rows"), (*cinema(users=150).tables.values(), TRAIN), strict=True):
         pl.DataFrame(rows).write_csv(tmp_path / f"{name}.csv")
@@ -73,7 +73,7 @@ def test_the_examples_run(page, follow, films, tmp_path, request):
         walks(users=40).write_csv(tmp_path / f"{name}.csv")
     pl.DataFrame({"item": range(100)}).write_csv(tmp_path / "feed.csv")
     (tmp_path / "baskets.csv").write_text("tea,milk\nmilk\n")
-    if "palate.Client(" in (text := page.read_text()):
+    if "palate.Client(" in (text := file.read_text()):
         request.getfixturevalue("shop")
         text = text.replace("http://127.0.0.1:8000", request.getfixturevalue("serve")().url)
     assert len(follow(text)) > 4  # its Python named something
@@ -204,10 +204,10 @@ def test_every_benchmark_has_its_table_and_the_readme_quotes_them():
     assert [figure for figure in figures if figure not in text] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
-        target = page.parent / (path or page.name)
+@pytest.mark.parametrize("file", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(file):
+    for path, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", file.read_text()):
+        target = file.parent / (path or file.name)
         assert target.is_file()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)

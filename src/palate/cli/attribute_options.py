@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Tables = dict[str, Any]
 """The flags that were given."""
 
-_KINDS = "category, list, hierarchy, number, date, text or ignore"
+_KINDS = "category, list, hierarchy, number, date, text, vector or ignore"
 takes_tables = with_flags(
     "tables",
     "Attributes",

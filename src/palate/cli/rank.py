@@ -10,6 +10,7 @@ from palate.cli.output import AsJson, check_output, print_json, print_table
 from palate.errors import SettingError
 
 SHOWN = 5  # features
+_RANKERS = "adarank, blend, forest, frank, lambdamart, linear, mean, rankboost, ranknet, ranksvm or svm-map"
 _COLUMN = "A table's column, if its name does not tell."
 
 
@@ -17,9 +18,7 @@ def run(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="svmlight, or a table of groups, labels and features.")],
     *,
     test: Annotated[Path | None, typer.Option(metavar="FILE", help="Held-out groups; else a random fifth.")] = None,
-    ranker: Annotated[
-        list[str] | None, typer.Option(metavar="SPEC", help="linear, forest, lambdamart, mean or blend. Repeatable.")
-    ] = None,
+    ranker: Annotated[list[str] | None, typer.Option(metavar="SPEC", help=f"{_RANKERS}. Repeatable.")] = None,
     k: Annotated[int, typer.Option("-k", metavar="N", help="The cut of NDCG.")] = 10,
     apply: Annotated[Path | None, typer.Option(metavar="FILE", help="Rows for the first ranker to order.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where those go, in order.")] = None,

@@ -85,7 +85,7 @@ def _print_kinds(kinds: list[dict[str, Any]]) -> None:
     def effect(own: dict[str, Any]) -> str:
         if own["sign"] < 0:
             return {"dislike": "hides the item", "skip": "rests the item"}.get(own["meaning"], "undoes")
-        return "none" if not own["weight"] else "uses the item up" if own["uses_up"] else "leaves it in lists"
+        return "none" if not own["weight"] else "uses the item up" if own["uses_up"] else "shows interest"
 
     rows = [
         [

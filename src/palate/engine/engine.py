@@ -62,7 +62,8 @@ class Engine:
 
     Threads may share an engine, and processes a store. A call returns once what it changed is on disk.
 
-    The settings are logged, and those left out stay as they were; changing one relearns from the whole log.
+    The settings are logged, and those left out stay as they were. A new `policy`, `seed`, `scale`, `repeats`, `rest`,
+    `objective`, `weights`, `kinds` or `meanings` relearns from the whole log, and the others act at once.
     `policy` is a SPEC or an object from `palate.policies`, or in memory your own with `recommend` and `learn`.
     `scale` is the lowest and highest rating, by default
     inferred from the ratings. `repeats` says when an item that a user clicked, rated or bought may be shown to them

@@ -9,7 +9,8 @@ from palate.kernels.arrays import Floats
 from palate.kernels.jit import inline
 from palate.signals.clock import DAY
 
-_FULL_VOTES = 100.0  # a user's events in about a day. All further ones together count as much again
+# So many of a user's events in about a day count in full. The n-th counts (100 / n)², so no flood passes 200 in all.
+_FULL_VOTES = 100.0
 _FULL_REPEATS = 3.0  # of one item by one user in about a month. Further ones count less and less
 COUNT, AS_OF = range(2)
 
