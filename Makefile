@@ -28,7 +28,7 @@ lint: .venv/.dev
 docs: .venv/.dev
 	$(BIN)/python -m mkdocs build --strict
 
-figures: .venv/.dev .venv/.peers build/sasrec build/tifu
+figures: .venv/.dev .venv/.peers build/tifu
 	$(BIN)/python -m benchmarks
 
 targets: .venv/.test
@@ -44,11 +44,7 @@ oldest: .venv/.dev
 	$(BIN)/uv pip install --quiet --python build/oldest --constraint build/oldest.txt --editable '.[dev]'
 	build/oldest/bin/pytest $(PARALLEL) $(TESTS)
 
-# Two peers that need different versions of numpy.
-build/sasrec:
-	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet torch==2.13.0 'rectools[torch]'
-
+# A peer that needs another version of numpy.
 build/tifu:
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet cornac pandas

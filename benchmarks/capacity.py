@@ -16,7 +16,7 @@ import scipy.sparse
 import threadpoolctl
 
 import palate
-from benchmarks.common import dataset, microseconds, print_table
+from benchmarks.common import dataset, microseconds, print_ratios, print_table
 from benchmarks.generated import pairs, tailed
 from palate.data.matrix import Matrix, rating_matrix
 from palate.engine import operations
@@ -134,8 +134,7 @@ def auto_catalogue() -> None:
         engine.put_items(pl.DataFrame({"item": range(items)}))
     turns = [[microseconds(partial(step, own, 400 * turn), 300) for own in engines.values()] for turn in range(7)]
     times = np.median(turns, axis=0)
-    rows = ([f"{items:,}", f"{own:,.0f}", f"{own / times[0]:.1f}"] for items, own in zip(engines, times, strict=True))
-    print_table("A list and a click under `auto`", ["Items", "Microseconds", "Times the first"], rows)
+    print_ratios("A live step under `auto`", "Items", (f"{items:,}" for items in engines), times)
 
 
 def _steps_a_second(truth: Matrix, steps: int) -> tuple[float, float]:
@@ -226,7 +225,10 @@ def terms() -> None:
     """The requests take turns, so that the machine's changes of pace fall on all alike."""
     engine, events = palate.Engine(), tailed(20_000, 120_000, 1_000_000)
     engine.import_events(events.with_columns(kind=pl.lit("purchase")).drop("rating"))
-    engine.put_items([{"item": item} for item in range(120_000)])
+    engine.put_items([{"item": item, "brand": str(item % 50), "price": 1 + item % 97} for item in range(120_000)])
+    boosts = [{"where": {"brand": "7"}, "by": 2}, {"where": {"price": {"lte": 5}}, "by": 0.5}]
+    engine.put_placement("sale", boosts=boosts, pins={1: 3, 4: 5})
+    engine.put_placement("dear", value="price")
     histories = events.group_by("user", maintain_order=True).agg(pl.col("item").tail(10)).rows()
     cases: dict[str, Callable[[list[int]], dict[str, Any]]] = {
         "Plain": lambda recent: {},
@@ -234,6 +236,8 @@ def terms() -> None:
         "`diversity` 0.3": lambda recent: {"diversity": 0.3},
         "`diversity` 0.5": lambda recent: {"diversity": 0.5},
         "`explain`": lambda recent: {"explain": True},
+        "Two boosts, two pins and two fields": lambda recent: {"placement": "sale", "fields": ["brand", "price"]},
+        '`value="price"`': lambda recent: {"placement": "dear"},
     }
     for name in "similar", "together", "trending", "new", "buy-again", "viewed":
         cases[f"`{name}`"] = lambda recent, name=name: {"placement": name, "context": {"item": recent[-1]}}
@@ -242,7 +246,6 @@ def terms() -> None:
         return microseconds(lambda n: engine.recommend(histories[first + n][0], **options(histories[first + n][1])), 60)
 
     times = np.median([[timed(options, 1000 * turn) for options in cases.values()] for turn in range(5)], axis=0)
-    rows = ([name, f"{own:.0f}", f"{own / times[0]:.1f}"] for name, own in zip(cases, times, strict=True))
-    print_table(
-        "A list of ten from 120,000 items, under `auto`", ["Request", "Microseconds", "Times a plain one"], rows
+    print_ratios(
+        f"A list of ten from 120,000 items, where a plain one takes {times[0]:,.0f} µs", "Request", cases, times
     )

@@ -5,7 +5,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -38,6 +38,11 @@ def print_table(title: str, headings: list[str], rows: Iterable[Iterable[object]
     print(f"\n*{title}*\n\n| {' | '.join(headings)} |\n|{'---|' * len(headings)}")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def print_ratios(title: str, heading: str, cases: Iterable[str], times: Sequence[float]) -> None:
+    rows = [(case, f"{own / times[0]:.2f}") for case, own in zip(cases, times, strict=True)]
+    print_table(title, [heading, "Times as long as the first"], rows)
 
 
 def microseconds(step: Callable[[int], object], times: int = 3000) -> float:

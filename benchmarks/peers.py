@@ -94,10 +94,10 @@ def ratings() -> None:
 
     counterparts = [
         ("sgd", "Surprise SVD, tuned", surprise.SVD(n_epochs=50, lr_all=0.005, reg_all=0.05, random_state=0)),
-        ("svdpp", "Surprise SVD++", surprise.SVDpp(random_state=0, cache_ratings=True)),
-        ("nmf", "Surprise NMF", surprise.NMF(random_state=0)),
-        ("item-knn", "Surprise item KNNBaseline", neighbours(False)),
-        ("user-knn", "Surprise user KNNBaseline", neighbours(True)),
+        ("svdpp", "Surprise SVD++, defaults", surprise.SVDpp(random_state=0, cache_ratings=True)),
+        ("nmf", "Surprise NMF, defaults", surprise.NMF(random_state=0)),
+        ("item-knn", "Surprise item KNNBaseline, untuned", neighbours(False)),
+        ("user-knn", "Surprise user KNNBaseline, untuned", neighbours(True)),
     ]
     cases = [
         ("als", "cmfrec, 30 factors, 10 epochs", with_cmfrec),
@@ -146,7 +146,7 @@ def rankings() -> None:
         ("ease", "irspack EASE, λ 500", lambda: with_irspack(irspack.DenseSLIMRecommender, reg=500)),
         (
             "bpr",
-            "implicit BPR, 64 factors, its 100 epochs",
+            "implicit BPR, 64 factors, untuned",
             lambda: with_implicit(implicit.bpr.BayesianPersonalizedRanking, **bpr),
         ),
     ]

@@ -214,8 +214,8 @@ def costs(items: int = 120_000) -> None:
     second = timed(plain=lambda _: {}, similar=viewing)
     cases = [("A query", first, "query"), ("`similar`, by words", first, "similar")]
     cases.append(("`similar`, by vectors of 384 numbers", second, "similar"))
-    rows = ([name, f"{own[key]:,.0f}", f"{own[key] / own['plain']:.1f}"] for name, own, key in cases)
-    print_table(f"A list of ten from {items:,} items", ["Request", "Microseconds", "Times a plain one"], rows)
+    rows = ([name, f"{own[key] / own['plain']:.1f}"] for name, own, key in cases)
+    print_table(f"A list of ten from {items:,} items", ["Request", "Times a plain one"], rows)
 
 
 def aspects() -> None:

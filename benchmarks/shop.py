@@ -11,7 +11,7 @@ import polars as pl
 import scipy.sparse
 
 import palate
-from benchmarks.common import data_path, microseconds, print_table
+from benchmarks.common import data_path, print_table
 from palate.metrics.intervals import mean_with_interval
 
 CUT = datetime.datetime(2011, 11, 9, tzinfo=datetime.UTC)
@@ -183,40 +183,3 @@ def revenue() -> None:
     ]
     headings = ["Ranked by", "Revenue a list", "Purchases a list", "Revenue gained, with its paired 95% interval"]
     print_table("A simulated shop with prices, over 10 runs", headings, rows)
-
-
-def costs() -> None:
-    items, users, events = 120_000, 20_000, 600_000
-    rng, engine = np.random.default_rng(0), palate.Engine()
-    buyers, fame = rng.integers(users, size=events), (items / 20) ** rng.random(events)
-    log = {
-        "user": buyers,
-        "item": fame.astype(int) * 20 % items + buyers % 20,
-        "time": 1_700_000_000 + np.arange(events),
-    }
-    engine.import_events(pl.DataFrame(log), progress=False, event_kind="purchase")
-    engine.put_items(
-        pl.DataFrame(
-            {
-                "item": range(items),
-                "brand": rng.integers(50, size=items).astype(str),
-                "price": rng.integers(1, 99, items),
-            }
-        )
-    )
-    boosts = [{"where": {"brand": "7"}, "by": 2}, {"where": {"price": {"lte": 5}}, "by": 0.5}]
-    engine.put_placement("sale", boosts=boosts, pins={1: 3, 4: 5})
-    engine.put_placement("dear", value="price")
-    requests = {
-        "Plain": {},
-        "With two boosts, two pins and two fields": {"placement": "sale", "fields": ["brand", "price"]},
-        '`value="price"`': {"placement": "dear"},
-        "`trending`": {"placement": "trending"},
-        "`new`": {"placement": "new"},
-        "`buy-again`": {"placement": "buy-again"},
-        "`similar`": {"placement": "similar", "context": {"item": 40}},
-        "`together`, for three items": {"placement": "together", "context": {"item": [40, 60, 80]}},
-    }
-    times = {name: microseconds(lambda n, own=own: engine.recommend(n, **own), 1000) for name, own in requests.items()}
-    rows = [[name, f"{own:,.0f}", f"{own / times['Plain']:.1f}"] for name, own in times.items()]
-    print_table(f"A list of ten from {items:,} items", ["List", "µs", "Over a plain one"], rows)

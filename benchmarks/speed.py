@@ -17,7 +17,7 @@ import threadpoolctl
 from river import reco
 
 import palate
-from benchmarks.common import data_path, dataset, film_tables, microseconds, print_table
+from benchmarks.common import data_path, dataset, film_tables, microseconds, print_ratios, print_table
 from palate.data.matrix import rating_matrix
 from palate.engine import operations, recording
 from palate.ranking.request_checks import check_request
@@ -132,8 +132,7 @@ def live_features() -> None:
         [microseconds(functools.partial(step, *case, 600 * turn), 500) for case in cases.values()] for turn in range(9)
     ]
     times = np.median(turns, axis=0)
-    rows = [(name, f"{own:.0f}", f"{own / times[0]:.2f}") for name, own in zip(cases, times, strict=True)]
-    print_table("A live step on ML-1M", ["Store and request", "Microseconds", "Times the first"], rows)
+    print_ratios("A live step under `bayes-mf`, on ML-1M", "Store and request", cases, times)
 
 
 def live_placements() -> None:
@@ -154,8 +153,7 @@ def live_placements() -> None:
 
     turns = [[microseconds(functools.partial(step, case), 900) for case in cases.values()] for _ in range(7)]
     times = np.median(turns, axis=0)
-    rows = [(name, f"{own:.0f}", f"{own / times[0]:.2f}") for name, own in zip(cases, times, strict=True)]
-    print_table("A live step under `auto`, on ML-100K", ["Request", "Microseconds", "Times the first"], rows)
+    print_ratios("A live step under `auto`, on ML-100K", "Request", cases, times)
 
 
 def long_histories() -> None:
