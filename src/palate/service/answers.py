@@ -1,4 +1,7 @@
-"""What the routes answer, for the OpenAPI description."""
+"""What the routes answer, for the OpenAPI description.
+
+No class shares its name with a body: a generator of clients would drop one of the two.
+"""
 
 from typing import Any, Literal
 
@@ -43,7 +46,7 @@ class Slate(BaseModel):
     arm: str | None = Field(None, description="Its letter, while an experiment runs. Never with the site key.")
 
 
-class Page(BaseModel):
+class Shelves(BaseModel):
     shelves: list[Slate]
 
 
@@ -55,7 +58,7 @@ class MailedItem(BaseModel):
     slate: str
 
 
-class Mailing(BaseModel):
+class MailedLists(BaseModel):
     lists: list[MailedItem]
 
 
@@ -113,11 +116,11 @@ class Member(BaseModel):
     score: float
 
 
-class Audience(BaseModel):
+class Members(BaseModel):
     users: list[Member]
 
 
-class Placement(BaseModel):
+class SavedPlacement(BaseModel):
     name: str
     source: str
     where: dict[str, Any] | None
@@ -133,7 +136,7 @@ class Placement(BaseModel):
 
 
 class Placements(BaseModel):
-    placements: list[Placement]
+    placements: list[SavedPlacement]
 
 
 class Erased(Done):

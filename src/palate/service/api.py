@@ -83,13 +83,13 @@ def add_back_end_routes(app: FastAPI, gate: Gate) -> None:
         """An item's counts, attributes and neighbours."""
         return await to_thread(worker.engine.item, query.item)
 
-    @route("POST", "recommend_all", answers.Mailing)
+    @route("POST", "recommend_all", answers.MailedLists)
     async def recommend_all(body: bodies.Mailing) -> Any:
         """Some users' lists for a mailing, each with the slate that takes its feedback."""
         given = body.model_dump(exclude_none=True)
         return {"lists": (await to_thread(worker.engine.recommend_all, **given)).to_dicts()}
 
-    @route("POST", "audience", answers.Audience)
+    @route("POST", "audience", answers.Members)
     async def audience(body: bodies.Audience) -> Any:
         """The users who are most likely to want an item, among those who may be shown it."""
         return {"users": (await to_thread(worker.engine.audience, body.item, body.k or 1000)).to_dicts()}
@@ -159,7 +159,7 @@ def add_admin_routes(app: FastAPI, gate: Gate) -> None:
 def add_placement_routes(app: FastAPI, gate: Gate) -> None:
     route, worker = route_adder(app, ADMIN), gate.worker
 
-    @route("PUT", "placement", answers.Placement, 409)
+    @route("PUT", "placement", answers.SavedPlacement, 409)
     async def put_placement(body: bodies.Placement) -> Any:
         """Make or replace a placement. It is in force at once."""
         return await to_thread(worker.engine.put_placement, **vars(body))

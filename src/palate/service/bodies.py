@@ -37,16 +37,17 @@ MAX_BATCH = 10_000
 MAX_IDS = 100_000
 
 _ID = {"anyOf": [{"type": "string", "minLength": 1, "maxLength": MAX_ID_LENGTH}, {"type": "integer"}]}
-_OBJECT = WithJsonSchema({"type": "object"})
 Id = Annotated[str, PlainValidator(partial(as_id, "id")), WithJsonSchema(_ID)]
 Ids = Annotated[list[Id], Field(max_length=MAX_IDS, fail_fast=True), AfterValidator(lambda ids: [*dict.fromkeys(ids)])]
 K = Annotated[int, Field(ge=1, le=MAX_K)]
 Rating = Annotated[float, Field(ge=-MAX_RATING, le=MAX_RATING, allow_inf_nan=False)]
 Amount = Annotated[float, Field(ge=-MAX_COUNT, le=MAX_COUNT, allow_inf_nan=False)]
 Time = Annotated[int, PlainValidator(check_time), WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}]})]
-Where = Annotated[dict[str, Any], PlainValidator(check_where), _OBJECT]
-Context = Annotated[dict[str, Any], PlainValidator(check_context), _OBJECT]
-Cap = Annotated[dict[str, int], PlainValidator(check_cap), _OBJECT]
+Where = Annotated[dict[str, Any], PlainValidator(check_where), WithJsonSchema({"type": "object", "title": "Where"})]
+Context = Annotated[
+    dict[str, Any], PlainValidator(check_context), WithJsonSchema({"type": "object", "title": "Context"})
+]
+Cap = Annotated[dict[str, int], PlainValidator(check_cap), WithJsonSchema({"type": "object", "title": "Cap"})]
 QueryText = Annotated[str, AfterValidator(check_query)]
 _BATCH = Field(max_length=MAX_BATCH, fail_fast=True)
 

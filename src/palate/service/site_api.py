@@ -62,7 +62,7 @@ def add_site_routes(app: FastAPI, gate: Gate) -> None:
         slate = await worker.commit(Recommend(body.user, completed(_request(body, browser)), browser=browser))
         return _shown(slate, browser)
 
-    @route("POST", "page", answers.Page, 404, 410)
+    @route("POST", "page", answers.Shelves, 404, 410)
     async def page(body: bodies.Page) -> Any:
         """A list for each shelf of a page, with no item twice."""
         if browser := browsers.current():
