@@ -56,6 +56,13 @@ def test_inspect(palate_cli):
     assert (bare["mean_rating"], bare["first_time"]) == (None, None)
 
 
+def test_inspect_shows_a_lines_value_as_on_its_invoice(palate_cli, tmp_path):
+    (tmp_path / "orders.csv").write_text("user,item,quantity,price\nada,pen,24,0.65\n")
+    assert "ada pen 24.0 15.6" in [
+        " ".join(line.split()) for line in palate_cli("inspect", "orders.csv").stdout.split("\n")
+    ]
+
+
 def test_import_then_recommend(palate_cli):
     assert "Imported 4 events" in palate_cli("import", "shop", "ratings.csv").stdout
     answer = document(palate_cli("recommend", "shop", "--user", "9", "-k", "2", "--json"))
@@ -99,6 +106,7 @@ def test_simulate(palate_cli, tmp_path):
         ("inspect *.tsv", "*.tsv"),
         ("import shop ratings.csv --item-column nothing", "no column 'nothing'"),
         ("recommend shop --user 7", "There is no store at"),
+        ("recommend shop --all", "--all goes with --out"),
         ("export shop --out events.doc", "End it with .csv"),
         ("evaluate ratings.csv --model alz", "Did you mean als"),
         ("evaluate ratings.csv --test ratings.csv --split time", "not both"),

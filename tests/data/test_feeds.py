@@ -167,3 +167,32 @@ def test_from_invoices_an_item_takes_its_usual_title_and_price():
         "Description": "Mug",
         "UnitPrice": 4,
     }
+
+
+def merchant_feed(price, availability="in_stock"):
+    return f"ID\tPrice\tAvailability\nkite\t19.00 EUR\tin_stock\nreel\t{price}\t{availability}\n"
+
+
+@pytest.mark.parametrize(
+    ("price", "read"), [("3.50 EUR", 3.5), ("3.50\xa0EUR", 3.5), ("3.50  EUR", 3.5), ("3.50", 3.5), ("N/A", None)]
+)
+def test_one_price_that_is_typed_otherwise_leaves_a_feeds_prices_numbers(price, read, tmp_path):
+    assert offered(put(merchant_feed(price), tmp_path)) == {"kite": 19, "reel": read}
+
+
+@pytest.mark.parametrize(
+    ("feed", "message"),
+    [
+        (merchant_feed("3.50 USD"), "read as text, not as numbers, because it has EUR and USD"),
+        (merchant_feed("on request"), "read as text, not as numbers, because of 'on request'"),
+        (merchant_feed("3.50 EUR", "out of stok"), "the availability 'out of stok' is not known"),
+    ],
+)
+def test_what_a_feed_leaves_unclear_is_named_at_the_callers_line(feed, message, tmp_path):
+    with pytest.warns(palate.PalateWarning, match=message) as caught:
+        put(feed, tmp_path)
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_an_availability_may_be_a_term_of_schema_org(tmp_path):
+    assert offered(put(merchant_feed("3.50 EUR", "https://schema.org/OutOfStock"), tmp_path)) == {"kite": 19}

@@ -166,8 +166,38 @@ def test_a_bad_ontology_is_refused(engine, terms, message):
 def test_the_commands_take_an_ontology_and_a_query(palate_cli, tmp_path):
     pl.DataFrame(ITEMS).write_csv(tmp_path / "items.csv")
     (tmp_path / "terms.csv").write_text("\ufeffTerm;Is a;Same as\r\nmug;drinkware;\r\nsofa;;couch|settee\r\n;;\r\n")
-    assert palate_cli("import", "shop", "--items", "items.csv", "--ontology", "terms.csv").returncode == 0
+    imported = palate_cli("import", "shop", "--items", "items.csv", "--ontology", "terms.csv")
+    assert imported.returncode == 0
+    assert imported.stdout.startswith("Imported the attributes of 8 items, and the ontology.")
     assert "Green sofa" in palate_cli("recommend", "shop", "--user", "ada", "--query", "settee").stdout
+    found = palate_cli("recommend", "shop", "--query", "drinkware")
+    assert ("Red mug" in found.stdout, found.stderr) == (True, "")
+    assert "matches the query" in palate_cli("recommend", "shop", "--query", "bicycle").stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "term,is_a,same_as\nmug,drinkware|china,NA\nsofa,NA,couch\npot,NULL,-\n",
+        "term,is_a,is_a,same_as\nmug,drinkware,china,\nsofa,,,couch\n",
+        "term,is_a,same_as\nmug,drinkware | china|,\nsofa,,couch\n",
+    ],
+    ids=["missing values", "a relation in two columns", "a last bar"],
+)
+def test_an_ontology_is_read_as_people_write_it(text, engine, tmp_path):
+    (tmp_path / "terms.csv").write_text(text)
+    assert engine.put_ontology(tmp_path / "terms.csv") == 3
+    assert [found(engine, query) for query in ("drinkware", "china", "couch")] == [["mug"], ["mug"], ["sofa"]]
+
+
+def test_what_is_wrong_in_a_file_of_terms_is_named(engine, tmp_path):
+    (file := tmp_path / "terms.csv").write_text("term,is_a,synonyms\nmug,drinkware,beaker\n")
+    with pytest.warns(palate.PalateWarning, match="left out 'synonyms'"):
+        assert engine.put_ontology(file) == 1
+    for text, message in ("term,is_a\nmug,china\n,china\n", "line 3: "), ("word,is_a\nmug,china\n", "columns term"):
+        file.write_text(text)
+        with pytest.raises(palate.DataError, match=message):
+            engine.put_ontology(file)
 
 
 def test_relevance_is_the_logarithm_of_bm25_over_the_best(engine):

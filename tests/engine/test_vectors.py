@@ -94,6 +94,26 @@ def test_a_file_gives_the_same_vectors_and_so_does_an_export(spelled, tmp_path):
     assert engine.recommend(candidates=[2], fields=["embedding"]).fields == [{"embedding": vectors[2]}]
 
 
+@pytest.mark.parametrize(
+    "spelled",
+    [
+        str,
+        repr,
+        lambda vector: str(list(vector)),
+        lambda vector: json.dumps([vector.tolist()]),
+        lambda vector: " ".join(map(str, vector)).replace(".", ","),
+        lambda vector: "|".join(map(str, vector)).replace(".", ",") + "|",
+        lambda vector: " ".join(map(str, vector)).replace("-", "\N{MINUS SIGN}"),
+    ],
+    ids=["printed", "repr", "numpy's numbers", "a batch of one", "decimal commas", "a last bar", "minus signs"],
+)
+def test_a_vector_is_read_as_numpy_and_spreadsheets_write_it(spelled, tmp_path):
+    vector = planted(1)[0].round(3)
+    pl.DataFrame({"item": ["mug"], "embedding": [spelled(vector)]}).write_csv(tmp_path / "items.csv")
+    (engine := palate.Engine()).put_items(tmp_path / "items.csv")
+    assert engine.item("mug")["attributes"]["embedding"] == pytest.approx(vector)
+
+
 def test_sizes_and_ids_stay_lists_and_a_short_vector_can_be_declared():
     engine = palate.Engine(kinds={"place": "vector"})
     lists = {"sizes": [36 + n / 2 for n in range(20)], "related": [7 * n % 101 for n in range(40)]}
@@ -112,6 +132,9 @@ def test_sizes_and_ids_stay_lists_and_a_short_vector_can_be_declared():
         (planted(1, 4097)[0], "limit is 4,096"),
         (planted(1, 32)[0], "64 and 32 numbers"),
         ([float("nan")] * 64, "finite"),
+        pytest.param(json.dumps([0.5] * 63 + [float("nan")]), "finite", id="NaN in a text"),
+        pytest.param(json.dumps(planted(1)[0].tolist())[:-9], "cut short", id="unclosed"),
+        pytest.param(str(planted(1, 1536)[0]), "cut short", id="elided"),
     ],
 )
 def test_a_bad_vector_is_refused(engine, vector, message):

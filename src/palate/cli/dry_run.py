@@ -30,7 +30,7 @@ def about_events(outcome: "Outcome") -> str:
 
 
 def about_attributes(side: str, effect: "Effect", replace: bool) -> str:
-    removed = f", and {effect.removed:,} of the {effect.offered:,} on offer removed" * replace
+    removed = f", and {effect.removed:,} of the {effect.offered:,} on offer removed" * bool(replace and effect.offered)
     return f"{effect.added:,} {side} added, {effect.changed:,} changed{removed}"
 
 

@@ -160,7 +160,9 @@ def run(
         return
     rows = " and ".join(f"{len(table.rows):,} {side}" for side, table in given.items() if table)
     counted = about_events(outcome) if outcome else f"{imported:,} events"
-    print(f"Imported {counted}{rows and f', and the attributes of {rows}'}.")
+    taken = [counted] * bool(file) + [f"the attributes of {rows}"] * bool(rows) + ["the ontology"] * bool(ontology)
+    if taken:
+        print(f"Imported {', and '.join(taken)}.")
     if replace and "items" in effects:
         print(f"The feed left {about_attributes('items', effects['items'], True)}.")
     print("The store holds {events:,} events by {users:,} users on {items:,} items, and uses {policy}.".format(**stats))

@@ -49,6 +49,11 @@ EVENT_FLAGS: Flags = {
 reads_events = with_flags("reading", "Reading the file", EVENT_FLAGS)
 
 
+def _cell(value: Any) -> str:
+    """A price times a count is rounded, or 24 at 0.65 would show as 15.600000000000001."""
+    return "" if value is None else str(float(f"{value:.15g}") if isinstance(value, float) else value)
+
+
 def print_reading(description: "Description", kinds: list[dict[str, Any]]) -> None:
     """Which column took which role, some rows as they were understood, the kinds, and what was left out."""
     print_table(
@@ -61,11 +66,7 @@ def print_reading(description: "Description", kinds: list[dict[str, Any]]) -> No
     )
     rows = description.as_json()["rows"]
     print()
-    print_table(
-        description.rows.columns,
-        (["" if own is None else str(own) for own in row.values()] for row in rows),
-        text_columns=2,
-    )
+    print_table(description.rows.columns, (list(map(_cell, row.values())) for row in rows), text_columns=2)
     print()
     _print_kinds(kinds)
     if description.left_out:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+import palate
 from palate.cli.flags import flags_of, with_flags
 from palate.cli.json_flags import parsed
 from palate.cli.output import AsJson, check_output, print_json, print_outcome, print_table
@@ -19,7 +20,7 @@ from palate.settings import parse_pairs
 @with_flags("request", "The list", flags_of(Request))
 def run(
     store: Store,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="Who the list is for.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="Who the list is for; a stranger by default.")] = None,
     everyone: Annotated[bool, typer.Option("--all", help="Write every user's list to --out.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="A .csv, .csv.gz, .jsonl or .parquet.")] = None,
     k: Annotated[int | None, typer.Option("-k", metavar="N", help="How many items; 10 by default.")] = None,
@@ -41,8 +42,8 @@ def run(
     from palate.data.write import check_destination, write_table
     from palate.engine.engine import labels
 
-    if (user is not None) == everyone or (out is not None) != everyone:
-        raise SettingError("Give either --user ID, or --all with --out FILE.")
+    if (out is not None) != everyone or (everyone and user is not None):
+        raise SettingError("--all goes with --out FILE, and without --user.")
     if everyone and (context or request.keys() - {"diversity", "placement"}):
         given = "--context" if context else flags_of(Request)[min(request.keys() - {"diversity", "placement"})][1]
         raise SettingError(f"{given} is for one --user.")
@@ -75,7 +76,17 @@ def run(
         columns["Why"] = ["\n".join(reason["text"] for reason in reasons[:3]) for reasons in slate.reasons]
     rows = zip(*columns.values(), (f"{score:.3f}" for score in slate.scores), strict=True)
     print_table([*columns, "Score"], rows, text_columns=len(columns))
+    if remark := _remark(slate, user, request):
+        print(remark, file=sys.stderr)
+
+
+def _remark(slate: "palate.Slate", user: str | None, request: dict[str, Any]) -> str | None:
+    if "query" in request:
+        return None if slate.items else "No item that may be shown matches the query."
+    if "window" in request:
+        return None if slate.items else f"No item that may be shown was chosen in the last {request['window']}."
     if not slate.items:
-        print("The store has no item that this user may be shown.", file=sys.stderr)
-    elif not slate.personalised and request.get("placement", "home") == "home" and "window" not in request:
-        print("This list is not personalised: the policy has learned nothing about this user.", file=sys.stderr)
+        return "The store has no item that this user may be shown."
+    if user is not None and not slate.personalised and request.get("placement", "home") == "home":
+        return "This list is not personalised: the policy has learned nothing about this user."
+    return None

@@ -11,8 +11,8 @@ from palate.data.dates import in_iso
 from palate.data.ids import as_id
 from palate.data.layout import numeric
 from palate.data.limits import MAX_TEXT
-from palate.data.names import HIDDEN, ORDERS, TIERS, TITLES, TOTALS, plain
-from palate.data.ontology import RELATIONS
+from palate.data.names import HIDDEN, MISSING, ORDERS, TIERS, TITLES, TOTALS, plain
+from palate.data.ontology import RELATIONS, statements_of
 from palate.data.paths import is_paths, label_of
 from palate.data.sources import Form, source_table
 from palate.data.table import FAULT, LINE, BadRows, Table, warn
@@ -24,12 +24,12 @@ from palate.data.values import (
     parse_numbers,
     shown_marks,
     trimmed,
+    without_missing,
 )
 from palate.data.write import ITEMS_HEADER, USERS_HEADER
 from palate.errors import DataError, brief
 
 _TRUTH = dict.fromkeys(["true", "yes", "y", "1"], True) | dict.fromkeys(["false", "no", "n", "0"], False)
-_MISSING = ["-", "?", "n/a", "#n/a", "na", "nan", "none", "null"]  # among numbers
 _NUMBER = r"^[-+−]?[0-9.,\s']+([eE][-+][0-9]+)?$"
 _AMOUNT = r"^\p{Sc}?[-+−]?[\d.,\s']+[\p{Sc}%]?$"
 
@@ -66,17 +66,42 @@ def read_attributes(
 def read_ontology(source: Any) -> list[dict[str, Any]]:
     """The rows of a file or a table with the columns term, is_a and same_as."""
     try:
-        table = source_table(source, Form(lambda rows: _find_header(rows, {"term"}, "term"), {"term"}))
-        if FAULT in table.cells and len(faults := table.cells.drop_nulls(FAULT)):
-            raise DataError(f"{table.place(faults[LINE][0])}: {faults[FAULT][0]}.")
+        table = source_table(source, Form(_find_terms_header, {"term"}))
+        rows = _ontology_rows(table)
     except DataError as error:
         raise DataError(f"Cannot read {label_of(source)}: {error}") from error.__cause__
+    for note in table.notes:
+        warn(f"{label_of(source)}: {note}")
+    return rows
+
+
+def _find_terms_header(rows: list[list[str]]) -> int | None:
+    return next((at for at, row in enumerate(rows) if "term" in map(plain, row)), None)
+
+
+def _ontology_rows(table: Table) -> list[dict[str, Any]]:
+    """A row for each cell that names a relation, so that a relation may have several columns."""
+    if FAULT in table.cells and len(faults := table.cells.drop_nulls(FAULT)):
+        raise DataError(f"{table.place(faults[LINE][0])}: {faults[FAULT][0]}.")
     known = {plain(name): name for name in ("term", *RELATIONS)}
-    named = zip(table.columns, table.names or (), strict=False)
-    columns = {known[plain(name)]: trimmed(table.cells[column]) for column, name in named if plain(name) in known}
-    if "term" not in columns or len(columns) < 2:
-        raise DataError(f"Cannot read {label_of(source)}: it needs the columns term, and is_a or same_as.")
-    return [row for row in pl.DataFrame(columns).to_dicts() if sum(map(bool, row.values())) > bool(row["term"])]
+    roles = {column: known.get(plain(table.name_of(column))) for column in table.columns}
+    terms = [column for column, role in roles.items() if role == "term"]
+    relations = {column: role for column, role in roles.items() if role in RELATIONS}
+    if len(terms) != 1 or not relations:
+        raise DataError("it needs a header with the columns term, and is_a or same_as.")
+    if unused := [table.name_of(column) for column, role in roles.items() if not role and len(table.sample(column))]:
+        table.notes.append(f"left out {', '.join(map(brief, unused))}. An ontology has term, is_a and same_as.")
+    rows = []
+    cells = [trimmed(table.cells[column]) for column in (*terms, *relations)]
+    for line, term, *others in zip(table.cells[LINE], *(column.to_list() for column in cells), strict=True):
+        for relation, other in zip(relations.values(), others, strict=True):
+            if other not in (None, "-", *MISSING):
+                rows.append({"term": term, relation: other})
+                try:
+                    statements_of(rows[-1])
+                except DataError as error:
+                    raise DataError(f"{table.place(line)}: {error}") from None
+    return rows
 
 
 def _find_header(rows: list[list[str]], id_names: set[str], side: str) -> int | None:
@@ -150,7 +175,7 @@ def _from_table(
     key = _key(names, values, side, id_names, known if table.names else ())
     is_extra = product_files.extra_rows(products, key) if is_of_shop else faults.is_null() & False
     if is_of_shop:
-        product_files.read_offers(products)
+        product_files.read_offers(products, table.notes)
     del names[key]
     if twice := [name for name in set(names.values()) if list(names.values()).count(name) > 1]:
         raise DataError(f"two columns are called {brief(twice[0])}. Rename one.")
@@ -237,7 +262,7 @@ def typed(name: str, values: pl.Series, decimal: str | None, likely: str | None,
         return (values.cast(pl.String) if values.dtype.is_temporal() else values).to_list()
     if name.endswith(":token_seq") and not any(plain(name) in tier for tier in TITLES):  # RecBole's lists
         return values.str.replace_all(" +", "|").to_list()
-    given = values.set(values.str.to_lowercase().is_in(_MISSING).fill_null(False), None)
+    given = without_missing(values)
     plain_numbers, codes = ascii_numbers(given).str.contains(_NUMBER), given.str.contains(r"^\+|^0\d|^\d{16,}$").any()
     if name == "stock" or (given.count() and plain_numbers.all() and not codes):
         parsed = parse_numbers(given, decimal, likely)

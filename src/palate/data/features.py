@@ -29,6 +29,7 @@ Trait = tuple[str, str]
 
 _STATUS = ("available", "stock", UNTIL)
 _PROSE = ("title", "name", "description", "summary", "text")
+_ID = re.compile(r"(?i:(?<![a-z])(id|gtin|ean|upc|isbn|mpn))$|[a-z](Id|ID)$")  # the name of a column of ids
 _MOST_LEVELS = 16
 _LEVELS = re.compile(r"\s*[>→]\s*")
 
@@ -67,8 +68,8 @@ def infer_kind(name: str, values: list[Any]) -> str:
     if name in _STATUS or 2 * sum(text.startswith(("http://", "https://")) for text in texts) > len(values):
         return "ignore"
     if all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
-        codes = all(isinstance(value, int) for value in values) and distinct <= min(MAX_CODES, len(values) / 5)
-        return "category" if codes else "number"
+        are_codes = _ID.search(name) or distinct <= min(MAX_CODES, len(values) / 5)
+        return "category" if are_codes and all(isinstance(value, int) for value in values) else "number"
     if all(map(is_date, values)):
         return "date"
     if 5 * sum(" > " in text or "→" in text for text in texts) >= len(values):

@@ -75,22 +75,28 @@ class Ontology:
 NO_ONTOLOGY = Ontology()
 
 
+def statements_of(row: Any) -> Statements:
+    given = {name: cell for name, cell in row.items() if cell not in (None, "")} if isinstance(row, Mapping) else {}
+    if "term" not in given or len(given) < 2 or not given.keys() <= {"term", *RELATIONS}:
+        raise DataError(f"A row of an ontology has a term, and is_a or same_as, unlike {brief(row)}.")
+    statements = []
+    for relation in RELATIONS:
+        cell = given.get(relation, [])
+        for other in cell if isinstance(cell, list | tuple) else filter(str.strip, str(cell).split("|")):
+            terms = as_id("term", given["term"]), as_id("term", other)
+            if not all(map(_key, terms)):
+                raise DataError(f"A term needs a letter or a digit, unlike one in {brief(row)}.")
+            statements.append([terms[0], relation, terms[1]])
+    return statements
+
+
 def check_ontology(rows: Any) -> Statements:
     """From rows like `{"term": "mug", "is_a": "drinkware"}`. A relation may have a list of terms."""
     if not isinstance(rows, Sequence) or isinstance(rows, str):
         raise DataError("An ontology is a list of rows, like [{'term': 'mug', 'is_a': 'drinkware'}].")
     statements: Statements = []
     for row in rows:
-        given = {name: own for name, own in row.items() if own not in (None, "")} if isinstance(row, Mapping) else {}
-        if "term" not in given or len(given) < 2 or not given.keys() <= {"term", *RELATIONS}:
-            raise DataError(f"A row of an ontology has a term, and is_a or same_as, unlike {brief(row)}.")
-        for relation in RELATIONS:
-            others = given.get(relation, [])
-            for other in others if isinstance(others, list | tuple) else str(others).split("|"):
-                terms = [as_id("term", own) for own in (given["term"], other)]
-                if not all(map(_key, terms)):
-                    raise DataError(f"A term needs a letter or a digit, unlike one in {brief(row)}.")
-                statements.append([terms[0], relation, terms[1]])
+        statements += statements_of(row)
         if len(statements) > MAX_STATEMENTS:
             raise DataError(f"An ontology may have {MAX_STATEMENTS:,} relations, and this one has more.")
     Ontology(statements)

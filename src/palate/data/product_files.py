@@ -11,11 +11,12 @@ import polars as pl
 
 from palate.data.dates import UNTIL
 from palate.data.names import plain
-from palate.data.values import parse_ids
+from palate.data.values import parse_ids, without_missing
+from palate.errors import brief
 
 _PRODUCT = "handle", "urlhandle"  # Shopify's. Rows that share it are one product's, and only the first describes that
 _OF_A_VARIANT = re.compile(r"variant|option\d*value|sku|barcode|price|compareatprice|cost|inventory|weight|continue")
-_MONEY = r"^[A-Z]{3} ?(?<after>[\d.,' ]+)$|^(?<before>[\d.,' ]+?) ?[A-Z]{3}$"
+_MONEY = r"^[A-Z]{3}\s*(?<after>[\d.,'\s]+)$|^(?<before>[\d.,'\s]+?)\s*(?:[A-Z]{3})?$"
 _IN_STOCK = dict.fromkeys(("instock", "preorder", "backorder", "limitedavailability", "availablefororder"), True)
 _IN_STOCK |= dict.fromkeys(("outofstock", "soldout", "discontinued"), False)
 
@@ -79,9 +80,15 @@ def extra_rows(table: Columns, key: str) -> pl.Series:
     )
 
 
-def _read_google(table: Columns) -> None:
-    spelled = table.given("availability").str.to_lowercase().str.replace_all("[^a-z]", "")
-    table.add("available", spelled.replace_strict(_IN_STOCK, default=None))
+def _read_google(table: Columns, notes: list[str]) -> None:
+    given = table.given("availability")
+    spelled = given.str.to_lowercase().str.replace_all("^https?://schema.org/|[^a-z]", "")
+    available = spelled.replace_strict(_IN_STOCK, default=None)
+    if available.count() and len(unknown := given.filter(available.is_null()).drop_nulls()):
+        notes.append(f"the availability {brief(unknown[0])} is not known, so it takes no item out of lists.")
+    table.add("available", available)
+    if price := table.find("price"):
+        table.add("price", table.values[price])
     table.add(UNTIL, table.given("expirationdate"))
 
 
@@ -120,8 +127,25 @@ def _read_shopify(table: Columns) -> None:
     table.add("price", table.given("price", "variantprice"))
 
 
-def read_offers(table: Columns) -> None:
-    """Add what a shop's own columns say. A price loses its currency's code, if all have the same."""
+def _drop_currencies(table: Columns, notes: list[str]) -> None:
+    """A column of prices loses its currency's code, if it has only one."""
+    for column, name in table.names.items():
+        if "price" not in plain(name) or table.values[column].dtype != pl.String:
+            continue
+        prices = without_missing(table.values[column])
+        codes = prices.str.extract("[A-Z]{3}", 0).drop_nulls().unique(maintain_order=True)
+        if codes.is_empty() or not prices.str.contains(_MONEY).any():
+            continue
+        if len(odd := prices.filter(~prices.str.contains(_MONEY))):
+            notes.append(f"{brief(name)} is read as text, not as numbers, because of {brief(odd[0])}.")
+        elif len(codes) > 1:
+            notes.append(f"{brief(name)} is read as text, not as numbers, because it has {codes[0]} and {codes[1]}.")
+        else:
+            table.values[column] = prices.str.replace(_MONEY, "${after}${before}")
+
+
+def read_offers(table: Columns, notes: list[str]) -> None:
+    """Add what a shop's own columns say. What is left unread goes in `notes`."""
     if _is_woocommerce(table):
         _read_woocommerce(table)
     elif table.find("productonline"):
@@ -129,9 +153,5 @@ def read_offers(table: Columns) -> None:
     elif table.find(*_PRODUCT):
         _read_shopify(table)
     elif table.find("availability"):
-        _read_google(table)
-    for column, name in table.names.items():
-        if "price" in plain(name) and (prices := table.values[column]).dtype == pl.String:
-            codes = prices.drop_nulls().str.extract("[A-Z]{3}", 0)
-            if codes.n_unique() == 1 and prices.str.contains(_MONEY).all():
-                table.values[column] = prices.str.replace(_MONEY, "${after}${before}")
+        _read_google(table, notes)
+    _drop_currencies(table, notes)

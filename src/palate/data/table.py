@@ -1,5 +1,6 @@
 """A file's or a frame's cells, before any column has a meaning."""
 
+import inspect
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -87,4 +88,8 @@ def numbered(frame: Iterable[pl.Series], first: int = 1) -> pl.DataFrame:
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, PalateWarning, stacklevel=3)
+    """It points at the line that called Palate."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("palate."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, PalateWarning, stacklevel=level)

@@ -5,6 +5,7 @@ import polars as pl
 from palate.data.table import Table
 from palate.errors import DataError, brief
 
+_NO_NUMBER = ["-", "?", "n/a", "#n/a", "na", "nan", "none", "null"]
 _SYMBOL = r"\s?\p{Sc}\s?"
 _NUMBER = r"^[-+]?(\d+|\d{1,3}([.,\s']\d{3})+)([.,]\d+)?$"
 
@@ -17,6 +18,11 @@ def trimmed(values: pl.Series) -> pl.Series:
         return values
     values = values.str.strip_chars()
     return values.set(values == "", None)
+
+
+def without_missing(texts: pl.Series) -> pl.Series:
+    """Null where a cell says that it has no number."""
+    return texts.set(texts.str.to_lowercase().is_in(_NO_NUMBER).fill_null(False), None)
 
 
 def parse_ids(values: pl.Series) -> pl.Series:
