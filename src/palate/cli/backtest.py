@@ -8,9 +8,9 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, chosen_kinds, read_given, takes_tables
+from palate.cli.common_flags import MeaningPairs, Report, Seed, WeightPairs, meanings_of, weights_of
 from palate.cli.output import AsJson, check_output, print_json, print_table
 from palate.cli.reading import Reading, reads_events
-from palate.settings import parse_pairs
 
 
 @reads_events
@@ -39,14 +39,10 @@ def run(
     repeats: Annotated[
         str, typer.Option(help="Whether a user's own items may be listed: never, always or auto.")
     ] = "auto",
-    weight: Annotated[
-        list[str] | None, typer.Option(metavar="KIND=W", help="Such as `purchase=3`. Repeatable.")
-    ] = None,
-    meaning: Annotated[
-        list[str] | None, typer.Option(metavar="KIND=MEANING", help="Such as `share=like`. Repeatable.")
-    ] = None,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
-    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")] = None,
+    weight: WeightPairs = None,
+    meaning: MeaningPairs = None,
+    seed: Seed = 0,
+    report: Report = None,
     as_json: AsJson = False,
     reading: Reading,
     tables: Tables,
@@ -56,7 +52,7 @@ def run(
 
     if report:
         check_output(report, *file)
-    weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
+    weights = weights_of(weight)
     events = palate.read(file, **reading)
     attributes = read_given(tables, reading, events)
     result = palate.backtest(
@@ -74,7 +70,7 @@ def run(
         visits=visits or None,
         repeats=repeats,
         weights=weights,
-        meanings=parse_pairs(",".join(meaning), "share=like") if meaning else None,
+        meanings=meanings_of(meaning),
         seed=seed,
     )
     if as_json:

@@ -8,6 +8,7 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, mention_kinds, read_given, takes_tables
+from palate.cli.common_flags import Report, Threads
 from palate.cli.output import AsJson, check_output, print_json, print_report, with_differences
 from palate.cli.reading import Reading, reads_events
 
@@ -45,8 +46,8 @@ def run(
         float | None, typer.Option(metavar="R", help="For ranking, keep ratings of R or more.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Of the split and of the models.")] = 0,
-    threads: Annotated[int | None, typer.Option(help="By default one a core.")] = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")] = None,
+    threads: Threads = None,
+    report: Report = None,
     as_json: AsJson = False,
     reading: Reading,
     tables: Tables,

@@ -9,14 +9,13 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, chosen_kinds, print_features, read_given, takes_tables
+from palate.cli.common_flags import MeaningPairs, SparkMaster, WeightPairs, meanings_of, weights_of
 from palate.cli.dry_run import about_attributes, about_events, effects_of, existing_or_empty, report
 from palate.cli.flags import flags_of, with_flags
 from palate.cli.output import AsJson, print_json
 from palate.cli.reading import FILES, Reading, print_reading, reads_events
-from palate.cli.spark import SparkMaster
 from palate.cli.store_argument import Store, yield_to_servers
 from palate.errors import SettingError, unknown, without_password
-from palate.settings import parse_pairs
 from palate.store.settings import AUTO, StoreSettings
 
 _REPEATS = {
@@ -53,12 +52,8 @@ def run(
     ] = None,
     *,
     scale: Annotated[tuple[float, float] | None, typer.Option(metavar="LOW HIGH", help="The rating scale.")] = None,
-    weight: Annotated[
-        list[str] | None, typer.Option(metavar="KIND=W", help="Such as `purchase=3`. Repeatable.")
-    ] = None,
-    meaning: Annotated[
-        list[str] | None, typer.Option(metavar="KIND=MEANING", help="Such as `share=like`. Repeatable.")
-    ] = None,
+    weight: WeightPairs = None,
+    meaning: MeaningPairs = None,
     ontology: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A table of terms, with is_a and same_as.")
     ] = None,
@@ -93,9 +88,9 @@ def run(
 
     if settings.get("rest", "").isdecimal():
         settings["rest"] = int(settings["rest"])
-    weights = parse_pairs(",".join(weight), "purchase=3") if weight else None
+    weights = weights_of(weight)
     settings = check_settings(scale=scale, weights=weights, **settings)
-    meanings = check_meanings(parse_pairs(",".join(meaning or ()), "share=like"))
+    meanings = check_meanings(meanings_of(meaning) or {})
     kinds, restored = check_kinds(chosen_kinds(tables)), bool(file and len(file) == 1 and is_backup(file[0]))
     if spark and len(file or ()) > 1:
         raise SettingError("--spark takes one folder of Parquet, as a store's first import.")

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 import palate
+from palate.cli.common_flags import Seed
 from palate.cli.flags import Flags, with_flags
 from palate.cli.output import AsJson, print_json, print_table
 from palate.cli.reading import COLUMN, EVENT_FLAGS, Reading
@@ -29,7 +30,7 @@ def run(
     since: Annotated[str | None, typer.Option(metavar="TIME", help="Judge by the lists from then on.")] = None,
     reward: Annotated[str, typer.Option(help="In a store: click, or rating.")] = "click",
     placement: Annotated[str | None, typer.Option(help="In a store: judge by its lists alone.")] = None,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    seed: Seed = 0,
     as_json: AsJson = False,
     reading: Reading,
 ) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from palate.cli.common_flags import Threads
 from palate.cli.output import AsJson, check_output, print_json, print_table
 from palate.errors import SettingError
 
@@ -26,7 +27,7 @@ def run(
     label_column: Annotated[str | None, typer.Option(metavar="NAME", help=_COLUMN)] = None,
     decimal: Annotated[str | None, typer.Option(help="A table's decimal mark: `.` or `,`.")] = None,
     seed: Annotated[int, typer.Option(help="Of that fifth and of the rankers.")] = 0,
-    threads: Annotated[int | None, typer.Option(help="By default one a core.")] = None,
+    threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
     """Learn to order the rows of each group from their features, and compare rankers."""

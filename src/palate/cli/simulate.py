@@ -9,9 +9,9 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, mention_kinds, read_given, takes_tables
+from palate.cli.common_flags import Report, Seed, SparkMaster
 from palate.cli.output import AsJson, check_output, print_json, print_report, with_differences
 from palate.cli.reading import Reading, reads_events
-from palate.cli.spark import SparkMaster
 from palate.cli.worlds import takes_protocol, takes_world
 
 RIVALS = {
@@ -38,10 +38,10 @@ def run(
             help="Such as `bayes-mf` or `seals:alpha=8000,period=1000`. Repeat the flag to compare.",
         ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same result.")] = 0,
+    seed: Seed = 0,
     threads: Annotated[int | None, typer.Option(help="Runs at a time; by default one a core.")] = None,
     spark: SparkMaster = None,
-    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with charts.")] = None,
+    report: Report = None,
     as_json: AsJson = False,
     reading: Reading,
     tables: Tables,

@@ -7,6 +7,7 @@ import typer
 
 import palate
 from palate.cli.attribute_options import Tables, mention_kinds, read_given, takes_tables
+from palate.cli.common_flags import Threads
 from palate.cli.flags import with_flags
 from palate.cli.output import AsJson, print_json, print_table
 from palate.cli.reading import Reading, reads_events
@@ -38,7 +39,7 @@ def run(
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Such as `ndcg@10` or `regret`.")] = None,
     trials: Annotated[int, typer.Option(help="How many settings to try.")] = 30,
     seed: Annotated[int, typer.Option(help="The one that you will give `evaluate` or `simulate`.")] = 0,
-    threads: Annotated[int | None, typer.Option(help="By default one a core.")] = None,
+    threads: Threads = None,
     as_json: AsJson = False,
     reading: Reading,
     tables: Tables,

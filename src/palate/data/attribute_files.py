@@ -13,9 +13,9 @@ from palate.data.layout import numeric
 from palate.data.limits import MAX_TEXT
 from palate.data.names import HIDDEN, MISSING, ORDERS, TIERS, TITLES, TOTALS, plain
 from palate.data.ontology import RELATIONS, statements_of
-from palate.data.paths import is_paths, label_of
+from palate.data.paths import is_paths, label_of, naming
 from palate.data.sources import Form, source_table
-from palate.data.table import FAULT, LINE, BadRows, Table, warn
+from palate.data.table import FAULT, LINE, BadRows, Table
 from palate.data.values import (
     ascii_numbers,
     likely_decimal,
@@ -46,32 +46,26 @@ def read_attributes(
     if isinstance(source, list | tuple) and not is_paths(source):
         return merged(from_mapping(mapping, side if key is None else key) for mapping in source)
     label, names = label_of(source), [{plain(key)}] if key else [*TIERS[side][:1], {"id"}, *TIERS[side][1:]]
-    try:
+    with naming(label):
         table = source_table(
             source, Form(lambda rows: _find_header(rows, set[str]().union(*names), side), {key or "id"})
         )
         rows = _from_table(table, side, names, decimal, () if key else known, skip_bad_rows, time_format)
-    except DataError as error:
-        raise DataError(f"Cannot read {label}: {error}") from error.__cause__
     if rows and len(known) and rows.keys().isdisjoint(known) and is_paths(source):
         table.notes.append(
             f"none of its ids, such as {brief(next(iter(rows)))}, is one of the events', such as "
             f"{brief(next(iter(known)))}. If another column has those, name it with --{side}s-key (key=)."
         )
-    for note in table.notes:
-        warn(f"{label}: {note}")
+    table.warn_of_notes(label)
     return rows
 
 
 def read_ontology(source: Any) -> list[dict[str, Any]]:
     """The rows of a file or a table with the columns term, is_a and same_as."""
-    try:
+    with naming(label_of(source)):
         table = source_table(source, Form(_find_terms_header, {"term"}))
         rows = _ontology_rows(table)
-    except DataError as error:
-        raise DataError(f"Cannot read {label_of(source)}: {error}") from error.__cause__
-    for note in table.notes:
-        warn(f"{label_of(source)}: {note}")
+    table.warn_of_notes(label_of(source))
     return rows
 
 
@@ -86,7 +80,7 @@ def _ontology_rows(table: Table) -> list[dict[str, Any]]:
     known = {plain(name): name for name in ("term", *RELATIONS)}
     roles = {column: known.get(plain(table.name_of(column))) for column in table.columns}
     terms = [column for column, role in roles.items() if role == "term"]
-    relations = {column: role for column, role in roles.items() if role in RELATIONS}
+    relations = {column: relation for relation in RELATIONS for column, role in roles.items() if role == relation}
     if len(terms) != 1 or not relations:
         raise DataError("it needs a header with the columns term, and is_a or same_as.")
     if unused := [table.name_of(column) for column, role in roles.items() if not role and len(table.sample(column))]:

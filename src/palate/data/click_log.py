@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 
 from palate.data.names import TIERS, plain
-from palate.data.paths import label_of
+from palate.data.paths import label_of, naming
 from palate.data.sources import Form, source_table
 from palate.data.table import LINE, Table, warn
 from palate.data.values import parse_ids, trimmed
@@ -22,11 +22,9 @@ _NAMES = {
 def read_click_log(source: Any, skip_bad_rows: bool = False) -> pl.DataFrame:
     """Rows of `user`, `items`, and `clicked`: a flag for each of the items."""
     label = label_of(source)
-    try:
+    with naming(label):
         table = source_table(source, Form(lambda _: None, set()))
         lists = _columns(table)
-    except DataError as error:
-        raise DataError(f"Cannot read {label}: {error}") from error.__cause__
     items, clicked = pl.col("items"), pl.col("clicked")
     sound = (
         pl.col("user").is_not_null()

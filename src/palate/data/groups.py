@@ -12,9 +12,9 @@ import polars as pl
 from palate.data.attribute_files import typed
 from palate.data.layout import numeric
 from palate.data.names import TIERS, TOTALS, plain
-from palate.data.paths import PARQUET, ZIP, File, content, decode, files_of, is_paths, label_of
+from palate.data.paths import PARQUET, ZIP, File, content, decode, files_of, is_paths, label_of, naming
 from palate.data.sources import Form, source_table
-from palate.data.table import FAULT, LINE, warn
+from palate.data.table import FAULT, LINE
 from palate.data.values import likely_decimal, parse_ids, parse_numbers, shown_marks, trimmed
 from palate.errors import DataError, brief, unknown
 from palate.extras import require
@@ -57,14 +57,12 @@ def read_groups(source: Any, group: str | None = None, label: str | None = None,
     or beside it a file of group sizes with `.query` added to its name."""
     if isinstance(source, Groups):
         return source
-    try:
+    with naming(label_of(source)):
         files = files_of(source) if is_paths(source) else []
         raw = content(files[0]) if len(files) == 1 and files[0].size() else b""
         if not raw.startswith((PARQUET, ZIP)) and _SVMLIGHT.match((text := decode(raw))[:_PEEK]):
             return _from_svmlight(text, files[0].path)
         return _from_table(source, {"group": group, "label": label}, decimal)
-    except DataError as error:
-        raise DataError(f"Cannot read {label_of(source)}: {error}") from error.__cause__
 
 
 def check_size(rows: int, features: int) -> None:
@@ -174,6 +172,5 @@ def _from_table(source: Any, wanted: dict[str, str | None], decimal: str | None)
     ]
     if plain(groups[-1]) in TOTALS:
         table.notes.append(f"the last row, {brief(groups[-1])}, is read as one more group. If it is a sum, delete it.")
-    for note in table.notes:
-        warn(f"{label_of(source)}: {note}")
+    table.warn_of_notes(label_of(source))
     return Groups(groups, None if labels is None else labels.to_numpy(), pl.DataFrame(features), pl.DataFrame(ids))

@@ -34,9 +34,13 @@ def as_id(what: str, value: Any) -> str:
     return text
 
 
+def is_many(ids: Any) -> bool:
+    return isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
+
+
 def as_ids(what: str, values: Any, limit: int, of: str = "item") -> list[str]:
     """A caller's list of ids, each once."""
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+    if not is_many(values):
         raise DataError(f"{what} must be a list of {of} ids, such as [{brief(values)}].")
     if len(given := list(itertools.islice(values, limit + 1))) > limit:
         raise DataError(f"{what} has more than {limit:,} {of}s, which is the limit.")
@@ -48,8 +52,7 @@ def id_series(what: str, ids: Any) -> pl.Series:
     """One id or many, as text."""
     if isinstance(ids, pl.Series) and (ids.dtype == pl.String or ids.dtype.is_integer()) and not ids.null_count():
         return ids.cast(pl.String).str.strip_chars()
-    many = isinstance(ids, Iterable) and not isinstance(ids, str | bytes)
-    return pl.Series([as_id(what, id) for id in (ids if many else [ids])], dtype=pl.String)
+    return pl.Series([as_id(what, id) for id in (ids if is_many(ids) else [ids])], dtype=pl.String)
 
 
 def rows_of(ids: pl.Series, known: pl.Series) -> Ints:

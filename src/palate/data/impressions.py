@@ -9,10 +9,10 @@ from palate.data.faults import Fault, id_faults, refuse_bad_rows
 from palate.data.layout import find_header
 from palate.data.limits import MAX_K, MAX_RATING
 from palate.data.names import CONTEXT, TIERS, plain
-from palate.data.paths import label_of
+from palate.data.paths import label_of, naming
 from palate.data.roles import TRUTH, Choices, chosen_names, column_by_name, column_chosen, listed, option
 from palate.data.sources import Form, source_table
-from palate.data.table import FAULT, LINE, Table, warn
+from palate.data.table import FAULT, LINE, Table
 from palate.data.times import parse_times
 from palate.data.values import likely_decimal, one_spelling, parse_ids, parse_numbers, shown_marks, trimmed
 from palate.errors import DataError
@@ -48,14 +48,11 @@ def read_impressions(
     choices: Choices = {role: column for role, column in columns.items() if column is not None}
     choices |= {f"{CONTEXT}{name}": name for name in ([context] if isinstance(context, str | int) else context or ())}
     label, named = label_of(source), chosen_names(choices)
-    try:
+    with naming(label):
         table = source_table(source, Form(lambda rows: find_header(rows, None, named), named, separator, sheet))
         frame = _parse(table, _roles(table, choices), decimal, time_format)
         rows = refuse_bad_rows(table, frame, _faults(frame), skip_bad_rows).drop(LINE, FAULT, "^raw .*$")
-    except DataError as error:
-        raise DataError(f"Cannot read {label}: {error}") from error.__cause__
-    for note in table.notes:
-        warn(f"{label}: {note}")
+    table.warn_of_notes(label)
     return rows
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from palate.data.faults import refuse
 from palate.data.layout import take_header
 from palate.data.limits import MAX_BYTES, MAX_COLUMNS, MAX_IMPORT
-from palate.data.paths import PARQUET, ZIP, File, decode, files_of, is_paths, opened
+from palate.data.paths import PARQUET, ZIP, File, decode, files_of, is_paths, naming, opened
 from palate.data.read import Reader
 from palate.data.sources import Form, file_tables, frame_table, joined, parquet_scan, text_table
 from palate.data.table import LINE, BadRows, Table, warn
@@ -33,7 +33,7 @@ def read_parts(source: Any, progress: bool, **options: Any) -> Iterator[pl.DataF
         yield reader.whole()
         return
     done, skipped = 0, BadRows()
-    with progress_bar("Reading", 1000, progress) as advance, reader.naming_the_source():
+    with progress_bar("Reading", 1000, progress) as advance, naming(reader.label):
         files = files_of(reader.source)
         with closing(_tables(files, reader.form)) as tables:
             for n, (table, share) in enumerate(tables):

@@ -66,6 +66,15 @@ def label_of(source: Any) -> str:
 
 
 @contextlib.contextmanager
+def naming(label: str) -> Iterator[None]:
+    """An error in the data says which source it is in."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"Cannot read {label}: {error}") from error.__cause__
+
+
+@contextlib.contextmanager
 def naming_faults() -> Iterator[None]:
     """Turn what goes wrong in reading a file into a `DataError`."""
     try:

@@ -1,7 +1,6 @@
 """`palate.read`: from a file or a table, as people keep them, to checked events."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
@@ -14,7 +13,7 @@ from palate.data.limits import MAX_RATING
 from palate.data.meanings import Meanings, check_kind
 from palate.data.names import CONTEXT, TIERS, VISITORS, plain
 from palate.data.parsing import Settings, events_of, gather_evidence
-from palate.data.paths import files_of, is_paths, label_of
+from palate.data.paths import files_of, is_paths, label_of, naming
 from palate.data.roles import Choices, assign_roles, chosen_names
 from palate.data.sources import Form, source_table
 from palate.data.table import Table, warn
@@ -119,15 +118,8 @@ class Reader:
         self._first_roles: dict[str, str] = {}  # by the columns' names
         self._warned: set[str] = set()
 
-    @contextlib.contextmanager
-    def naming_the_source(self) -> Iterator[None]:
-        try:
-            yield
-        except DataError as error:
-            raise DataError(f"Cannot read {self.label}: {error}") from error.__cause__
-
     def whole(self) -> pl.DataFrame:
-        with self.naming_the_source():
+        with naming(self.label):
             if self.baskets:
                 return self.events(basket_table(files_of(self.source), self.form.separator, self.form.sheet))
             return self.events(source_table(self.source, self.form))

@@ -56,6 +56,10 @@ class Table:
         start, name = next(((start, f"{name}, ") for start, name in reversed(self.files) if start < line), (0, ""))
         return f"{name}{self.unit} {line - start}"
 
+    def warn_of_notes(self, label: str) -> None:
+        for note in self.notes:
+            warn(f"{label}: {note}")
+
     def name_of(self, column: str) -> str:
         """As a flag would name it."""
         at = self.columns.index(column)

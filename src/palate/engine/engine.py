@@ -13,7 +13,7 @@ import polars as pl
 from palate.data.attribute_files import read_attributes, read_ontology
 from palate.data.attributes import Rows, attribute_table
 from palate.data.dates import check_period
-from palate.data.ids import as_id, as_ids
+from palate.data.ids import as_id, as_ids, is_many
 from palate.data.limits import MAX_DAYS, MAX_ERASED
 from palate.data.ontology import check_ontology
 from palate.data.paths import is_paths, label_of
@@ -557,7 +557,7 @@ class Engine:
 
         Their merged ids go too. Given a list of users, it erases them together, and returns how many of them it held.
         """
-        if isinstance(user, str | bytes) or not isinstance(user, Iterable):
+        if not is_many(user):
             return bool(self._transactions.erase([as_id("user", user)]))
         return self._transactions.erase(as_ids("users", user, MAX_ERASED, "user"))
 
@@ -566,8 +566,7 @@ class Engine:
 
         With `ignored=False` they count again. Returns how many users the store now ignores.
         """
-        is_one = isinstance(user, str | bytes) or not isinstance(user, Iterable)
-        users = [as_id("user", user)] if is_one else as_ids("users", user, MAX_IGNORED, "user")
+        users = as_ids("users", user, MAX_IGNORED, "user") if is_many(user) else [as_id("user", user)]
         return len(self._transactions.ignore(users, ignored))
 
     def expire(self, days: float) -> int:
