@@ -11,16 +11,20 @@ let attributes = {}, filter, version;  // the last two are of the placement in t
 const pins = rows($("pins"), "a pin", {
   position: { label: "Position", ...WHOLE }, item: { label: "Item", required: "", placeholder: "Words of its title", autocomplete: "off" }, ...DATES,
 }, row => findItems(row.querySelector("[name=item]")));
-const boosts = rows($("boosts"), "a boost", { by: { label: "Multiply their chance by", type: "number", min: 0, step: "any", required: "" }, ...DATES }, (row, boost) => {
+const boosts = rows($("boosts"), "a boost", { by: { label: "Multiply chance by", type: "number", min: 0, step: "any", required: "" }, ...DATES }, (row, boost) => {
   const where = filterField(attributes, boost.where);
   row.prepend(where);
   return () => ({ where: where.read() });
 });
-const caps = rows($("cap"), "a cap", { attribute: { label: "Attribute", required: "", list: "attributes" }, most: { label: "Most items with one value", ...WHOLE } });
+const caps = rows($("cap"), "a cap", { attribute: { label: "Attribute", required: "", list: "attributes" }, most: { label: "Most per value", ...WHOLE } });
 findItems($("trial").elements.missing);
 
-const edit = placement => attempt(async () => {
-  ({ attributes } = await call("v1/attributes"));
+// The placement is read anew, because the table may be older than someone else's change. Without a name, it is a new one.
+const edit = name => attempt(async () => {
+  const [catalogue, { placements }] = await Promise.all([call("v1/attributes"), call("v1/placements")]);
+  const placement = name ? placements.find(saved => saved.name === name) : { source: "home" };
+  if (!placement) throw new Error(`${name} was deleted by someone else.`);
+  attributes = catalogue.attributes;
   version = placement.version ?? 0;
   $("attributes").replaceChildren(...Object.keys(attributes).map(value => el("option", { value })));
   $("editor").hidden = false;
@@ -54,7 +58,7 @@ function show({ placements }, seen) {
   update($("placements"), table(["Placement", "Click rate", "Revenue", "Purchases", "Lists", "Revenue ever", "Ranks as"], placements.map(own => {
     const { lists, clicked, purchases, revenue } = lately(own.name);
     return [
-      el("button", { className: "link", onclick: edit(own) }, own.name), percent(clicked / lists),
+      el("button", { className: "link", onclick: edit(own.name) }, own.name), percent(clicked / lists),
       number(revenue, 2), number(purchases), number(lists), number(own.totals.revenue, 2), own.source,
     ];
   })));
@@ -77,7 +81,7 @@ function preview(found) {
   $("preview").replaceChildren(...missing, table(["Item", "Why"], listed, "No item is eligible."));
 }
 
-$("new").onclick = edit({ source: "home" });
+$("new").onclick = edit();
 $("settings").onsubmit = attempt(() => {
   const given = settings(), consequence = "Its next list follows these settings, for every user. The History page can undo that.";
   return change("PUT", "v1/placement", { ...given, version }, { question: `Save ${given.name}?`, consequence, action: "Save" });
@@ -87,6 +91,8 @@ $("delete").onclick = attempt(() => {
   return change("POST", "v1/placement/delete", { name, version }, { question: `Delete ${name}?`, consequence, action: "Delete" });
 });
 $("trial").onsubmit = attempt(() => {
+  // A preview needs no name, but each row must be complete.
+  if (![...$("settings").querySelectorAll(".row input, .rule input")].every(field => field.reportValidity())) return;
   const given = { name: "preview", ...settings() }, { user, missing, query, viewed } = read($("trial"));
   const request = { ...given, user, missing, query, ...viewed && { context: { item: viewed } } };
   $("preview").replaceChildren();
