@@ -21,6 +21,7 @@ import palate
 from palate import cli
 from palate.data.synthetic import cinema
 from tests import databases
+from tests.browser import launch
 from tests.servers import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -156,15 +157,23 @@ def place(request, tmp_path):
     return lambda name: f"{url}_{name}"
 
 
+@pytest.fixture(scope="module")
+def browser(request):
+    """Not for the whole session, because no other event loop can run beside Playwright's."""
+    name = getattr(request, "param", "chromium")
+    with sync_playwright() as playwright, contextlib.closing(launch(playwright, name)) as launched:
+        yield launched
+
+
 @pytest.fixture
-def page():
+def page(browser):
     """A browser's page that fails the test on an alert, a script's error, or a request to another host."""
-    with sync_playwright() as playwright:
-        browser, surprises, urls = playwright.chromium.launch(executable_path=shutil.which("chromium")), [], []
-        page = browser.new_page(http_credentials={"username": "me", "password": "admin-key"})
-        for event in "dialog", "pageerror":
-            page.on(event, lambda what: surprises.append(what))
-        page.on("request", lambda request: urls.append(request.url))
-        yield page
-        own = "http://127.0.0.1:", "file:"
-        assert surprises + [url for url in urls if not url.startswith(own) or url.endswith("/x")] == []
+    surprises, urls = [], []
+    credentials = {"username": "me", "password": "admin-key"}
+    with browser.new_context(http_credentials=credentials, ignore_https_errors=True) as context:
+        context.on("dialog", lambda dialog: surprises.append(dialog))
+        context.on("weberror", lambda failure: surprises.append(failure.error))
+        context.on("request", lambda request: urls.append(request.url))
+        yield context.new_page()
+    own = "http://127.0.0.1:", "https://127.0.0.1:", "https://localhost:", "file:", "data:"
+    assert surprises + [url for url in urls if not url.startswith(own) or url.endswith("/x")] == []

@@ -5,11 +5,10 @@ import re
 from playwright.sync_api import expect
 
 import palate
-from tests.browser import PHONE, confirm, fits, needs_chromium
+from tests.browser import PHONE, confirm, fits, in_every_browser
 from tests.servers import eventually
 from tests.service.test_experiments import visit, wait_until_running
 
-pytestmark = needs_chromium
 KEYS = {"PALATE_ADMIN_KEY": "admin-key", "PALATE_SITE_KEY": "site-key"}
 FILM = "The Last Orbit"
 
@@ -42,6 +41,7 @@ def test_an_experiment_is_started_stopped_and_promoted_only_with_the_key_and_con
     assert server.client.configure()["policy"] == "top-clicked"
 
 
+@in_every_browser
 def test_a_placement_is_previewed_before_it_is_saved(shop, serve, page):
     server = serve()
     page.goto(f"{server.url}/placements")
@@ -55,6 +55,8 @@ def test_a_placement_is_previewed_before_it_is_saved(shop, serve, page):
     expect(page.locator("#where .matches")).to_contain_text(f"{westerns} items of")
     last = server.client.recommend("nobody", 999, where={"genre": "western"}).items[-1]
     page.get_by_role("button", name="Add a pin").click()
+    page.get_by_role("button", name="Preview").click()
+    expect(page.locator("[name=position]")).to_be_focused()  # which is empty
     page.fill("[name=position]", "1")
     page.fill("#pins [name=item]", last)
     page.get_by_role("button", name="Preview").click()
@@ -130,6 +132,7 @@ def test_the_last_look_up_wins_over_a_slow_one(shop, serve, page):
     expect(page.locator("#user .name")).to_have_text("viewer-2")
 
 
+@in_every_browser
 def test_figures_are_marked_stale_while_the_server_fails_or_hangs(shop, serve, page):
     page.goto(serve().url)
     expect(page.locator("#tiles")).to_contain_text("Lists shown")
@@ -198,6 +201,38 @@ def test_a_stale_editor_overwrites_nothing(shop, serve, page):
     assert server.client.placements()[3]["where"] == {"genre": {"eq": "crime"}}
 
 
+@in_every_browser
+def test_of_two_editors_the_second_to_save_is_told_and_can_then_add_to_the_firsts_rules(shop, serve, page):
+    def add_rule(editor, comparison):
+        editor.locator("#where").get_by_role("button", name="Add a rule").click()
+        rule = editor.locator("#where .rule").last
+        rule.locator(".attribute").select_option("genre")
+        rule.locator(".comparison").select_option(label=comparison)
+        rule.locator(".value").fill("crime | horror" if comparison == "is one of" else "crime")
+
+    def save(editor):
+        editor.locator("#settings").get_by_role("button", name="Save").click()
+        confirm(editor, "Save")
+
+    server = serve()
+    first, second = page, page.context.new_page()
+    for editor, comparison in (first, "is one of"), (second, "is not"):
+        editor.goto(f"{server.url}/placements")
+        editor.get_by_role("button", name="home", exact=True).click()
+        add_rule(editor, comparison)
+    save(first)
+    expect(first.locator("#editor")).to_be_hidden()
+    save(second)
+    expect(second.locator("#settings")).to_have_attribute("data-error", re.compile("changed by someone else"))
+    expect(second.locator("#where .value")).to_have_value("crime")
+    second.get_by_role("button", name="home", exact=True).click()
+    expect(second.locator("#where .value")).to_have_value("crime | horror")
+    add_rule(second, "is not")
+    save(second)
+    expect(second.locator("#editor")).to_be_hidden()
+    assert server.client.placements()[0]["where"] == {"genre": {"in": ["crime", "horror"], "ne": "crime"}}
+
+
 def test_a_report_is_readable_on_a_phone_after_one_round(films, page, tmp_path):
     spec = "bayes-mf:factors=8,regularization=10,exploration=0.5,explore_at=bottom"
     palate.report(palate.simulate(films, [spec, "random"], protocol="open", rounds=1, runs=2), tmp_path / "r.html")
@@ -208,6 +243,7 @@ def test_a_report_is_readable_on_a_phone_after_one_round(films, page, tmp_path):
     expect(page.locator(".chart").first.locator(".scatterlayer .point")).to_have_count(2)
 
 
+@in_every_browser
 def test_pins_are_found_by_title_share_a_position_and_say_why_they_are_missing(shop, serve, page):
     server = serve()
     mugs = [{"item": f"sku-{n}", "title": f"Mug {n}", "stock": n} for n in range(55)]
@@ -247,6 +283,7 @@ def test_pins_are_found_by_title_share_a_position_and_say_why_they_are_missing(s
     expect(page.locator("#user .scroll")).to_contain_text("return × 2")
 
 
+@in_every_browser
 def test_a_hung_change_says_so_a_failed_one_stays_in_view_and_any_key_can_be_typed(shop, serve, page):
     server = serve(PALATE_ADMIN_KEY="admin-key,ключ")
     admin = palate.Client(server.url, "admin-key")

@@ -1,11 +1,11 @@
+from urllib.parse import quote
+
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import HOSTILE, needs_chromium
+from tests.browser import HOSTILE
 from tests.servers import Server, shell
 from tests.service.test_experiments import visit, wait_until_running
-
-pytestmark = needs_chromium
 
 
 @pytest.fixture
@@ -15,14 +15,21 @@ def demo(tmp_path):
     server.kill()
 
 
+def redraw(control):
+    """Click, and wait until the storefront has replaced its picks."""
+    first = control.page.locator("#picks .film").first
+    replaced = first.element_handle()
+    control.click()
+    replaced.wait_for_element_state("hidden")
+    first.wait_for()
+
+
 def test_the_storefront_learns_and_the_dashboard_shows_it(demo, page):
     page.goto(f"{demo.url}/shop")
     westerns = page.locator("#picks .film", has_text="western")
     expect(page.locator("#picks .film")).to_have_count(6)
     for _ in range(8):
-        with page.expect_response("**/v1/recommend"):
-            (westerns.first if westerns.count() else page.locator("#skip")).click()
-        page.wait_for_timeout(300)
+        redraw(westerns.first if westerns.count() else page.locator("#skip"))
     assert westerns.count() >= 3
 
     hidden = [
@@ -51,18 +58,12 @@ def test_the_storefront_learns_and_the_dashboard_shows_it(demo, page):
 def test_clicks_in_any_genre_lead_the_home_page_to_that_genre(demo, page):
     page.goto(f"{demo.url}/shop")
     films, shown = page.locator("#picks .film"), {}
-
-    def redraw(control):
-        with page.expect_response("**/v1/recommend"):
-            control.click()
-        page.wait_for_timeout(1200)  # for which the script must see an item before it reports it
-
     for genre in page.locator("#genres button").all_text_contents()[1:]:
         redraw(page.locator("#restart"))
         redraw(page.get_by_role("button", name=genre, exact=True))
         for _ in range(5):
             redraw(films.nth(1))
-        page.get_by_role("link", name="Home", exact=True).click()
+        redraw(page.get_by_role("link", name="Home", exact=True))
         redraw(page.get_by_role("button", name="all", exact=True))
         shown[genre] = films.filter(has_text=genre).count()
     assert (len(shown) >= 4, min(shown.values()) >= 5) == (True, True), shown
@@ -118,7 +119,7 @@ def test_the_storefront_goes_from_a_search_through_the_cart_to_a_purchase(demo, 
     page.fill("#sign-in input", "ada")
     page.press("#sign-in input", "Enter")
     expect(page.locator("#state")).to_contain_text("knows you as ada")
-    page.get_by_role("button", name="Buy", exact=True).click()
+    redraw(page.get_by_role("button", name="Buy", exact=True))
     expect(page.locator("#buy-again b")).to_have_text([film])
     assert {own["name"]: own["totals"]["purchases"] for own in demo.client.placements()}["search"] == 1
 
@@ -132,6 +133,7 @@ def test_the_storefront_goes_from_a_search_through_the_cart_to_a_purchase(demo, 
 
 
 def test_the_storefront_keeps_its_visitor_and_takes_a_double_click_once(demo, page):
+    """Not for Firefox, to which Playwright sends a double click as two single ones."""
     page.goto(f"{demo.url}/shop")
     page.get_by_role("button", name="Ask me").click()
     page.get_by_role("button", name="Liked", exact=True).first.dblclick()
@@ -153,8 +155,8 @@ def test_the_storefront_keeps_prices_orders_and_focus_and_forgets_who_left(demo,
     film = page.locator("#results b").first.text_content()
     page.locator("#results .film").first.press("Enter")
     expect(page.locator("#title")).to_be_focused()
-    page.evaluate("sessionStorage.clear()")  # as in a new tab
-    page.reload()
+    page = page.context.new_page()
+    page.goto(f"{demo.url}/shop#film/{quote(film)}")
     page.get_by_role("button", name="Ask me").click()
     expect(page.locator("#questions .film").first).to_contain_text("€")
     expect(page.locator("#about")).to_contain_text("€")
@@ -165,7 +167,6 @@ def test_the_storefront_keeps_prices_orders_and_focus_and_forgets_who_left(demo,
     page.route("**/shop/checkout", lambda route: (route.fetch(), route.abort()), times=1)  # its answer is lost
     page.get_by_role("button", name="Buy", exact=True).click()
     expect(page.locator("#notice")).to_contain_text("does not answer")
-    page.wait_for_timeout(500)
     page.get_by_role("button", name="Buy", exact=True).click()
     expect(page.locator("#notice")).to_contain_text("order of 1 film is confirmed")
     events = demo.client.export_user("ada")["records"]

@@ -4,11 +4,13 @@ import functools
 import http.server
 import threading
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
 import palate
-from tests.browser import HOSTILE, needs_chromium
+from tests import https
+from tests.browser import HOSTILE, in_every_browser
 from tests.engine.test_placements import stocked
 from tests.servers import eventually
 
@@ -39,6 +41,11 @@ def server(tmp_path, serve, site):
     return server
 
 
+def wait_until_observed(page):
+    """Observers are told in the order of their making, so the script's are told before this one."""
+    page.evaluate("new Promise(done => new IntersectionObserver(() => done()).observe(document.body))")
+
+
 def test_the_client_runs_the_same_jobs_as_an_engine(server):
     client = server.client
     made = client.put_placement("sale", like="trending", pins={1: 39}, boosts=[{"where": {"brand": "acme"}, "by": 2}])
@@ -67,7 +74,7 @@ def test_a_short_secret_is_refused(palate_cli):
     assert (run.returncode, "32 characters" in run.stderr) == (2, True)
 
 
-@needs_chromium
+@in_every_browser
 def test_a_visit_goes_through_the_cart_and_sign_in_on_another_origin(server, site, page):
     def open_page(**options):
         page.goto(site)
@@ -83,7 +90,7 @@ def test_a_visit_goes_through_the_cart_and_sign_in_on_another_origin(server, sit
     page.set_viewport_size({"width": 400, "height": 640})
     open_page()
     visitor, unanswered = page.evaluate("palate.user"), show("picks", k=8, placement="trending")
-    page.evaluate("new Promise(done => new IntersectionObserver(() => setTimeout(done, 200)).observe(document.body))")
+    wait_until_observed(page)
     open_page()  # leaving a page reports the three cards that were in view
     eventually(lambda: admin.slates().filter(slate=unanswered["slate"])["seen"].sum() == 3, 30)
 
@@ -131,7 +138,7 @@ def show(page, **request):
     return page.evaluate("request => palate.show(document.getElementById('picks'), request)", request)
 
 
-@needs_chromium
+@in_every_browser
 def test_signing_out_clears_every_tab_and_a_lost_merge_makes_a_new_visitor(server, site, page):
     ada = {"user": "ada", "token": palate.user_token("ada", SECRET)}
     visitor = start(page, site).evaluate("palate.user")
@@ -140,6 +147,7 @@ def test_signing_out_clears_every_tab_and_a_lost_merge_makes_a_new_visitor(serve
     assert page.evaluate("palate.user") != visitor
     with page.context.expect_page() as opened:
         page.evaluate("url => void open(url)", site)
+    opened.value.locator("#picks").wait_for(state="attached")
     tabs = [start(own, site, **ada) for own in (page, opened.value)]
     for tab in tabs:
         show(tab)
@@ -148,7 +156,7 @@ def test_signing_out_clears_every_tab_and_a_lost_merge_makes_a_new_visitor(serve
     assert tabs[1].evaluate("palate.user").startswith("visitor-")
 
 
-@needs_chromium
+@in_every_browser
 def test_nothing_is_stored_without_consent(server, site, page):
     stored = functools.partial(start(page, site, consent=False).evaluate, "Object.keys(localStorage).sort()")
     show(page)
@@ -161,7 +169,7 @@ def test_nothing_is_stored_without_consent(server, site, page):
     assert (stored(), page.evaluate("palate.user")) == ([], visitor)
 
 
-@needs_chromium
+@in_every_browser
 def test_it_loads_late_or_as_a_module_and_a_hung_service_leaves_the_page_as_it_was(server, site, page, tmp_path):
     late = "<script>(window.palateReady ||= []).push(Palate => document.title = Palate.name)</script>"
     late += f'<script async src="{server.url}/palate.js"></script>'
@@ -175,7 +183,6 @@ def test_it_loads_late_or_as_a_module_and_a_hung_service_leaves_the_page_as_it_w
     assert (show(page), page.evaluate("palate.show(null)"), page.inner_text("#picks")) == (None, None, "Our own picks")
 
 
-@needs_chromium
 @pytest.mark.parametrize(
     ("style", "seen"),
     [("#picks { opacity: 0 }", 0), ("#picks { visibility: hidden }", 0), ("#picks > * { height: 5000px }", 1)],
@@ -187,7 +194,49 @@ def test_a_hidden_list_is_not_seen_and_a_tall_card_is(server, site, page, style,
     first = show(page, k=3, fields=["title", "price"])
     fields = first["items"][0]["fields"]
     assert page.locator(".palate-item").first.text_content() == f"{fields['title']} {fields['price']}"
-    page.wait_for_timeout(300)
+    wait_until_observed(page)
+    page.evaluate("() => { const send = fetch; window.sent = []; fetch = (...a) => sent[sent.length] = send(...a) }")
     show(page)
-    page.wait_for_timeout(500)
+    page.evaluate("Promise.all(sent)")
     assert server.client.slates().filter(slate=first["slate"])["seen"].sum() == seen
+
+
+@pytest.fixture
+def secure(tmp_path, serve, site):
+    """The service, and the address of a shop that uses it. Both have HTTPS, and to a browser they are two sites."""
+    certificate = https.self_signed(tmp_path / "certificate.pem")
+    stocked(tmp_path / "shop", public=["title", "url"]).close()
+    with https.in_front_of(site, certificate) as shop_port:
+        shop = f"https://localhost:{shop_port}"
+        server = serve("--allow-origin", shop, **KEYS)
+        with https.in_front_of(server.url, certificate) as port:
+            (tmp_path / "site/index.html").write_text(PAGE.replace("SERVICE", f"https://127.0.0.1:{port}"))
+            yield server, shop
+
+
+@in_every_browser
+def test_consent_a_link_sign_in_a_frozen_service_and_sign_out_over_https_across_sites(secure, page):
+    server, shop = secure
+    admin = server.client
+    admin.put_items([{"item": 20, "url": f"{shop}/?product"}])
+    admin.put_placement("home", pins={1: 20})
+    visitor = start(page, shop, consent=False).evaluate("palate.user")
+    first = show(page, k=3, fields=["title", "url"])
+    assert page.evaluate("[isSecureContext, localStorage.length, document.cookie]") == [True, 0, ""]
+    page.evaluate("palate.setConsent(true)")
+    page.get_by_role("link", name="Thing 20").click()  # which leaves the page while the click is being reported
+    page.wait_for_url("**/?product")
+    eventually(lambda: admin.slates().filter(slate=first["slate"])["click"].sum() == 1, 30)
+
+    start(page, shop, user="ada", token=palate.user_token("ada", SECRET))
+    eventually(lambda: admin.user("ada")["ids"] == ["ada", visitor], 30)
+    assert show(page, k=3)["personalised"]
+    cards = page.locator(".palate-item").all_inner_texts()
+    process = psutil.Process(server.process.pid)
+    process.suspend()
+    assert (show(page), page.locator(".palate-item").all_inner_texts()) == (None, cards)
+    page.evaluate("palate.signOut()")
+    assert page.locator(".palate-item").count() == 0
+    process.resume()
+    assert start(page, shop).evaluate("palate.user") != visitor
+    assert not show(page)["personalised"]

@@ -58,6 +58,7 @@ async function picks() {
     : await palate.show($("picks"), { k: SHELF, fields: FIELDS, where, explain: true, card });
   if (!slate) return;
   session.picks = slate;
+  save();
   $("more").hidden = slate.items.length < SHELF;
   $("state").textContent = slate.personalised
     ? `Learned from your clicks, skips and answers. The dashboard knows you as ${palate.user}.`
