@@ -25,7 +25,7 @@ export const number = (value, digits = 0) =>
   value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 export const percent = share => Number.isFinite(share) ? `${number(100 * share, 1)}%` : "–";
 export const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-export const moment = time => new Date(time).toLocaleString("en", { dateStyle: "medium", timeStyle: "short" });
+export const moment = time => new Date(time).toLocaleString("en", { dateStyle: "medium", timeStyle: "short", hourCycle: "h23" });
 
 export function table(headings, rows, empty) {
   if (!rows.length) return el("p", { className: "empty" }, empty);
@@ -33,8 +33,9 @@ export function table(headings, rows, empty) {
   return el("table", {}, line("th", headings), ...rows.map(row => line("td", row)));
 }
 
-export const itemLink = ({ item, label }) =>
-  el("span", {}, el("a", { href: `lookups#${new URLSearchParams({ item })}` }, label || item), " ", el("small", {}, label && label !== item ? item : ""));
+// An item's id, unless its title says the same.
+export const idBeside = ({ item, label }) => el("small", {}, label && label !== item ? item : "");
+export const itemLink = row => el("span", {}, el("a", { href: `lookups#${new URLSearchParams({ item: row.item })}` }, row.label || row.item), " ", idBeside(row));
 
 // Give an element these children by changing only what differs, so that scrolling, focus and selected text stay.
 export function update(parent, ...children) {

@@ -24,7 +24,7 @@ function charts(seen) {
   $("traffic-unit").textContent = `Lists shown and outside events, each ${PERIODS[period]}`;
   draw("traffic", [bars("Lists", seen.lists), bars("Events", seen.events)], time, {});
   draw("rate", [{ name: "Click rate", mode: "lines+markers", marker: { size: 5 }, x, y: rates }], time, share);
-  draw("positions", [{ type: "bar", x: places.map((_, at) => at + 1), y: places.map(p => p.clicks / p.shown) }], { dtick: 1 }, share);
+  draw("positions", [{ type: "bar", x: places.map((_, at) => at + 1), y: places.map(p => p.clicks / p.shown) }], { tick0: 1, dtick: Math.ceil(places.length / 10) }, share);
 }
 
 const tile = ([name, value, note]) => el("div", { className: "tile" }, el("p", {}, name), el("b", {}, value), el("small", {}, note));
@@ -32,7 +32,7 @@ const signed = share => `${share < 0 ? "−" : "+"}${percent(Math.abs(share))}`;
 
 function lifts(holdout) {
   $("lift-about").textContent = holdout
-    ? `Over ${counted(holdout.held_out, "user")} of ${number(holdout.users)} who get plain best sellers, since ${moment(holdout.since)}.`
+    ? `Compared with those who get plain best sellers: ${number(holdout.held_out)} of ${counted(holdout.users, "user")} since ${moment(holdout.since)}.`
     : "To measure what the lists add, give a few users plain best sellers: set the store’s holdout to 0.05.";
   update($("lifts"), ...Object.entries(holdout ? LIFTS : {}).map(([name, heading]) => {
     const { lift, lift_low: low, lift_high: high } = holdout[name];

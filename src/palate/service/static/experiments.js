@@ -7,7 +7,7 @@ const METRICS = { click_rate: "Click rate", conversion: "Conversion", revenue: "
 const COLOURS = ["#0077bb", "#ee7733", "#009988", "#ee3377", "#aa4499", "#33bbee", "#999933"];
 const planned = rows($("arms"), "an arm", {
   policy: { label: "Policy", list: "policies", placeholder: "The store’s own" },
-  settings: { label: "Changes to the placement", "data-json": "", placeholder: '{"value": "price"}' },
+  settings: { label: "Placement changes", "data-json": "", placeholder: '{"value": "price"}' },
   share: { label: "Share of users", type: "number", min: 0.1, max: 100, step: "any", required: "" },
 });
 

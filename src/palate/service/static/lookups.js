@@ -1,7 +1,7 @@
 // The address holds what is being looked up, so that a link, a reload and Back all work.
 
 import { attempt, call, explain, onlyLatest, send } from "./calls.js";
-import { $, counted, el, itemLink, moment, number, percent, table } from "./common.js";
+import { $, counted, el, idBeside, itemLink, moment, number, percent, table } from "./common.js";
 
 const asked = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 const ask = changes => `#${new URLSearchParams(Object.entries({ ...asked(), ...changes }).filter(([, value]) => value))}`;
@@ -67,7 +67,7 @@ async function item({ item: id, words, matches = 1 }) {
     id = items[0].item;
   }
   if (!id) return [];
-  const found = await get("item", { item: id }), name = el("h3", { className: "name" }, found.label ?? id, " ", el("small", {}, found.label ? id : ""));
+  const found = await get("item", { item: id }), name = el("h3", { className: "name" }, found.label ?? id, " ", idBeside({ item: id, label: found.label }));
   if (!found.known) return [name, el("p", {}, "The store has no such item.")];
   const counts = [found.users, found.clicks, found.skips, found.other_events].map(n => number(n));
   return [
