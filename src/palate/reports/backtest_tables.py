@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from palate.evaluation.backtest.result import Backtest
-from palate.reports.comparisons import figure_text
+from palate.reports.comparisons import difference_rows
 from palate.reports.text_tables import text_table
 
 CAVEAT = (
@@ -70,11 +70,7 @@ def backtest_tables(result: Backtest) -> list[tuple[list[str], list[list[str]]]]
         [f"{rows['segment'][0].capitalize()} ({rows['visits'][0]:,})", *(f"{own:.3f}" for own in rows[labels[0]][::-1])]
         for rows in result.segments.partition_by("segment", maintain_order=True)
     ]
-    leads = [
-        [f"{policies[-1]} less {rows['baseline'][0]}"]
-        + ["+" * (row["difference"] >= 0) + figure_text(row, "difference", 3) for row in rows.to_dicts()]
-        for rows in result.differences.filter(pl.col("policy") == policies[-1]).partition_by("baseline")
-    ]
+    leads = difference_rows(result.differences.filter(policy=policies[-1]), dict.fromkeys(labels, 3))
     tables = [
         text_table(result.table, {"policy": "Policy"} | headings | {"coverage": "Coverage"}),
         ([f"{headings[labels[0]]} (visits)", *policies[::-1]], segments),

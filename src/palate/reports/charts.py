@@ -31,8 +31,10 @@ def _name(label: str) -> str:
     return "<br>".join(html.escape(line, quote=False) for line in lines)
 
 
-def curves(frame: pl.DataFrame, x: str, y: str, x_title: str, y_title: str, digits: int) -> Figure:
-    """A line for each policy, in a band that is its 95% interval."""
+def curves(
+    frame: pl.DataFrame, x: str, y: str, x_title: str, y_title: str, digits: int, is_share: bool = False
+) -> Figure:
+    """A line for each policy, in a band that is its 95% interval. A share's band stays between 0 and 1."""
     bands, lines = [], []
     for n, rows in enumerate(frame.partition_by("policy", maintain_order=True)):
         at, line = (
@@ -42,11 +44,9 @@ def curves(frame: pl.DataFrame, x: str, y: str, x_title: str, y_title: str, digi
         lines.append(line | {"x": at, "y": rows[y].to_list(), "line": style(n), "yhoverformat": f",.{digits}f"})
         lines[-1]["marker"] = {"color": style(n)["color"], "size": 11}
         if len(rows) > 1 and rows[f"{y}_low"].null_count() == 0:
-            outline = {
-                "x": at + at[::-1],
-                "y": rows[f"{y}_high"].to_list() + rows[f"{y}_low"].to_list()[::-1],
-            }
-            shade = {"fill": "toself", "fillcolor": style(n)["color"], "opacity": 0.18, "line": {"width": 0}}
+            edge = pl.concat([rows[f"{y}_high"], rows[f"{y}_low"].reverse()])
+            outline = {"x": at + at[::-1], "y": (edge.clip(0, 1) if is_share else edge).to_list()}
+            shade = {"fill": "toself", "fillcolor": style(n)["color"], "opacity": 0.12, "line": {"width": 0}}
             bands.append(line | outline | shade | {"showlegend": False, "hoverinfo": "skip"})
     return _figure(bands + lines, x_title, y_title, hovermode="x unified", hoverlabel={"namelength": -1})
 

@@ -13,7 +13,7 @@ def figure_text(row: dict[str, Any], name: str, digits: int) -> str:
     if row[name] is None:
         return "-"
     high = row.get(f"{name}_high")
-    return f"{row[name]:,.{digits}f}" + ("" if high is None else f" ± {high - row[name]:,.{digits}f}")
+    return f"{row[name]:z,.{digits}f}" + ("" if high is None else f" ± {high - row[name]:,.{digits}f}")
 
 
 def mark_best(text: TextTable, table: pl.DataFrame, metrics: Mapping[str, tuple[str, bool]]) -> TextTable:

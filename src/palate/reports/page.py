@@ -80,9 +80,10 @@ def _backtest(result: Backtest) -> dict[str, Any]:
         (
             f"{heading_of(label)} over time",
             "Each point is of the visits since the one before. Higher is better.",
-            charts.curves(curves, "time", label, "Time (UTC)", heading_of(label), digits=3),
+            charts.curves(curves, "time", label, "Time (UTC)", heading_of(label), digits=3, is_share=True),
         )
         for label in result.setup["metrics"]
+        if curves["time"].n_unique() > 1
     ]
     method = "At each visit a policy makes a list, knowing the user and the time, and then learns the visit."
     tables, summary = backtest_tables(result), describe_backtest(result)
@@ -119,7 +120,7 @@ def _list_charts(result: Simulation) -> list[Section]:
         (
             f"{HEADINGS[name]} by round",
             caption,
-            charts.curves(result.curves, "round", name, "Round", HEADINGS[name], digits=3),
+            charts.curves(result.curves, "round", name, "Round", HEADINGS[name], digits=3, is_share=True),
         )
         for name, caption in _BY_ROUND.items()
     ]
@@ -150,7 +151,7 @@ def _simulation(result: Simulation) -> dict[str, Any]:
     sections.append(("Concentration of exposure", _CONCENTRATION, charts.concentration(result.exposure)))
     if "target_share" in result.curves:
         x, heading = "round" if "rounds" in result.setup else "step", EXPOSURE["target_share"]
-        chart = charts.curves(result.curves, x, "target_share", x.capitalize(), heading, digits=4)
+        chart = charts.curves(result.curves, x, "target_share", x.capitalize(), heading, digits=4, is_share=True)
         sections.append((heading, "The share of real users' lists that hold the item that the fakes rate.", chart))
     rules = _PROTOCOLS[result.setup["protocol"]] + " The world's options come on top." * bool(result.setup["world"])
     return {
