@@ -102,6 +102,14 @@ def test_new_items_get_their_trials_without_feedback_and_for_a_month():
     assert not [item for user in range(50) for item in engine.recommend(user, time="2100-01-01").items if "new" in item]
 
 
+@pytest.mark.parametrize("k", [5, 10, 30])
+def test_a_lone_new_item_is_in_one_list_in_ten(k):
+    engine = palate.Engine()
+    engine.import_events(walks())
+    engine.put_items([{"item": "new"}])
+    assert sum("new" in engine.recommend(user % 300, k).items for user in range(1000)) == pytest.approx(100, abs=30)
+
+
 def test_scores_are_chances_and_a_large_boost_always_tells():
     engine = palate.Engine(repeats="always")
     engine.import_events(

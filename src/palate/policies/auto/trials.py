@@ -2,6 +2,7 @@
 
 One place in 25 goes to a trial, by the list's own draw, so that a store without feedback gives them too. The item is
 drawn in proportion to its taste, from those that are still owed their first looks. A click does not end those.
+With few such items there are fewer trials, so that none of them is in most lists.
 """
 
 import math
@@ -79,10 +80,12 @@ def find_on_trial(
 @kernel
 def draw_trial(state: AutoState, seed: np.uint64, k: int, time: int, candidates: Ints, tastes: Floats) -> int:
     """The candidate's place plus 1, or 0."""
-    best, highest = -1, -math.inf
+    best, highest, owed = -1, -math.inf, 0
     for n, item in enumerate(candidates if _has_trial(state, seed, k) else candidates[:0]):
         if _is_owed(state, item, time):
+            owed += 1
             priority = math.log(_uniform(seed, item)) / max(tastes[n], _LEAST_TASTE)
             if priority > highest:
                 best, highest = n, priority
-    return best + 1
+    lists_with_trial = min(k / PLACES_A_TRIAL, 1.0)
+    return best + 1 if _uniform(seed, -2) * lists_with_trial < owed * c.LISTS_ON_TRIAL else 0
