@@ -1,4 +1,4 @@
-"""A shop's placements: on Online Retail, in a simulated shop with prices, and what merchandising costs."""
+"""A shop's placements: on Online Retail, and in a simulated shop with prices."""
 
 import datetime
 import functools
@@ -151,6 +151,25 @@ def retail() -> None:
     rows = [[*job[:2], f"{own:.3f}", job[2], f"{other:.3f}", f"{own / other - 1:+.0%}"] for *job, (own, other) in jobs]
     headings = ["Job", "Placement", "Precision@10", "Baseline", "Its precision", "Difference"]
     print_table("Online Retail, in the 30 days after the import", headings, rows)
+
+
+def prices_found(shop: Retail) -> list[float]:
+    """The prices of a list's items that its customer went on to buy, added up: as usual, and ranked by price."""
+    prices = dict(shop.past.group_by("item").agg((pl.col("value") / pl.col("count")).median()).rows())
+    shop.engine.put_items([{"item": item, "price": price} for item, price in prices.items()])
+    shop.engine.put_placement("dear", value="price")
+
+    def found(user: str, placement: str) -> float:
+        items = shop.engine.recommend(user, K, placement=placement, time=shop.cut).items
+        return sum(prices[item] for item in items if item in shop.wanted[user])
+
+    users = [user for user in shop.wanted if user in shop.own]
+    return [float(np.mean([found(user, placement) for user in users])) for placement in ("home", "dear")]
+
+
+def prices() -> None:
+    rows = zip(("Chance of a click", '`value="price"`'), (f"{own:.2f}" for own in prices_found(Retail())), strict=True)
+    print_table("Online Retail: a list's new items that were later bought", ["Ranked by", "Their prices, £"], rows)
 
 
 def earnings(seed: int, value: str | None, lists: int = 6000) -> tuple[float, float]:

@@ -207,6 +207,33 @@ def test_value_multiplies_by_an_attribute_and_follows_its_changes(engine):
     assert engine.recommend("stranger", 40, placement="rich").items[-2:] == ["39", "0"]
 
 
+def test_a_high_price_does_not_lift_an_item_that_hardly_anyone_buys():
+    rng, engine = np.random.default_rng(0), palate.Engine(policy="auto:sequence=false")
+    rows = [(user, str(item)) for user in range(400) for item in rng.choice(40, 8, replace=False)] + [(0, "wardrobe")]
+    log = pl.DataFrame(rows, ["user", "item"], orient="row").with_columns(time=START + 600 * pl.int_range(pl.len()))
+    engine.import_events(log, event_kind="purchase")
+    engine.put_items([{"item": item, "price": 2} for item in range(40)])
+    engine.put_items([{"item": 7, "price": 200}, {"item": "wardrobe", "price": 200}])
+    engine.put_placement("dear", value="price")
+    items = engine.recommend(k=10, placement="dear").items
+    assert (items[0], "wardrobe" in items) == ("7", False)
+
+
+@pytest.mark.parametrize("policy", ["auto:sequence=false", "bayes-mf"])
+def test_no_item_is_given_as_the_reason_for_itself(policy):
+    engine = stocked(policy=policy, repeats="always")
+    slates = [engine.recommend(user, 10, explain=True) for user in range(10)]
+    named = [
+        (item, reason["items"])
+        for slate in slates
+        for item, reasons in zip(slate.items, slate.reasons, strict=True)
+        for reason in reasons
+        if reason["kind"] == "history"
+    ]
+    assert named
+    assert [item for item, others in named if item in others] == []
+
+
 def test_boosts_and_pins_hold_between_their_dates(engine):
     dates = {"from": "2031-03-01", "until": "2031-03-07"}
     engine.put_placement("home", boosts=[{"where": {"item": 39}, "by": 1e6} | dates], pins={2: {"item": 38} | dates})

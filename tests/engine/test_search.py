@@ -33,6 +33,13 @@ def found(engine, query, user=None, **options):
     return engine.recommend(user, query=query, **options).items
 
 
+def test_a_code_that_is_in_no_text_finds_the_item_with_that_id(engine):
+    engine.put_items([{"item": "85123A", "title": "Lantern"}, {"item": 12, "title": "Set of 4"}])
+    engine.put_items([{"item": 22423, "title": "Cake stand", "stock": 0}, {"item": 4, "title": "Bowl"}])
+    assert found(engine, "85123A") == found(engine, " 85123a") == ["85123A"]
+    assert (found(engine, "22423"), found(engine, "4")) == ([], ["12"])
+
+
 @pytest.mark.parametrize(
     ("query", "items"),
     [

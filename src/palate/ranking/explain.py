@@ -45,9 +45,11 @@ def _strongest_trait(kind: str, table: AttributeTable, parts: dict[int, float]) 
     return [reason(kind, parts[trait], [f"the {name} “{value}”"], attribute=name, value=value)]
 
 
-def _attributed(state: StateView, user: int, parts: Attribution, scores: Floats) -> list[list[Reason]]:
+def _attributed(state: StateView, user: int, items: Ints, parts: Attribution, scores: Floats) -> list[list[Reason]]:
+    """An item that the user has had is not named as a reason for itself."""
     used = used_by(state.history, user)
     past = parts.past * np.isin(parts.past_items, used, assume_unique=True, kind="table")
+    past[items[:, None] == parts.past_items] = 0
     order, found = np.argsort(-past, axis=1)[:, :NAMED], []
     largest, weights = (
         np.take_along_axis(past, order, axis=1),
@@ -86,7 +88,7 @@ def _of_taste(state: StateView, job: Job, items: Ints, parts: list[dict[str, Sig
     assert has_capability(state.learner, Explains)
     tastes = state.learner.attribute(state.scale, job.user, items)
     found = []
-    for at, given in enumerate(_attributed(state, job.user, tastes, tastes.expected)):
+    for at, given in enumerate(_attributed(state, job.user, items, tastes, tastes.expected)):
         unit = max(parts[at]["taste"].gain - parts[at]["exploration"].gain, 0.0) / max(
             tastes.expected[at], _LEAST_TASTE
         )
@@ -121,7 +123,7 @@ def _of_policy(state: StateView, job: Job, items: Ints, scores: Floats) -> list[
     if has_capability(learner, BlendsSignals):
         return _by_signal(state, job, items)
     if has_capability(learner, Explains):
-        return _attributed(state, user, learner.attribute(state.scale, user, items), scores)
+        return _attributed(state, user, items, learner.attribute(state.scale, user, items), scores)
     kind = "taste" if learner.policy.personal and state.history.taught[user] else "popular"
     return [[reason(kind, score)] for score in scores]
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from palate.data.text import plain_words
 from palate.kernels.arrays import Floats
+from palate.ranking.content.text_index import Matches
 from palate.ranking.eligibility import Filter, pool_of, within
 from palate.ranking.request import Request
 from palate.ranking.view import StateView
@@ -11,10 +12,20 @@ from palate.ranking.view import StateView
 _BEST_RELEVANCE = 6.0  # as a feature
 
 
+def _matches(state: StateView, query: str, is_public: bool) -> Matches:
+    """A query that has a digit and finds no text may be a product's code, and so an item's id."""
+    found = state.indexes.text(is_public).search(plain_words(query))
+    if len(found.rows) or not any(map(str.isdigit, query)):
+        return found
+    rows = np.unique(state.items.rows([query.strip(), query.strip().upper()]))
+    rows = rows[rows < len(state.items)]
+    return Matches(rows, np.ones(len(rows), np.int64), np.zeros(len(rows)))
+
+
 def searched(state: StateView, request: Request, filter: Filter) -> tuple[Filter, dict[str, Floats]]:
     """Of the items that the filter allows, those with the most of the query's words; and their features by row."""
     assert request.query is not None
-    rows, words, relevance = state.indexes.text(bool(request.is_public)).search(plain_words(request.query))
+    rows, words, relevance = _matches(state, request.query, bool(request.is_public))
     if filter.named is not None:
         words = words * np.isin(rows, pool_of(state, filter))  # type: ignore[arg-type]
     elif filter.allowed is not None:

@@ -12,6 +12,7 @@ from palate.ranking.placements.boosts import Factors
 from palate.ranking.placements.features import FEATURES, Subject
 from palate.ranking.placements.settings import Placement
 from palate.ranking.view import StateView
+from palate.signals.history import FANS
 
 _BEST_TASTE = 6.0  # the feature of the item that the policy likes most
 _LEAST_CHANCE = 0.005  # below which a score is no longer taken at its word
@@ -25,6 +26,15 @@ def log_chances(state: StateView, scores: Floats) -> Floats:
     if not policy.hears_clicks:
         return math.log(2) * (to_stars(state.scale, scores) - 5)
     return np.arcsinh(scores / (2 * _LEAST_CHANCE)) + math.log(_LEAST_CHANCE)
+
+
+def _log_evidence(state: StateView, rows: Ints) -> Floats:
+    """An item that has a share of the mean item's fans keeps the square of that share of its value.
+
+    The chance of an item that few have chosen is mostly a guess, and a high price would multiply its error.
+    """
+    fans = state.history.tallies[: len(state.items) + 1, FANS]
+    return 2 * np.minimum(np.log((fans[rows] + 1) / (fans.mean() + 1)), 0)
 
 
 class Blended(NamedTuple):
@@ -88,4 +98,6 @@ class Scorer:
             scores[:] = features[0]
         if self.factors:
             scores += self.factors.total[rows]
+        if self.value and self.source == "home":
+            scores += _log_evidence(self._state, rows)
         return blended
