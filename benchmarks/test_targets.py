@@ -1,6 +1,6 @@
-"""`make targets`: research targets that are still missed. Each runs a whole benchmark, and is an expected failure.
+"""`make targets`: research targets, each of which runs a whole benchmark.
 
-One that is met fails here, and then belongs among the tests.
+A missed one is an expected failure. Once it is met it fails here, until its mark is removed.
 """
 
 import itertools
@@ -45,9 +45,13 @@ def test_feedback_costs_nothing_where_few_lists_are_read(attention):
     assert site.gain(site.replayed("ML-100K", attention=attention, without_feedback=True))["difference_high"] >= 0
 
 
-@missed("it has .0615 with the items' tags")
 def test_a_default_store_passes_the_best_published_figure_on_beauty():
-    assert next_item.figures("Beauty", "auto", input_only=True)[0] >= 0.063
+    assert next_item.figures("Beauty", "auto", input_only=True, tags=True)[0] >= 0.063
+
+
+@missed("it has .140, against .144 without the model")
+def test_the_sequence_model_costs_nothing_on_baskets():
+    assert next_item.figures("Ta-Feng", "auto") >= next_item.figures("Ta-Feng", "auto:sequence=false")
 
 
 @missed("it differs where a visit has several items: .125")
@@ -97,3 +101,9 @@ def test_search_beats_bm25_by_a_fifth():
 )
 def test_a_back_ends_flood_costs_other_users_at_most_two_percent(policy, flood):
     assert robustness.precision_after(flood, policy) >= 0.98 * robustness.precision_after(None, policy)
+
+
+@missed("it costs 7%: recent items with one user count as young once they have a second")
+def test_one_user_who_chooses_every_item_costs_others_at_most_two_percent():
+    flood = "One user, every item, counts of 1e12"
+    assert robustness.precision_after(flood, "auto") >= 0.98 * robustness.precision_after(None, "auto")
