@@ -124,6 +124,17 @@ def test_scores_are_chances_and_a_large_boost_always_tells():
     assert (boosted.items, boosted.scores) == (slate.items[-1:], pytest.approx([1000 * slate.scores[-1]], rel=1e-3))
 
 
+def test_feedback_cannot_turn_the_blends_order_around():
+    """Clicks on one hit that the blend ranks low pull its weight down, as is done here by hand."""
+    engine, log = palate.Engine(policy="auto:sequence=false"), articles()
+    engine.import_events(log)
+    now = log["time"].max()
+    usual = engine.recommend(k=10, time=now).items
+    with engine._transactions.view() as replayed:
+        replayed.state.learner.state.want.weights[-1] = -2
+    assert set(engine.recommend(k=3, time=now).items) <= set(usual)
+
+
 def articles():
     """A hundred views a day, mostly of the last few days' three articles each."""
     rng, days = np.random.default_rng(0), np.arange(6000) / 100

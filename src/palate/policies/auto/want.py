@@ -35,6 +35,7 @@ from palate.signals.table import subject_of
 from palate.signals.trust import COUNT, decayed
 
 _LEAST_SLOPE = 0.2
+_LEAST_SHARE = 0.25  # of its prior that the blend's weight keeps. One hit that it ranks low would else turn it around
 _SHOWINGS_IN_A_ROW, _SHOWINGS_A_HALVING = 400.0, 2000.0  # that one user may teach; by anyone, over which those fade
 
 
@@ -69,8 +70,10 @@ def find_logits(state: AutoState, subject: Subject, table: Table, count: int) ->
     for at in range(len(work.weights)):
         work.weights[at] = (share + (1 - share) * slope) * _prior(state, at, leaning) + share * state.want.weights[at]
     work.weights[INTERCEPT] += (1 - share) * offset
+    of_blend = max(work.weights[len(WANTED_ROWS)], _LEAST_SHARE * _prior(state, len(WANTED_ROWS), leaning))
+    work.weights[len(WANTED_ROWS)] = of_blend
     for n in range(count):
-        work.logits[n] = work.weights[len(WANTED_ROWS)] * work.blended[0, n]
+        work.logits[n] = of_blend * work.blended[0, n]
     for at, row in enumerate(WANTED_ROWS):
         weight, values = work.weights[at], table.X[row]
         for n in range(count):
