@@ -32,6 +32,21 @@ def test_google_merchant_feeds():
     assert (offered(engine), engine.items()["title"].to_list()) == ({"kite": 19}, ["Red box kite", "Wooden line reel"])
 
 
+@pytest.mark.parametrize("price", ["price", "Price"])
+def test_a_google_sale_price_is_the_price_while_it_holds(tmp_path, price):
+    feed = f"""id\tavailability\t{price}\tsale_price\tsale_price_effective_date
+plain\tin_stock\t19.00 EUR\t\t
+zero\tin_stock\t19.00 EUR\t0.00 EUR\t
+undated\tin_stock\t19.00 EUR\t15.00 EUR\t
+now\tin_stock\t19.00 EUR\t14.00 EUR\t2020-01-01T08:00-0500 / 2099-01-01T08:00-0500
+over\tin_stock\t19.00 EUR\t13.00 EUR\t2020-01-01T08:00Z/2020-02-01T08:00Z
+later\tin_stock\t19.00 EUR\t12.00 EUR\t2099-01-01/2099-02-01
+"""
+    engine = put(feed, tmp_path)
+    assert offered(engine) == {"plain": 19, "zero": 19, "undated": 15, "now": 14, "over": 19, "later": 19}
+    assert engine.items()["regular_price"].to_list() == [19] * 6
+
+
 def test_an_atom_feed_with_repeated_and_nested_fields(tmp_path):
     feed = """<feed xmlns="http://www.w3.org/2005/Atom" xmlns:g="http://base.google.com/ns/1.0"><title>Shop</title>
     <entry><g:id>007</g:id><id>tag:1</id><title><![CDATA[Salt & <pepper>]]></title><link href="https://s.example/1"/>

@@ -80,6 +80,13 @@ def extra_rows(table: Columns, key: str) -> pl.Series:
     )
 
 
+def _sale_prices(table: Columns, starts: pl.Series, ends: pl.Series) -> pl.Series:
+    """Those that hold today. A sale's first and last days count whole."""
+    today = datetime.datetime.now(datetime.UTC).date().isoformat()
+    first, last = (dates.str.strip_chars().str.head(10).fill_null(today) for dates in (starts, ends))
+    return table.given("saleprice").set((first > today) | (last < today), None)
+
+
 def _read_google(table: Columns, notes: list[str]) -> None:
     given = table.given("availability")
     spelled = given.str.to_lowercase().str.replace_all("^https?://schema.org/|[^a-z]", "")
@@ -87,6 +94,13 @@ def _read_google(table: Columns, notes: list[str]) -> None:
     if available.count() and len(unknown := given.filter(available.is_null()).drop_nulls()):
         notes.append(f"the availability {brief(unknown[0])} is not known, so it takes no item out of lists.")
     table.add("available", available)
+    period = table.given("salepriceeffectivedate")
+    sale = _sale_prices(table, period.str.extract("^([^/]+)/"), period.str.extract("([^/]+)$"))
+    sale = sale.set(~sale.str.contains("[1-9]"), None)  # some shops write 0 for no sale
+    if table.find("saleprice"):
+        table.add("regular_price", table.given("price"))
+    if sale.count():
+        table.change("price", sale.fill_null)
     if price := table.find("price"):
         table.add("price", table.values[price])
     table.add(UNTIL, table.given("expirationdate"))
@@ -99,9 +113,7 @@ def _read_woocommerce(table: Columns) -> None:
     table.add("available", ~(is_hidden | table.is_any("instock", "0", "false")))
     takes_backorders = table.is_any("backordersallowed", "1", "notify") | table.is_any("instock", "backorder")
     table.change("stock", lambda stock: stock.set(takes_backorders, None))
-    today = datetime.datetime.now(datetime.UTC).date().isoformat()
-    start, end = (table.given(f"datesaleprice{end}").str.head(10).fill_null(today) for end in ("starts", "ends"))
-    sale = table.given("saleprice").set((start > today) | (end < today), None)
+    sale = _sale_prices(table, table.given("datesalepricestarts"), table.given("datesalepriceends"))
     table.add("price", sale.fill_null(table.given("regularprice")))
     for name in "instock", "backordersallowed":
         table.change(name, lambda marks: marks.replace({"backorder": "1", "notify": "1"}))
