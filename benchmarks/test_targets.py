@@ -103,7 +103,6 @@ def test_a_back_ends_flood_costs_other_users_at_most_two_percent(policy, flood):
     assert robustness.precision_after(flood, policy) >= 0.98 * robustness.precision_after(None, policy)
 
 
-@missed("it costs 7%: recent items with one user count as young once they have a second")
 def test_one_user_who_chooses_every_item_costs_others_at_most_two_percent():
     flood = "One user, every item, counts of 1e12"
     assert robustness.precision_after(flood, "auto") >= 0.98 * robustness.precision_after(None, "auto")

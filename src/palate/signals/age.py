@@ -1,5 +1,6 @@
 """How old an item is, and how long it has gone without an event."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ YOUTH, IDLENESS = range(2)
 FIRST, LAST, LAST_TIME, EVENTS, TOTAL_THEN, USERS = range(6)  # of an item. LAST_TIME is real, and the first two are not
 TOTAL, LATEST, LATEST_TIME = range(3)  # of the store
 _YOUNG, _NEWBORN = 30 * DAY, 600.0  # the ages between which youth falls as its logarithm
+_BELIEVED_USERS = 5.0  # of an item, from which its youth counts in full
 _YEAR = 365 * DAY
 _MISSED_EVENTS = 3.0  # that an item would have had by now, from which its silence is believed
 _LONG_SILENCE, _SILENCES = 90 * DAY, 4  # of a whole store; how many of those are remembered
@@ -97,12 +99,13 @@ def fill_idleness(ages: Ages, items: Ints, values: Floats) -> None:
 
 @kernel
 def describe(ages: Ages, subject: Subject, shortlist: Shortlist, X: Floats) -> None:
-    """Youth counts from an item's second user, since one alone could make any number of new items."""
+    """Youth counts little by little from an item's second user, so that no one user can make an item a new hit."""
     is_dated = ages.totals[LATEST] > 0
     for n, item in enumerate(listed(shortlist)):
         if is_dated and ages.is_chosen[item]:
             age = max(subject.trend_seconds - ages.items[item, FIRST], 0.0)
-            X[YOUTH, n] = (ages.items[item, USERS] > 1) * _YOUNG / (age + _NEWBORN)
+            belief = min(max(ages.items[item, USERS] - 1, 0.0) / (_BELIEVED_USERS - 1), 1.0)
+            X[YOUTH, n] = belief * math.log1p(_YOUNG / (age + _NEWBORN)) / 2
             X[IDLENESS, n] = idleness(ages, item)
 
 
@@ -115,7 +118,7 @@ def reason(ages: Ages, subject: Subject, item: int, features: Mapping[str, float
 SIGNAL = Signal(
     name="age",
     features=(
-        Feature("youth", prior=0.0, scale=1.0),
+        Feature("youth", prior=0.0),
         Feature("idleness", prior=-5.0, scale=1.0, from_lists=True),
     ),
     start=new_ages,
