@@ -153,8 +153,9 @@ def test_similar_items(policy):
 
 
 @pytest.mark.slow
-def test_a_late_item_gets_a_trial_and_rises_only_if_it_is_good(films):
-    engine, rng, shows = palate.Engine(), np.random.default_rng(0), []
+@pytest.mark.parametrize("seed", range(6))
+def test_a_late_item_gets_a_trial_and_rises_only_if_it_is_good(films, seed):
+    engine, rng, shows = palate.Engine(), np.random.default_rng(seed), []
     engine.import_events(films)
     catalogue = [*films["item"].unique().sort(), "good", "poor"]
     for visitor in range(1500):

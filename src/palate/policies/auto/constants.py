@@ -36,6 +36,7 @@ PRIOR_ERROR = 50.0  # from a start with no gain
 LEAST_SAVING, FULL_SAVING = 0.05, 0.15  # of that error, from which the learned weights count there, and count in full
 SOME_HISTORY = 0.1  # the share of history from which a late item gets no optimism, but only its trials
 TRIAL_DAYS = 30  # after its arrival, for which an item that nobody has chosen gets trials
+UNFORESEEN_CLICKS = 1.0  # beyond its chances, lately, above which an item's trials go on
 LISTS_ON_TRIAL = 0.1  # the largest share of lists that trials take, for each item that is owed one
 
 # Surprises.

@@ -1,7 +1,8 @@
 """Trials of items that nobody has chosen. No visit can teach the blend about them, so they have no other way in.
 
 One place in 25 goes to a trial, by the list's own draw, so that a store without feedback gives them too. The item is
-drawn in proportion to its taste, from those that are still owed their first looks. A click does not end those.
+drawn in proportion to its taste, from those that are still owed their first looks. A click does not end those,
+and they go on while the item is clicked more than its chances foresee.
 With few such items there are fewer trials, so that none of them is in most lists.
 """
 
@@ -56,8 +57,9 @@ def add_promising(state: AutoState, candidates: Ints) -> None:
 
 @inline
 def _is_owed(state: AutoState, item: int, time: int) -> bool:
-    ages = state.signals.age
-    if _is_found_elsewhere(state, item) or state.models.surprises.by_item[item, LOOKS] >= FIRST_SHOWINGS:
+    ages, showings = state.signals.age, state.models.surprises.by_item
+    is_judged = showings[item, LOOKS] >= FIRST_SHOWINGS and showings[item, ERROR] <= c.UNFORESEEN_CLICKS
+    if is_judged or _is_found_elsewhere(state, item):
         return False
     earliest = max(time, state.signals.clock.now[LATEST]) - c.TRIAL_DAYS * DAY * MICROSECONDS
     is_unknown = not ages.arrival[item]  # as a request's candidate may be

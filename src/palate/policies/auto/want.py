@@ -35,7 +35,9 @@ from palate.signals.table import subject_of
 from palate.signals.trust import COUNT, decayed
 
 _LEAST_SLOPE = 0.2
-_LEAST_SHARE = 0.25  # of its prior that the blend's weight keeps. One hit that it ranks low would else turn it around
+# Of its prior that the blend's weight keeps. One hit that it ranks low would else turn its order around, and a larger
+# share would hold that hit down.
+_LEAST_SHARE = 0.02
 _SHOWINGS_IN_A_ROW, _SHOWINGS_A_HALVING = 400.0, 2000.0  # that one user may teach; by anyone, over which those fade
 
 
