@@ -138,10 +138,10 @@ def test_a_contexts_lift_is_that_of_plain_counts():
 
 def test_an_item_is_young_from_its_first_event_as_more_users_choose_it_and_idle_from_its_last():
     daily = [(day % 30, 2, day * DAY) for day in range(1, 732)]
-    yesterday = [(user, item, 730 * DAY) for item, users in {3: 2, 5: 5, 6: 1}.items() for user in range(users)]
+    yesterday = [(user, item, 730 * DAY) for item, users in {3: 2, 5: 3, 6: 1}.items() for user in range(users)]
     found = features(age.SIGNAL, observed([(0, 1, DAY), *daily, *yesterday]), 9, range(1, 7), seconds=731 * DAY)
     of_a_day, of_two_years = np.log1p([30, 30 / 730]) / 2
-    assert found["youth"] == pytest.approx([0, of_two_years, of_a_day / 4, 0, of_a_day, 0], rel=0.01)
+    assert found["youth"] == pytest.approx([0, of_two_years, of_a_day / 2, 0, of_a_day, 0], rel=0.01)
     assert found["idleness"] == pytest.approx([4, 0, 0, 0, 0, 0], abs=0.001)
 
 
