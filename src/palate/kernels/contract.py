@@ -73,13 +73,14 @@ class Query(NamedTuple):
     placement: int
     adjustments: Floats  # by item: the logarithms of boosts and values that will be added to the scores. Or empty
     trial: Ints  # [the place plus 1 of a candidate that the policy wants in the last place, whatever its score]
+    narrowed_from: int  # how many items are eligible, if the policy has retrieved the candidates from those. Or 0
 
 
 @shared
 def new_query(
     scale: Scale, user: int, k: int, rng: Ints, candidates: Ints, work: Any,
     time: int = 0, recent: Ints | None = None, context: Ints | None = None, placement: int = HOME,
-    adjustments: Floats | None = None,
+    adjustments: Floats | None = None, narrowed_from: int = 0,
 ) -> Query:  # fmt: skip
     """`work` has the arrays `scores` and `bonuses`, with room for the candidates, and `trial`."""
     n, none = len(candidates), candidates[:0]
@@ -87,7 +88,7 @@ def new_query(
     return Query(
         scale, int64(user), int64(k), rng, candidates, work.scores[:n], work.bonuses[:n],
         int64(time), none if recent is None else recent, none if context is None else context, int64(placement),
-        work.scores[:0] if adjustments is None else adjustments, work.trial,
+        work.scores[:0] if adjustments is None else adjustments, work.trial, int64(narrowed_from),
     )  # fmt: skip
 
 
@@ -188,7 +189,7 @@ def loop_for(policy: Handle, loop: Any) -> Any:
 
 _SCALE, _ROWS = Scale(1.0, 5.0), np.zeros(0, np.uint32)
 _FLOATS = np.zeros(0)
-QUERY = Query(_SCALE, 0, 1, np.zeros(1, np.uint64), _ROWS, _FLOATS, _FLOATS, 0, _ROWS, _ROWS, HOME, _FLOATS, _ROWS)
+QUERY = Query(_SCALE, 0, 1, np.zeros(1, np.uint64), _ROWS, _FLOATS, _FLOATS, 0, _ROWS, _ROWS, HOME, _FLOATS, _ROWS, 0)
 INTERACTION = new_interaction(_SCALE, 0, 0, CLICKED)
 
 call_score = caller(float, QUERY)

@@ -49,8 +49,9 @@ class Ranker:
         for q, (job, pool) in enumerate(jobs):
             rows = NO_ROWS if pool is None else pool, job.filter.excluded, job.viewed, job.context
             lengths = WHOLE_CATALOGUE if pool is None else len(pool), len(rows[1]), len(rows[2]), len(rows[3])
-            asked = job.seed, job.policy_seed, job.user, job.k, job.time, job.filter.rule, job.placement, start
-            QUERY_ROW.pack_into(self._queries, q * QUERY_ROW.size, *asked, *lengths)
+            asked = job.seed, job.policy_seed, job.user, job.k, job.time, job.filter.rule, job.placement
+            narrowed_from = job.retrieved.eligible if job.retrieved and job.retrieved.search else 0
+            QUERY_ROW.pack_into(self._queries, q * QUERY_ROW.size, *asked, narrowed_from, start, *lengths)
             if size := len(rows[0]) + sum(lengths[1:]):
                 parts += rows
                 start += size

@@ -16,8 +16,9 @@ from palate.ranking.eligibility import Candidates, eligible
 from palate.signals.history import History
 
 # A query's row. Its pool, exclusions, recent items and context lie end to end in one array, from START on.
-SEED, POLICY_SEED, USER, K, TIME, RULE, PLACEMENT, START, POOL, EXCLUDED, RECENT, CONTEXT, FOUND, IS_RANDOM = range(14)
-QUERY_ROW = struct.Struct("=8s8s10q16x")
+SEED, POLICY_SEED, USER, K, TIME, RULE, PLACEMENT, NARROWED_FROM = range(8)
+START, POOL, EXCLUDED, RECENT, CONTEXT, FOUND, IS_RANDOM = range(8, 15)
+QUERY_ROW = struct.Struct("=8s8s11q16x")
 WHOLE_CATALOGUE = -1  # as the length of a pool
 
 
@@ -77,6 +78,7 @@ def rank(
         asked = new_query(
             scale, query[USER], min(query[K], n), draws, candidates.items[:n], candidates,
             query[TIME], rows[recent:context], rows[context : context + query[CONTEXT]], query[PLACEMENT], adjustments,
+            query[NARROWED_FROM],
         )  # fmt: skip
         epsilon = call_score(policy.score, policy.state, asked)
         if selects:

@@ -59,7 +59,7 @@ def add_by_taste(state: AutoState, items: Ints, tastes: Floats) -> None:
 def _fill_shortlist(state: AutoState, subject: Subject, query: Query) -> None:
     shortlist, eligible, candidates = state.work.shortlist, state.work.eligible, query.candidates
     empty(shortlist)
-    if len(candidates) <= FEW_CANDIDATES:
+    if max(len(candidates), query.narrowed_from) <= FEW_CANDIDATES:
         for item in candidates:
             add(shortlist, item)
         return
