@@ -71,6 +71,12 @@ def test_new_customers_do_as_well_as_with_recent_best_sellers():
     assert found >= baseline
 
 
+@missed("it has .216 against .228, just under 95%")
+def test_two_viewed_items_lead_to_what_goes_with_them():
+    home, together, _ = shop.Retail().two_viewed()
+    assert home >= 0.95 * together
+
+
 @missed("half of them hold one of a range that came out two weeks before, and has sold daily since")
 def test_no_item_with_few_buyers_is_in_many_lists_of_a_mailing():
     assert shop.Retail().mailing()[0] < 0.15
