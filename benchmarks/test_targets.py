@@ -33,13 +33,12 @@ def test_learning_improves_on_a_large_import():
     assert learning["click_rate"][0] > frozen["click_rate"][0]
 
 
-@missed("it has .510, and .519 where one list in five is read")
+@missed("it has .514, and .530 where one list in five is read")
 @pytest.mark.parametrize(("attention", "target"), [(1, 0.515), (0.2, 0.54)])
 def test_auto_meets_its_target_on_a_site(attention, target):
     assert site.replayed("ML-100K", attention=attention).table[site.FIGURE][0] >= target
 
 
-@missed("on ML-100K it costs about .01")
 @pytest.mark.parametrize("attention", [0.2, 0.05])
 def test_feedback_costs_nothing_where_few_lists_are_read(attention):
     assert site.gain(site.replayed("ML-100K", attention=attention, without_feedback=True))["difference_high"] >= 0
@@ -49,7 +48,7 @@ def test_a_default_store_passes_the_best_published_figure_on_beauty():
     assert next_item.figures("Beauty", "auto", input_only=True, tags=True)[0] >= 0.063
 
 
-@missed("it has .140, against .144 without the model")
+@missed("it has .141, against .148 without the model")
 def test_the_sequence_model_costs_nothing_on_baskets():
     assert next_item.figures("Ta-Feng", "auto") >= next_item.figures("Ta-Feng", "auto:sequence=false")
 
